@@ -1,0 +1,1 @@
+"""From frames, arrays and formulas to one clean sample, with every input error."""

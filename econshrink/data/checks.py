@@ -1,0 +1,80 @@
+"""Refuses a design on which an estimate would be meaningless."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from ..engine.jit import Floats
+from ..errors import DataError, listing
+from ..methods.design import Prepared
+
+_COPY = 1e-10  # share of a target's variance that a copy may leave; single precision leaves less
+_WORDS = {"y": "outcome", "d": "treatment"}
+
+
+def check_names(
+    names: list[Hashable], unpenalized: list[Hashable], scale: Floats, leading: int
+) -> None:
+    """Results are indexed by name, so two different regressors cannot share one."""
+    if len({*names[leading:], *unpenalized}) < len(names) - leading + len(unpenalized):
+        alive = [name for name, size in zip(names[leading:], scale[leading:], strict=True) if size]
+        twice = [name for name, count in Counter(alive + unpenalized).items() if count > 1]
+        if twice:
+            raise DataError(f"More than one regressor is called {listing(twice)}. Rename them.")
+
+
+def check_targets(
+    prepared: Prepared,
+    names: list[Hashable],
+    spans: Mapping[str, range],
+    unpenalized: list[Hashable],
+    absorbed: list[str],
+) -> None:
+    """The outcome and treatments must vary, and no other column may be a copy of one."""
+    design, leading = prepared.design, len(prepared.overlap)
+    if "d" in spans and not spans["d"]:
+        raise DataError(
+            "The treatment is constant, or there is none: its effect is not identified."
+        )
+    levels = int(design.effects.levels.sum()) if design.effects else 0
+    spare = design.n - len(spans.get("d", ()))
+    if spare <= levels + len(design.basis) and spare <= design.absorbed:
+        raise DataError(
+            f"No degrees of freedom are left: {design.n:,} rows, and {design.absorbed:,} "
+            "parameters in the intercept, `always` and `absorb`."
+        )
+    described = [
+        f"{_WORDS.get(role, role)} {names[j]!r}"
+        for role, span in spans.items()
+        for j in span[:leading]
+    ][:leading]
+    for j, target in enumerate(described):
+        if prepared.spread[j] == 0:
+            raise DataError(
+                f"The {target} is constant in the sample, so there is nothing to estimate."
+            )
+        if design.scale[j] > 0:
+            continue
+        parts = np.abs(design.explained[:, j]) * prepared.always_spread
+        if not parts.any():
+            raise DataError(
+                f"The {target} is absorbed by the fixed effects {listing(absorbed)}: it does not "
+                "vary within them. Absorb coarser effects."
+            )
+        culprits = [unpenalized[k] for k in np.flatnonzero(parts > 1e-5 * parts.max())]
+        how = "is a copy of" if len(culprits) == 1 else "is reproduced by"
+        raise DataError(
+            f"The {target} {how} {listing(culprits)} in `always`. Remove that from `always`."
+        )
+
+    if np.abs(prepared.overlap).max() > 0.999:
+        allowed = _COPY + (prepared.noise + prepared.noise[:leading, None]) ** 2
+        for t, j in np.argwhere(1 - prepared.overlap**2 < np.minimum(allowed, 1e-3))[:1]:
+            net = (
+                ", net of `always` and `absorb`" if design.effects or len(design.basis) > 1 else ""
+            )
+            raise DataError(
+                f"Column {names[j]!r} is a copy of the {described[t]}, perhaps rescaled or "
+                f"shifted{net}. Remove it."
+            )

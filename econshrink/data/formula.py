@@ -1,0 +1,228 @@
+"""One side of a formula as a source of columns, through formulaic."""
+
+import ast
+import re
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib import import_module
+from math import comb, prod
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula, ModelSpec, SimpleFormula
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.transforms import TRANSFORMS
+
+from ..engine.jit import Flags, Floats, Ints
+from ..errors import DataError, listing
+from . import columns
+from .frames import Table
+from .limits import check_size
+from .sources import Block, missing_by_column
+
+_MOST_TERMS = 20_000  # formulaic takes about a minute to expand this many
+_POWER = re.compile(r"\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)\s*(?:\*\*|\^)\s*(\d+)")
+_NEEDS_ALL_ROWS = re.compile(r"\blag\(|\.(shift|diff|fillna|isna|isnull|notna|cum\w+|rolling)\(")
+_DOT = re.compile(r"(?<![\w.`)\]])\.(?![\w.`])")
+
+
+def has_dot(text: str) -> bool:
+    """Whether a formula uses `.` for all other columns."""
+    return _DOT.search(text) is not None
+
+
+@lru_cache(maxsize=64)
+def _parse(text: str, others: tuple[str, ...]) -> Any:
+    try:
+        formula = Formula.from_spec(text, context={"__formulaic_variables_available__": others})
+    except (FormulaicError, SyntaxError) as error:
+        raise DataError(f"Cannot read the formula {text!r}: {error}") from None
+    if not isinstance(formula, SimpleFormula):
+        raise DataError(f"The formula {text!r} has several parts. Pass fixed effects as `absorb`.")
+    return formula
+
+
+def _names_in(factor: Any) -> list[str]:
+    """The names that a factor reads. formulaic's own list misses those in poly() or bs()."""
+    if factor.eval_method.value != "python":
+        return [factor.expr] if factor.eval_method.value == "lookup" else []
+    quoted = r"`([^`]*)`|\bQ\(\s*['\"](.*?)['\"]\s*\)"
+    names = [a or b for a, b in re.findall(quoted, factor.expr)]
+    tree = ast.parse(re.sub(quoted, "[]", factor.expr).strip(), mode="eval")
+    called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return names + [node.id + "()" * (id(node) in called) for node in nodes]
+
+
+def _categorical(data: Any, *options: Any, **named: Any) -> Any:
+    """formulaic's C(), naming whole numbers as such although they were cast to floats."""
+    if isinstance(data, pd.Series) and data.dtype.kind == "f" and (data % 1 == 0).all():
+        data = data.astype(np.int64) if (data.abs() < 2**63).all() else data
+    return TRANSFORMS["C"](data, *options, **named)
+
+
+@dataclass(frozen=True)
+class _Module:
+    """Stands for a module, which cannot be pickled."""
+
+    name: str
+
+
+@dataclass(eq=False)
+class ByFormula:
+    """The recipe for a formula's columns."""
+
+    terms: Any
+    variables: list[Hashable]
+    declared: set[Hashable]  # those inside C()
+    context: dict[str, Any]
+    levels: dict[Hashable, pd.Index]
+    spec: ModelSpec | None = None  # once fitted, it remembers knots, means and levels
+
+    def build(self, new: Any, role: str) -> Floats:
+        frame = Table(new).select(self.variables, role)
+        for name, levels in self.levels.items():
+            columns.codes_among(frame[name], levels, name)
+        if _NEEDS_ALL_ROWS.search(str(self.terms)):
+            raise DataError(
+                "The formula looks at other rows or at missing values, so it cannot be applied "
+                "to new data. Add such columns to the data, and fit again."
+            )
+        complete = ~np.any([*missing_by_column(frame).values(), np.zeros(len(frame), bool)], axis=0)
+        known = self.evaluate(frame[complete])[1]
+        values = np.full((len(frame), known.shape[1]), np.nan)
+        values[complete] = known
+        return values
+
+    def evaluate(self, frame: pd.DataFrame) -> tuple[list[Hashable], Floats, list[Hashable]]:
+        """Return the columns' names, their values on complete rows, and the term of each."""
+        cast = {
+            name: self._cast(column.reset_index(drop=True), name) for name, column in frame.items()
+        }
+        terms = [term for term in self.terms if str(term) != "1"]
+        if all(_is_product(term, cast) for term in terms):  # formulaic takes 100 times as long
+            values = np.ones((len(terms), len(frame)))
+            for row, term in zip(values, terms, strict=True):
+                for factor in term.factors:
+                    row *= cast[factor.expr]
+            names: list[Hashable] = [":".join(f.expr for f in term.factors) for term in terms]
+            return names, values.T, names
+        context = {
+            name: import_module(value.name) if isinstance(value, _Module) else value
+            for name, value in self.context.items()
+        }
+        spec = self.spec or ModelSpec(formula=self.terms, na_action="ignore", output="numpy")
+        data = pd.DataFrame(cast, index=pd.RangeIndex(len(frame)), copy=False)
+        try:
+            with warnings.catch_warnings(), np.errstate(all="ignore"):
+                warnings.simplefilter("error", DataMismatchWarning)
+                matrix = spec.get_model_matrix(data, context={"C": _categorical} | context)
+        except DataMismatchWarning as warning:
+            found = str(warning).split(". They")[0]
+            raise DataError(f"The formula met an unseen category. {found}.") from None
+        except FormulaicError as error:
+            raise DataError(str(error)) from error
+        fitted: Any = matrix.model_spec
+        self.spec = fitted
+        pairs = [(j, str(term)) for term in terms for j in fitted.term_indices[term]]
+        values = np.asarray(matrix, float)[:, [j for j, _ in pairs]]
+        return [fitted.column_names[j] for j, _ in pairs], values, [term for _, term in pairs]
+
+    def _cast(self, column: pd.Series, name: Hashable) -> Any:
+        """Numbers become float64 first, since products of small integers overflow silently."""
+        declared = name in self.declared
+        if declared and column.dtype.kind in "iu" and column.abs().max() > 2**53:
+            return columns.categories(column)
+        if (declared and not columns.is_plain(column.dtype)) or columns.is_category(column, name):
+            return columns.categories(column)
+        return columns.numbers(column)
+
+
+def _is_product(term: Any, cast: Mapping[Hashable, Any]) -> bool:
+    lookups = all(factor.eval_method.value == "lookup" for factor in term.factors)
+    return lookups and all(isinstance(cast[factor.expr], np.ndarray) for factor in term.factors)
+
+
+class FormulaSource:
+    """The columns that a formula makes, without an intercept."""
+
+    def __init__(
+        self, text: str, table: Table, role: str, others: list[Hashable], scope: Mapping[str, Any]
+    ) -> None:
+        self.text, self.index = text, table.index
+        _check_powers(text, len(table), len(others))
+        terms = _parse(text, tuple(map(str, others)) if has_dot(text) else ())
+        self.intercept = any(str(term) == "1" for term in terms)
+        factors = {factor.expr: factor for term in terms for factor in term.factors}
+        self.reads = {expr: _names_in(factor) for expr, factor in factors.items()}
+        variables: list[Hashable] = []
+        context: dict[str, Any] = {}
+        for expr, names in self.reads.items():
+            for name in names:
+                bare = name.removesuffix("()")
+                if name in table.known or factors[expr].eval_method.value == "lookup":
+                    variables.append(name)
+                elif bare in scope and bare not in TRANSFORMS and _may_borrow(scope[bare]):
+                    value = scope[bare]
+                    context[bare] = (
+                        _Module(value.__name__) if isinstance(value, ModuleType) else value
+                    )
+                elif (
+                    bare == name and name not in TRANSFORMS and name not in ("int", "float", "str")
+                ):
+                    variables.append(name)
+        self.frame = table.select(variables, role)
+        self.variables = list(self.frame.columns)
+        declared = {name for e, names in self.reads.items() if e.startswith("C(") for name in names}
+        self.declared = declared.intersection(self.variables)
+        self.terms, self.context = terms, context
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def missing(self) -> dict[Hashable, Flags]:
+        """An incomplete row is dropped before evaluation, or `x > 0` would turn NaN into False."""
+        plain = [names for expr, names in self.reads.items() if not _NEEDS_ALL_ROWS.search(expr)]
+        needed = {name for names in plain for name in names}
+        return {name: m for name, m in missing_by_column(self.frame).items() if name in needed}
+
+    def encode(self, rows: Ints) -> Block:
+        order = np.arange(len(self)) if _NEEDS_ALL_ROWS.search(self.text) else np.sort(rows)
+        frame = self.frame.take(order) if len(order) < len(self) else self.frame
+        levels: dict[Hashable, pd.Index] = {}
+        counts: dict[str, int] = {}
+        for expr, names in self.reads.items():
+            name = next((name for name in names if name in self.variables), None)
+            whole = name is not None and re.match(rf"C\(`?{re.escape(name)}`?[,)]", expr)
+            if whole or (expr == name and columns.is_category(frame[name], name)):
+                levels[name] = columns.categories(frame[name]).cat.categories
+                counts[expr] = len(levels[name])
+        width = sum(prod(counts.get(f.expr, 1) for f in term.factors) for term in self.terms)
+        check_size(
+            len(rows), width, f"The formula's dictionary ({listing(counts, 3) or 'all terms'})"
+        )
+        recipe = ByFormula(self.terms, self.variables, set(self.declared), self.context, levels)
+        labels, values, terms = recipe.evaluate(frame)
+        return Block(labels, values, np.searchsorted(order, rows), recipe, terms)
+
+
+def _may_borrow(value: object) -> bool:
+    """A formula may use its caller's functions and constants. Data must come from the frame."""
+    return not isinstance(value, pd.Series | pd.DataFrame)
+
+
+def _check_powers(text: str, rows: int, others: int) -> None:
+    """Count the terms of each (a + b + ...)**k, since merely expanding them can take hours."""
+    for inside, power in _POWER.findall(text):
+        base = inside.count("+") + (others if has_dot(inside) else 1)
+        terms = sum(comb(base, k) for k in range(1, min(int(power), base) + 1))
+        check_size(rows, terms, "The formula's dictionary")
+        if terms > _MOST_TERMS:
+            raise DataError(
+                f"The formula would have {terms:,} columns ({8e-9 * terms * rows:,.1f} GB), which "
+                f"is too large: the limit is {_MOST_TERMS:,} terms. Build them with es.expand()."
+            )

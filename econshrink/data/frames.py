@@ -1,0 +1,115 @@
+"""Whatever users hold their data in, as named pandas columns."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, listing, suggestion
+
+
+class Table:
+    """A pandas or polars frame, or a mapping of columns. Columns are converted when asked for."""
+
+    def __init__(self, data: Any) -> None:
+        if isinstance(data, Mapping):
+            data = pd.DataFrame(data)
+        self.is_pandas = isinstance(data, pd.DataFrame)
+        self.data: Any = data if self.is_pandas else nw.from_native(data, pass_through=True)
+        if isinstance(self.data, nw.LazyFrame):
+            raise DataError("The data is a lazy frame. Call .collect() on it first.")
+        if not self.is_pandas and not isinstance(self.data, nw.DataFrame):
+            raise DataError(f"The data must be a data frame, not {type(data).__name__}.")
+        self.index: pd.Index | None = data.index if self.is_pandas else None
+        self.names: list[Hashable] = data.columns.tolist() if self.is_pandas else self.data.columns
+        self.known = set(self.names)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def require(self, names: Sequence[Hashable], role: str) -> None:
+        """Raise unless each name is that of exactly one column."""
+        unknown = [name for name in names if name not in self.known]
+        if unknown:
+            hints = "".join(suggestion(name, self.names) for name in unknown[:3])
+            raise DataError(f"`{role}` names {listing(unknown)}, not found in the data.{hints}")
+        if len(self.known) < len(self.names):
+            twice = [name for name in dict.fromkeys(names) if self.names.count(name) > 1]
+            if twice:
+                raise DataError(f"More than one column is called {listing(twice)}. Rename them.")
+
+    def select(self, names: Sequence[Hashable], role: str) -> pd.DataFrame:
+        """Return some columns as a pandas frame."""
+        names = list(dict.fromkeys(names))
+        self.require(names, role)
+        if self.is_pandas:
+            return self.data if names == self.names else self.data.loc[:, names]
+        part = self.data.select(names)
+        if names and all(dtype == nw.Float64 for dtype in part.schema.values()):
+            return pd.DataFrame(part.to_numpy(), columns=names, copy=False)
+        columns = {name: _to_pandas(part[name]) for name in names}
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(self)), copy=False)
+
+
+def _to_pandas(column: Any) -> pd.Series:
+    """Convert a narwhals column without pyarrow, keeping integers exact and categories in order."""
+    if column.dtype.is_integer() and column.null_count():
+        missing = column.is_null().to_numpy()
+        return pd.Series(pd.arrays.IntegerArray(np.array(column.fill_null(0).to_numpy()), missing))
+    if column.dtype == nw.Enum:
+        return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories))
+    if column.dtype == nw.Categorical:
+        return pd.Series(pd.Categorical(column.to_list()))
+    return pd.Series(column.to_numpy(), copy=False)
+
+
+def as_frame(given: Any, role: str, stem: str) -> tuple[pd.DataFrame, bool, pd.Index | None]:
+    """Return any array-like as a frame, whether it had its own names, and its pandas index."""
+    if not isinstance(given, pd.Series | pd.DataFrame | np.ndarray | list | tuple):
+        native = nw.from_native(given, allow_series=True, pass_through=True)
+        if isinstance(native, nw.Series):
+            return *as_frame(_to_pandas(native).rename(native.name or None), role, stem)[:2], None
+        if isinstance(native, nw.DataFrame | nw.LazyFrame | Mapping):
+            table = Table(given)
+            return table.select(table.names, role), True, None
+        if isinstance(given, pd.Index | pd.api.extensions.ExtensionArray):
+            return *as_frame(pd.Series(given), role, stem)[:2], None
+        if isinstance(given, str):
+            raise DataError(f"`{role}` is the text {given!r}. To name columns, use from_formula.")
+    if isinstance(given, list | tuple) and given and isinstance(given[0], pd.Series):
+        if not all(isinstance(s, pd.Series) and s.index.equals(given[0].index) for s in given):
+            raise DataError(f"The columns of `{role}` have different indexes. Use one frame.")
+        given = pd.concat(given, axis=1)
+    index = given.index if isinstance(given, pd.Series | pd.DataFrame) else None
+    if isinstance(given, pd.Series) and given.name is not None:
+        return given.to_frame(), True, index
+    if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
+        Table(given).require(given.columns[given.columns.duplicated()], role)
+        return given, True, index
+    if index is None:
+        given = as_matrix(
+            np.array(given, object) if isinstance(given, list | tuple) else given, role
+        )
+    frame = pd.DataFrame(given).infer_objects()
+    return frame.set_axis(default_names(stem, frame.shape[1]), axis=1), False, index
+
+
+def as_matrix(given: Any, role: str) -> Any:
+    """Return an array-like as a two-dimensional array."""
+    if hasattr(given, "toarray"):
+        raise DataError(f"`{role}` is a sparse matrix. Convert it with .toarray().")
+    if isinstance(given, np.ma.MaskedArray):
+        given = np.ma.filled(given.astype(float), np.nan)
+    array = np.asarray(given)
+    if array.ndim not in (1, 2):
+        raise DataError(f"`{role}` must have one or two dimensions, not {array.ndim}.")
+    return array if array.ndim == 2 else array[:, None]
+
+
+def default_names(stem: str, count: int) -> list[Hashable]:
+    """x1, x2, ...; a lone outcome or treatment is just y or d."""
+    if count == 1 and stem not in "xzw":
+        return [stem]
+    return [f"{stem}{j}" for j in range(1, count + 1)]

@@ -1,0 +1,85 @@
+"""Linear predictions, for the sample's own rows or for new data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.jit import Floats, Ints
+from ..errors import DataError
+from .frames import Table, as_frame
+from .labels import labels
+from .sample import Sample
+
+
+def predict(
+    sample: Sample, params: Floats, reported: Ints, X: Any, always: Any, absorb: Any
+) -> Any:
+    """Apply `params`: those of the unpenalized columns, then those of the `reported` variables."""
+    k, coef = len(sample.unpenalized), np.zeros(len(sample.names))
+    coef[reported] = params[k:]
+    for role, given in ("always", always), ("absorb", absorb):
+        if given is not None and (X is None or role not in (*sample.recipes, *sample.role_names)):
+            raise ValueError(f"`{role}` needs new X, and a model that was fitted with `{role}`.")
+    if X is None:
+        design, used, rows = sample.design, np.flatnonzero(coef), sample.rows
+        residual = (
+            design.scale[0] * design.values[0] - (coef * design.scale)[used] @ design.values[used]
+        )
+        order = np.argsort(rows.positions)
+        values = (sample.outcome - residual / np.sqrt(design.weights))[order]
+        return (
+            values if rows.index is None else pd.Series(values, rows.index[rows.positions[order]])
+        )
+
+    values = sample.recipes["X"].build(X, "X") @ coef[sample.columns("X")]
+    if sample.intercept:
+        values += params[0]
+    if "always" in sample.recipes:
+        extra = sample.recipes["always"].build(_or_within(always, X, sample, "always"), "always")
+        values += _same_length(extra @ params[int(sample.intercept) : k], values, "always")
+    if sample.prepared.effects is not None:
+        effects = np.r_[np.eye(1, len(coef))[0] - coef, -params[:k]] @ sample.prepared.effects
+        values += _same_length(_effects(sample, effects, X, absorb), values, "absorb")
+    return pd.Series(values, X.index) if isinstance(X, pd.DataFrame | pd.Series) else values
+
+
+def _or_within(given: Any, X: Any, sample: Sample, role: str) -> Any:
+    """A role's new values: as given, or else among the named columns of X."""
+    if given is None and not (
+        as_frame(X, "X", "x")[1] and getattr(sample.recipes.get(role), "named", True)
+    ):
+        raise DataError(
+            f"The model has `{role}`, so pass its new values too: predict(X, {role}=...)."
+        )
+    indexed = all(isinstance(each, pd.Series | pd.DataFrame) for each in (given, X))
+    if indexed and not given.index.equals(X.index):
+        raise DataError(f"The index of `{role}` differs from that of X. Align them first.")
+    return X if given is None else given
+
+
+def _same_length(part: Floats, values: Floats, role: str) -> Floats:
+    if len(part) != len(values):
+        raise DataError(
+            f"Wrong length: `{role}` has {len(part):,} rows, but X has {len(values):,}."
+        )
+    return part
+
+
+def _effects(sample: Sample, effects: Floats, X: Any, absorb: Any) -> Floats:
+    """Add up each new row's fixed effects."""
+    names = list(sample.levels[0].values.columns)
+    given = _or_within(absorb, X, sample, "absorb")
+    frame = (
+        Table(given).select(names, "absorb") if absorb is None else labels(given, "absorb").frame
+    )
+    if not set(names) <= set(frame.columns):
+        if frame.shape[1] != len(names):
+            raise DataError(f"`absorb` has {frame.shape[1]} columns; the model had {len(names)}.")
+        frame = frame.set_axis(names, axis=1)
+    total, first = np.zeros(len(frame)), 0
+    for levels in sample.levels:
+        codes = levels.codes(frame)
+        total += np.where(codes < 0, np.nan, effects[first + codes])
+        first += len(levels.values)
+    return total

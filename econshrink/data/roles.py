@@ -1,0 +1,100 @@
+"""Finds each role's columns in a data frame, given names, lists and formulas."""
+
+import re
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from ..errors import DataError
+from .frames import Table
+from .labels import named_labels
+from .sources import Source, from_frame
+
+_LABELS = ("absorb", "cluster")
+_NUMERIC = ("always", "weights", "offset", "controls", "instrument", "instruments")
+
+
+def split_formula(formula: str) -> tuple[str, str]:
+    """Return the two sides of "y ~ ..."."""
+    left, tilde, right = formula.partition("~") if isinstance(formula, str) else ("", "", "")
+    if not (tilde and left.strip() and right.strip()):
+        raise DataError(f"The formula must read 'outcome ~ terms', not {formula!r}.")
+    return left.strip(), right.strip()
+
+
+def resolve(
+    sides: Mapping[str, str], options: Mapping[str, Any], data: Any, scope: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Replace each side of a formula, and each option that names columns, by the data it means.
+
+    Options that hold data already, or are not roles, pass through. `.` stands for the columns
+    that nothing else uses. A side without an intercept sets the option `intercept`.
+    """
+    table, used = Table(data), set[Hashable]()
+    resolved = dict(options)
+    specs = {**sides, **{k: v for k, v in options.items() if k in _LABELS + _NUMERIC}}
+    dotted = [
+        role for role, spec in specs.items() if isinstance(spec, str) and _has_dot(spec, table)
+    ]
+    if len(dotted) > 1:
+        raise DataError(f"Only one of {dotted} can use `.` for all other columns.")
+    for role in [role for role in specs if role not in dotted] + dotted:
+        spec = specs[role]
+        if isinstance(spec, tuple | pd.Index) and len(spec) != len(table):
+            spec = list(spec)
+        if isinstance(spec, str) or (isinstance(spec, list) and _are_names(spec, table)):
+            if role in _LABELS:
+                resolved[role] = named_labels(spec, table, role) if spec else None
+                used.update(resolved[role].frame.columns if spec else ())
+                continue
+            others = [name for name in table.names if name not in used] if role in dotted else []
+            resolved[role], names, intercept = _columns(spec, table, role, others, scope)
+            used.update(names)
+            if not intercept and resolved.setdefault("intercept", False):
+                raise DataError(f"`{role}` removes the intercept, but intercept=True was passed.")
+        elif isinstance(spec, pd.Series | pd.DataFrame):
+            used.update(spec.columns if isinstance(spec, pd.DataFrame) else [spec.name])
+    return resolved
+
+
+def _has_dot(text: str, table: Table) -> bool:
+    if text in table.known or "." not in text:
+        return False
+    from .formula import has_dot
+
+    return has_dot(text)
+
+
+def _are_names(spec: list[Any], table: Table) -> bool:
+    """Tell a list of column names from a list of values, one for each row."""
+    if not all(isinstance(item, Hashable) and not isinstance(item, pd.Series) for item in spec):
+        return False
+    return len(spec) != len(table) or all(item in table.known for item in spec)
+
+
+def _columns(
+    spec: str | list[Hashable],
+    table: Table,
+    role: str,
+    others: list[Hashable],
+    scope: Mapping[str, Any],
+) -> tuple[Source, list[Hashable], bool]:
+    """Return a role's source, the columns that it reads, and whether it leaves the intercept in."""
+    names = spec
+    if isinstance(spec, str):
+        names = (
+            [spec] if spec in table.known else others if spec.strip() == "." else _plain_sum(spec)
+        )
+    if isinstance(names, list):  # formulaic is slow to import, and to parse thousands of names
+        return from_frame(table.select(names, role), True, table.index), names, True
+    from .formula import FormulaSource
+
+    source = FormulaSource(names, table, role, others, scope)
+    return source, source.variables, source.intercept
+
+
+def _plain_sum(text: str) -> list[Hashable] | str:
+    """Return the names in "a + b + c", or the text if it says more than that."""
+    parts: list[Any] = [part.strip() for part in text.split("+")]
+    return parts if all(re.fullmatch(r"[^\W\d]\w*", part) for part in parts) else text

@@ -1,0 +1,128 @@
+"""Chooses the rows that every step uses, and accounts for the rest."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..engine.jit import Flags, Ints
+from ..errors import DataError, listing, warn
+from ..methods.effects import without_singletons
+from .labels import Labels
+from .sources import Block, Numbers, Source, all_finite, not_numbers
+
+_LARGE_LOSS = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Where the sample's rows stand in the data as given."""
+
+    positions: Ints  # in the design's order, which keeps each cluster together
+    total: int
+    index: pd.Index | None
+    lost: dict[str, int]  # by reason
+    missing: dict[Hashable, int]  # by column
+
+
+def choose_rows(
+    sources: Mapping[str, Source], groups: Mapping[str, Labels], drop_singletons: bool
+) -> tuple[Rows, dict[str, Block], dict[str, Ints]]:
+    """Return the rows, each source's columns on them, and each grouping's codes."""
+    everything: dict[str, Source | Labels] = {**sources, **groups}
+    total, index = _aligned(everything)
+    missing = {name: mask for each in everything.values() for name, mask in each.missing().items()}
+    all_codes = {role: each.codes() for role, each in groups.items()}
+    while True:
+        rows, lost = np.arange(total), dict[str, int]()
+        if missing:
+            rows = _drop(rows, ~np.any(list(missing.values()), axis=0), lost, "missing values")
+        if "weights" in sources and len(rows):
+            rows = _drop(rows, _positive(sources["weights"].encode(rows)), lost, "zero weight")
+        if "absorb" in groups and drop_singletons and len(rows):
+            rows = _drop(rows, without_singletons(all_codes["absorb"][:, rows]), lost, "singletons")
+        if len(rows) < 2:
+            why = "".join(f" {count:,} dropped for {reason}." for reason, count in lost.items())
+            where = f" Values are missing in {_worst(missing)}." if missing else ""
+            raise DataError(f"Too few rows are left: {len(rows)} of {total:,}.{why}{where}")
+        if "cluster" in groups:
+            rows = rows[np.argsort(_compact(all_codes["cluster"][0, rows]), kind="stable")]
+        blocks = {role: each.encode(rows) for role, each in sources.items()}
+        undefined: dict[Hashable, Flags] = {}
+        for role, block in blocks.items():
+            each = sources[role]
+            if not (each.finite if isinstance(each, Numbers) else all_finite(block.values)):
+                undefined |= _undefined(block, rows, total)
+        if not undefined:
+            break
+        missing |= {name: mask | missing.get(name, False) for name, mask in undefined.items()}
+
+    if lost.get("missing values", 0) > _LARGE_LOSS * total:
+        count = lost["missing values"]
+        warn(f"{count:,} of {total:,} rows were dropped for missing values in {_worst(missing)}.")
+    codes = {
+        role: np.array([_compact(way[rows]) for way in ways]) for role, ways in all_codes.items()
+    }
+    counts = {name: int(mask.sum()) for name, mask in missing.items()}
+    return Rows(rows, total, index, lost, counts), blocks, codes
+
+
+def _aligned(everything: Mapping[str, Source | Labels]) -> tuple[int, pd.Index | None]:
+    """Return the common length and pandas index, if the inputs have them."""
+    first = next(iter(everything))
+    total, index, owner = len(everything[first]), None, ""
+    for role, each in everything.items():
+        if len(each) != total:
+            raise DataError(
+                f"Wrong length: `{role}` has {len(each):,} rows, but `{first}` has {total:,}."
+            )
+        if index is None:
+            index, owner = each.index, role
+        elif each.index is not None and not index.equals(each.index):
+            raise DataError(
+                f"The index of `{role}` differs from that of `{owner}`, so their rows may not "
+                "match. Align them first, or pass arrays to match rows by position."
+            )
+    return total, index
+
+
+def _drop(rows: Ints, keep: Flags, lost: dict[str, int], reason: str) -> Ints:
+    if not keep.all():
+        lost[reason] = len(rows) - int(keep.sum())
+    return rows[keep]
+
+
+def _positive(block: Block) -> Flags:
+    weights = block.values[block.rows, :1].sum(axis=1)
+    if (weights < 0).any():
+        raise DataError(
+            f"The weights {listing(block.names)} are negative in {(weights < 0).sum():,} rows. "
+            "Sampling weights cannot be: drop those rows, or recode them as missing."
+        )
+    return np.asarray(weights != 0)
+
+
+def _compact(codes: Ints) -> Ints:
+    return np.asarray(pd.factorize(codes)[0], np.int64)
+
+
+def _undefined(block: Block, rows: Ints, total: int) -> dict[Hashable, Flags]:
+    """Refuse infinities. Mark NaNs that a transform made, among all rows as given."""
+    infinite = np.isinf(block.values)[block.rows].sum(axis=0)
+    if infinite.any():
+        names = [block.names[j] for j in np.flatnonzero(infinite)]
+        raise DataError(
+            f"Column {listing(names)} has infinite values, in up to {infinite.max():,} rows. Is it "
+            "log(0), or a division by zero? Fix those rows, or set them to NaN to drop them."
+        )
+    marks = {}
+    for name, absent in not_numbers(block.names, block.values).items():
+        if absent[block.rows].any():
+            marks[name] = np.zeros(total, bool)
+            marks[name][rows] = absent[block.rows]
+    return marks
+
+
+def _worst(missing: Mapping[Hashable, Flags]) -> str:
+    return listing(sorted(missing, key=lambda name: -missing[name].sum()))

@@ -1,0 +1,181 @@
+"""The data given for one role, before the sample is known."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from ..engine.jit import Flags, Floats, Ints
+from ..errors import DataError
+from . import columns
+from .frames import Table, as_frame, as_matrix, default_names
+from .limits import check_size
+
+
+class Recipe(Protocol):
+    """Builds the same columns from new data."""
+
+    def build(self, new: Any, role: str) -> Floats:
+        """Return a row for each row of `new`, with NaN where an input is missing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Numeric columns for a sample. Row i of the sample is values[rows[i]]."""
+
+    names: list[Hashable]
+    values: Floats
+    rows: Ints
+    recipe: Recipe
+    terms: list[Hashable] | None = None  # what each column came from, if not itself
+
+
+class Source(Protocol):
+    """Columns that can say which rows they lack, and encode themselves on any others."""
+
+    index: pd.Index | None
+
+    def __len__(self) -> int: ...
+
+    def missing(self) -> dict[Hashable, Flags]:
+        """Mark the missing rows of each column that has any."""
+
+    def encode(self, rows: Ints) -> Block:
+        """Return the columns for a sample."""
+
+
+def not_numbers(names: list[Hashable], values: Floats) -> dict[Hashable, Flags]:
+    """Mark the NaNs of each column that has any."""
+    absent = np.isnan(values)
+    return {names[j]: absent[:, j] for j in np.flatnonzero(absent.any(axis=0))}
+
+
+def all_finite(values: Floats) -> bool:
+    """A quick test, by one pass without temporaries. It may also fail on overflow."""
+    flat = values.ravel("K")
+    return bool(np.vdot(flat, flat) < np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class ByColumn:
+    """The recipe for columns taken as they are, or as dummies for all but their first level."""
+
+    names: list[Hashable]
+    named: bool
+    levels: dict[Hashable, pd.Index] = field(default_factory=dict)
+
+    def build(self, new: Any, role: str) -> Floats:
+        frame, named, _ = as_frame(new, role, "x")
+        if named and self.named:
+            frame = Table(frame).select(self.names, role)
+        elif frame.shape[1] != len(self.names):
+            raise DataError(
+                f"`{role}` has {frame.shape[1]} columns; the model had {len(self.names)}."
+            )
+        if not self.levels and all(map(columns.is_plain, set(frame.dtypes))):
+            return np.asarray(frame.to_numpy(float, na_value=np.nan))
+        parts = []
+        for name, (_, column) in zip(self.names, frame.items(), strict=True):
+            if name in self.levels:
+                codes = columns.codes_among(column, self.levels[name], name)[:, None]
+                dummies = codes == np.arange(1, len(self.levels[name]))
+                parts.append(np.where(codes < 0, np.nan, dummies))
+            elif columns.is_category(column, name):
+                raise DataError(f"Column {name!r} holds categories, but the model had numbers.")
+            else:
+                parts.append(columns.numbers(column)[:, None])
+        return np.hstack(parts)
+
+
+@dataclass(eq=False)
+class Numbers:
+    """Columns that are numeric already."""
+
+    names: list[Hashable]
+    named: bool
+    values: Floats
+    index: pd.Index | None
+
+    def __post_init__(self) -> None:
+        self.finite = all_finite(self.values)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def missing(self) -> dict[Hashable, Flags]:
+        return {} if self.finite else not_numbers(self.names, self.values)
+
+    def encode(self, rows: Ints) -> Block:
+        return Block(self.names, self.values, rows, ByColumn(self.names, self.named))
+
+
+@dataclass(eq=False)
+class Mixed:
+    """Columns of which some hold categories."""
+
+    frame: pd.DataFrame
+    named: bool
+    categorical: list[Hashable]
+    index: pd.Index | None
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def missing(self) -> dict[Hashable, Flags]:
+        return missing_by_column(self.frame)
+
+    def encode(self, rows: Ints) -> Block:
+        frame = self.frame.take(rows)
+        levels = {name: columns.categories(frame[name]).cat.categories for name in self.categorical}
+        width = frame.shape[1] + sum(len(each) - 2 for each in levels.values())
+        check_size(len(frame), width, "With their dummies, the columns")
+        pairs = [
+            (label, name)
+            for name in frame.columns
+            for label in (
+                [f"{name}[T.{x}]" for x in levels[name][1:]] if name in levels else [name]
+            )
+        ]
+        recipe = ByColumn(list(frame.columns), self.named, levels)
+        names, terms = [label for label, _ in pairs], [name for _, name in pairs]
+        return Block(names, recipe.build(frame, ""), np.arange(len(rows)), recipe, terms)
+
+
+def missing_by_column(frame: pd.DataFrame) -> dict[Hashable, Flags]:
+    """Mark the missing rows of each column that has any."""
+    marks = ((name, columns.missing(column)) for name, column in frame.items())
+    return {name: absent for name, absent in marks if absent.any()}
+
+
+_names = lru_cache(maxsize=16)(default_names)
+
+
+def source(given: Any, role: str, stem: str) -> Source:
+    """Wrap whatever was given for a numeric role. Unnamed columns are named after `stem`."""
+    if hasattr(given, "encode") and hasattr(given, "missing"):
+        return given  # type: ignore[no-any-return]
+    if isinstance(given, np.ndarray) and columns.is_plain(given.dtype):
+        values = as_matrix(given, role).astype(float, copy=False)
+        return Numbers(_names(stem, values.shape[1]), False, values, None)
+    if isinstance(given, pd.Series) and columns.is_plain(given.dtype):
+        name = stem + "1" * (stem in "xzw") if given.name is None else given.name
+        return Numbers([name], given.name is not None, columns.numbers(given)[:, None], given.index)
+    return from_frame(*as_frame(given, role, stem))
+
+
+def from_frame(frame: pd.DataFrame, named: bool, index: pd.Index | None) -> Source:
+    """Wrap a frame's columns."""
+    names, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
+    odd = [name for name, dtype in zip(names, dtypes, strict=True) if not columns.is_plain(dtype)]
+    categorical = [name for name in odd if columns.is_category(frame[name], name)]
+    if categorical:
+        return Mixed(frame, named, categorical, index)
+    check_size(len(frame), len(names), "The data")
+    if odd:
+        return Numbers(names, named, ByColumn(names, named).build(frame, ""), index)
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return Numbers(names, named, frame.to_numpy(float), index)
+    return Numbers(names, named, frame.to_numpy(float, na_value=np.nan), index)

@@ -1,0 +1,1 @@
+"""Penalized least squares in numba: arrays in, solution and status out."""

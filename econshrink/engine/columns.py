@@ -1,0 +1,83 @@
+"""Turns the user's matrix into the engine's: a standardized, padded row for each variable."""
+
+from math import sqrt
+
+import numpy as np
+
+from .jit import Floats, Ints, Rough, kernel
+from .vectors import add, dot, fill, rescale
+from .view import NEGLIGIBLE
+
+MEAN, SPREAD, SCALE, FOURTH = range(4)
+_EPSILON = float(np.finfo(float).eps)
+
+
+@kernel
+def transpose(values: Floats, rows: Ints, out: Floats) -> None:
+    """Set out[j, i] = values[rows[i], j], eight rows at a time to fill whole cache lines."""
+    whole = len(rows) // 8 * 8
+    for low in range(0, values.shape[1], 256):
+        high = min(low + 256, values.shape[1])
+        part = out[low:high]
+        for i in range(0, whole, 8):
+            a, b = values[rows[i], low:high], values[rows[i + 1], low:high]
+            c, d = values[rows[i + 2], low:high], values[rows[i + 3], low:high]
+            e, f = values[rows[i + 4], low:high], values[rows[i + 5], low:high]
+            g, h = values[rows[i + 6], low:high], values[rows[i + 7], low:high]
+            for j in range(len(a)):
+                line = part[j, i:]
+                line[0], line[1], line[2], line[3] = a[j], b[j], c[j], d[j]
+                line[4], line[5], line[6], line[7] = e[j], f[j], g[j], h[j]
+    for i in range(whole, len(rows)):
+        for j in range(values.shape[1]):
+            out[j, i] = values[rows[i], j]
+
+
+@kernel
+def standardize(
+    columns: Floats,
+    rough: Rough,
+    root: Floats,
+    basis: Floats,
+    center: bool,
+    floor: float,
+    facts: Floats,
+    parts: Floats,
+    overlap: Floats,
+) -> None:
+    """Centre, weight, project and scale each row in place, to a mean square of one.
+
+    With x the row as given, (x - MEAN) * root = parts @ basis + SCALE * (the new row); SPREAD is
+    the root mean square of the left side. A row that is constant, or keeps a negligible share of
+    its variance or no more than `floor`, becomes zero with SCALE zero. `overlap` gets each row's
+    correlation with the first few.
+    """
+    n = len(root)
+    for j in range(len(columns)):
+        x = columns[j, :n]
+        fill(columns[j, n:], 0.0)
+        mean = 0.0
+        if center:
+            for i in range(n):
+                mean += (x[i] - x[0]) * root[i] * root[i]
+            mean = x[0] + mean / n
+        before = 0.0
+        for i in range(n):
+            x[i] = (x[i] - mean) * root[i]
+            before += x[i] * x[i]
+        for q in range(len(basis)):
+            parts[q, j] = dot(x, basis[q])
+            add(x, -parts[q, j], basis[q])
+        after = dot(x, x)
+        varies = after > NEGLIGIBLE * before + n * (floor + (4.0 * _EPSILON * mean) ** 2)
+        rescale(x, sqrt(n / after) if varies else 0.0)
+        fourth = 0.0
+        for i in range(n):
+            fourth += (x[i] * x[i]) ** 2
+        single = rough[j]
+        for i in range(len(single)):
+            single[i] = columns[j, i]
+        facts[MEAN, j], facts[SPREAD, j] = mean, sqrt(before / n)
+        facts[SCALE, j], facts[FOURTH, j] = sqrt(after / n) if varies else 0.0, sqrt(sqrt(fourth))
+        for t in range(len(overlap)):
+            overlap[t, j] = dot(x, columns[t]) / n if t < j else 0.0

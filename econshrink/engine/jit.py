@@ -1,0 +1,94 @@
+"""How kernels are compiled and cached, and the arrays that they take."""
+
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Rough: TypeAlias = NDArray[np.floating[Any]]  # single precision, for screening
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Records: TypeAlias = Any  # a structured array, or one of its elements
+
+LANES = 16  # float32 values in a cache line; rows are padded with zeros to a multiple
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# numba notices a change to a kernel's own file but not to a callee's. Its cache files are named
+# after the function, so a checksum of the whole engine in that name retires stale machine code.
+_CHECKSUM = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},  # vectorizes sums, and keeps NaN and infinity
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # kernels never allocate; without reference counts they build and run faster
+}
+
+
+def helper(function: _Function) -> _Function:
+    """Let kernels call a function. Unlike njit, this does not recompile it for each constant."""
+    return cast(_Function, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """A large helper with one caller. Each level of calls optimizes all below it once more."""
+    return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls, and keep it on disk if any folder is writable."""
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        _notice.kept = False
+    return cast(_Function, compiled)
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once, when a kernel is not in the cache."""
+
+    kept = True
+    shown = False
+
+    def on_start(self, compilation: Any) -> None:
+        module = getattr(compilation.data["dispatcher"], "__module__", None) or ""
+        if self.shown or not module.startswith(__package__):
+            return
+        self.shown = True
+        then = (
+            "Later runs reuse the result."
+            if self.kept
+            else "Set NUMBA_CACHE_DIR to a writable folder to keep the result."
+        )
+        print(f"econshrink: compiling for this machine, about 15 seconds. {then}", file=sys.stderr)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+_notice = _Notice()
+event.register("numba:compile", _notice)
+
+
+def padded(n: int) -> int:
+    """Round a row length up to whole cache lines."""
+    return -(-n // LANES) * LANES
+
+
+def aligned(rows: int, n: int, dtype: type[Any] = np.float64) -> NDArray[Any]:
+    """Allocate, without filling, `rows` padded rows that each start on a cache line."""
+    width = padded(n)
+    buffer = np.empty(rows * width + LANES, dtype)
+    skip = -buffer.ctypes.data % 64 // buffer.itemsize
+    return buffer[skip : skip + rows * width].reshape(rows, width)

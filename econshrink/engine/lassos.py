@@ -1,0 +1,123 @@
+"""The engine's front door: fit several lassos, and their joint refit, on many resamples."""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from .cholesky import append, clear
+from .equations import STATE, Equations, factor_of, new_equations
+from .jit import Flags, Floats, Ints, Records, helper, kernel
+from .plugin import regress, run
+from .reference import by_reference
+from .screening import catch_up, penalty_factor
+from .vectors import dot
+from .view import NEGLIGIBLE, Data, View, admit, extend_gram, fetch, new_view, open_view, residual
+
+LASSO, POST = range(2)
+
+
+class Request(NamedTuple):
+    """What to fit."""
+
+    targets: Ints  # the column that each equation explains
+    weights: Floats  # by equation and column; infinite unless a candidate
+    usable: Floats  # by column; zero if no equation has it as a candidate
+    keep: Flags  # columns that join the joint refit whether selected or not
+    joint: bool  # refit every target on the union of the selections
+    loadings: bool  # report every candidate's loading, not only those that mattered
+
+
+class Fits(NamedTuple):
+    """The answers, with a leading axis for the resample. Coefficients are on `Data.columns`."""
+
+    state: Records  # by equation
+    coef: Floats  # by LASSO or POST, equation and column
+    union: Flags  # by column: selected by some equation, or kept
+    cross: Floats  # mean products of the residuals: the joint refit's, or else the post-lassos'
+    df: Ints  # distinct rows less the columns in the joint refit, the basis included
+    # Of the last resample only:
+    loadings: Floats
+    scale: Floats
+    twin: Ints
+
+
+def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> Fits:
+    """Fit the request on each row of counts."""
+    draws, count, m = len(counts), len(rules), len(data.columns)
+    fits = Fits(
+        np.empty((draws, count), STATE),
+        np.zeros((draws, 2, count, m)),
+        np.zeros((draws, m), np.bool_),
+        np.empty((draws, count, count)),
+        np.empty(draws, np.int64),
+        np.empty((count, m)),
+        np.empty(m),
+        np.empty(m, np.int64),
+    )
+    done, capacity = 0, 128 if draws == 1 and counts.shape[1] < 1000 else 640
+    while done < draws:
+        view = new_view(data, count, min(capacity, m))
+        done = _fit(data, view, new_equations(view, rules, m), request, counts, fits, done)
+        capacity *= 4
+    return fits
+
+
+@kernel
+def _fit(
+    data: Data, view: View, eq: Equations, request: Request, counts: Floats, fits: Fits, first: int
+) -> int:
+    """Return the first resample, from `first` on, whose working set did not fit in the view."""
+    data, view, eq = by_reference(data), by_reference(view), by_reference(eq)
+    request, fits = by_reference(request), by_reference(fits)
+    for b in range(first, len(counts)):
+        open_view(data, view, counts[b], request.targets, request.usable)
+        if not run(data, view, eq, request.weights):
+            return b
+        if not _report(data, view, eq, request, fits, b):
+            return b
+    for j in range(len(data.columns)):
+        fits.scale[j], fits.twin[j] = view.scale[j], view.twin[j]
+        for e in range(len(eq.state)):
+            fits.loadings[e, j] = eq.weight[e, j]
+            if request.loadings and eq.weight[e, j] < inf:
+                fits.loadings[e, j] = penalty_factor(data, view, eq, e, j, fetch(data, view, j))
+    return len(counts)
+
+
+@helper
+def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits, b: int) -> bool:
+    size, count, union = view.size[0], len(eq.state), fits.union[b]
+    for j in range(len(union)):
+        if request.keep[j] and view.scale[j] > 0.0:
+            fetch(data, view, j)
+            if not admit(view, j):
+                return False
+            union[j] = True
+    extend_gram(view)
+    loaded = size["loaded"]
+    for e in range(count):
+        catch_up(view, eq, e)
+        fits.state[b, e] = eq.state[e]
+        for s in range(loaded):
+            j = view.members[s]
+            if eq.coef[e, s] != 0.0:
+                fits.coef[b, LASSO, e, j] = eq.coef[e, s] / view.scale[j]
+                fits.coef[b, POST, e, j] = eq.post[e, s] / view.scale[j]
+                union[j] = True
+    factor = by_reference(factor_of(eq, 0))
+    if request.joint:
+        clear(factor)
+        for s in range(loaded):
+            if union[view.members[s]]:
+                append(factor, view.gram, s, 0.0, NEGLIGIBLE)
+    fits.df[b] = size["rows"] - size["rank"] - factor.rank[0]
+    # Products of explicit residuals lose nothing, to first order, from the normal equations.
+    for e in range(count):
+        if request.joint:
+            regress(factor, eq.moment[e], eq.post[e, :loaded])
+        residual(view, e, eq.post[e, :loaded], eq.residual[e])
+        for other in range(e + 1):
+            product = dot(eq.residual[e, : size["width"]], eq.residual[other])
+            fits.cross[b, e, other] = fits.cross[b, other, e] = product
+    return True

@@ -1,0 +1,225 @@
+"""Checks the optimality conditions on all columns, reading as few of them as it safely can.
+
+A column outside the working set is optimal at zero if its gradient is within its penalty. For
+that, an upper bound on the gradient and a lower bound on the loading are enough:
+
+- a gradient moves by no more than the residual does (Cauchy-Schwarz);
+- a loading moves by no more than the product of the 4-norms of the column and of the change in
+  the residual (Hoelder);
+- projecting out the basis lowers a loading by no more than `leak * offset` (triangle inequality).
+
+Columns that the bounds do not clear are read again, in one pass for all equations. Those still
+in doubt are loaded and judged exactly.
+"""
+
+from math import inf, sqrt
+
+from .equations import DEPENDENT, INDEPENDENT, RUNNING, Equations
+from .jit import Floats, helper
+from .loadings import cluster_squares, score_variance
+from .solver import ROUNDING, TOLERANCE
+from .vectors import BLUR, dot, fill, products, sort_down
+from .view import Data, View, admit, fetch, residual, scatter
+
+NEAR = 0.9  # columns this close to entering join the working set, which saves later passes
+_SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale
+CLEAR, VIOLATED, FULL = range(3)
+
+
+@helper
+def penalty_factor(data: Data, view: View, eq: Equations, e: int, j: int, slot: int) -> float:
+    """Return the exact f_j of column j, held in `slot`, in equation e's current fit."""
+    state, rule = eq.state[e], eq.rule[e]
+    if eq.loading[e, j] < 0.0 and state["gain"] > 0.0:
+        x, dependent = view.block[slot, : view.size[0]["width"]], rule["loadings"] == DEPENDENT
+        variance = score_variance(data, view, x, eq.noise[e], dependent)
+        if rule["center"]:
+            variance -= _squared_mean(view, x, eq.noise[e], dependent and len(data.groups) > 0)
+        eq.loading[e, j] = sqrt(max(variance, 0.0))
+        eq.floor[e, j] = eq.loading[e, j] - state["leak"] * view.offset[j]
+    return float(eq.weight[e, j] * max(state["least"], state["gain"] * eq.loading[e, j]))
+
+
+@helper
+def _squared_mean(view: View, x: Floats, noise: Floats, clustered: bool) -> float:
+    """What centring the scores takes off their variance."""
+    size = view.size[0]
+    total, units = 0.0, 0.0 if clustered else size["count"]
+    for i in range(size["rows"]):
+        total += x[i] * noise[i] / view.lift[i]
+    for g in range(size["clusters"] if clustered else 0):
+        units += size["count"] / view.lift[view.starts[g]] ** 2
+    return float(size["count"] * total * total / units)
+
+
+@helper
+def follow(view: View, eq: Equations, e: int) -> None:
+    """Update equation e's residual, and widen its gradient bounds by how far that moved."""
+    size = view.size[0]
+    new, old = view.spare[0, : size["width"]], eq.residual[e]
+    residual(view, e, eq.coef[e, : size["crossed"]], new)
+    moved = square = 0.0
+    for i in range(len(new)):
+        moved += (new[i] - old[i]) ** 2
+        square += new[i] ** 2
+        old[i] = new[i]
+    eq.state[e]["spread"] = sqrt(square)
+    slope = eq.slope[e]
+    for j in range(len(slope)):
+        slope[j] += sqrt(moved)
+    for s in range(size["crossed"]):
+        slope[view.members[s]] = abs(eq.gradient[e, s])
+
+
+@helper
+def renew_noise(data: Data, view: View, eq: Equations, e: int, source: Floats) -> None:
+    """Base equation e's loadings on a new residual, and lower their bounds to match."""
+    size, state, rule = view.size[0], eq.state[e], eq.rule[e]
+    noise, lift, root, moved = eq.noise[e, : size["width"]], view.lift, view.root, 0.0
+    for i in range(len(noise)):
+        new = source[i] * lift[i]
+        moved += (((new - noise[i]) * root[i]) ** 2) ** 2
+        noise[i] = new
+    moved = sqrt(sqrt(moved))
+    bounded = rule["loadings"] == INDEPENDENT and state["fits"] > 0
+    floor, fourth, scale = eq.floor[e], data.fourth, view.scale
+    fill(eq.loading[e], -1.0)
+    for j in range(len(floor)):
+        floor[j] = floor[j] - moved * fourth[j] / scale[j] if bounded and scale[j] > 0.0 else 0.0
+    leak = 0.0
+    for q in range(size["rank"]):
+        x = view.basis[q, : size["width"]]
+        leak += score_variance(data, view, x, noise, rule["loadings"] == DEPENDENT)
+    state["leak"] = sqrt(leak)
+
+
+@helper
+def _doubts(view: View, eq: Equations, e: int, out: Floats) -> None:
+    """Raise out[j] to a bound on column j's gradient over its penalty, unless it was solved for."""
+    state = eq.state[e]
+    rate, least, gain, leak = (
+        state["lam"] * state["sigma"],
+        state["least"],
+        state["gain"],
+        state["leak"],
+    )
+    slope, weight, floor, loading = eq.slope[e], eq.weight[e], eq.floor[e], eq.loading[e]
+    rounding, offset = ROUNDING * state["norm"], view.offset
+    for s in range(state["ready"]):
+        if eq.l1[e, s] < inf:
+            slope[view.members[s]] = 0.0
+    for j in range(len(slope)):
+        lowest = max(loading[j], floor[j] - leak * offset[j])
+        ratio = slope[j] / (rate * weight[j] * max(least, gain * lowest) + rounding)
+        out[j] = ratio if ratio > out[j] else out[j]  # a NaN, from a barred column, is passed over
+
+
+@helper
+def _list_doubts(view: View, m: int) -> int:
+    """Move the columns whose key is near one or above to the front of keys and picks."""
+    keys, picks, count = view.keys, view.picks, 0
+    for j in range(m):
+        key = keys[j]
+        keys[count], picks[count] = key, j
+        count += key > NEAR
+    return count
+
+
+@helper
+def sweep(data: Data, view: View, eq: Equations) -> None:
+    """Renew the bounds of every column that some running equation cannot clear."""
+    m, used = len(data.columns), view.size[0]["rows"]
+    fused = False
+    fill(view.keys, 0.0)
+    for e in range(len(eq.state)):
+        if eq.state[e]["status"] == RUNNING:
+            _doubts(view, eq, e, view.keys)
+            fused |= eq.rule[e]["loadings"] == INDEPENDENT
+    for j in view.members[: view.size[0]["crossed"]]:  # the Gram matrix gives their gradients
+        view.keys[j] = 0.0
+    picks = view.picks[: _list_doubts(view, m)]
+    if len(picks) == 0:
+        return
+    running = 0
+    for e in range(len(eq.state)):
+        if eq.state[e]["status"] == RUNNING:
+            v = running + running // 2 * 2 * fused
+            scatter(view, eq.residual[e], view.vectors[v])
+            if fused:
+                squares, noise, rows, root = view.vectors[v + 2], eq.noise[e], view.rows, view.root
+                for i in range(used):
+                    squares[rows[i]] = (noise[i] * root[i]) ** 2
+            running += 1
+    count = (running + 1) // 2 * 4 if fused else running
+    products(data.rough, picks, view.vectors[:count], len(view.root), count * fused, m, eq.swept)
+    running = 0
+    for e in range(len(eq.state)):
+        state, rule = eq.state[e], eq.rule[e]
+        if state["status"] != RUNNING:
+            continue
+        v = running + running // 2 * 2 * fused
+        running += 1
+        rowwise = rule["loadings"] == INDEPENDENT and not rule["center"]
+        clustered = rule["loadings"] == DEPENDENT and len(data.groups) == 1 and not rule["center"]
+        blur = BLUR * state["spread"]
+        for j in picks:
+            scale = view.scale[j]
+            eq.slope[e, j] = abs(eq.swept[v, j]) / scale + blur * (1.0 + view.offset[j])
+            if rowwise:
+                eq.floor[e, j] = sqrt(eq.swept[v + 2, j]) / scale
+            elif clustered and eq.loading[e, j] < 0.0:
+                rate = NEAR * state["lam"] * state["sigma"] * state["gain"] * eq.weight[e, j]
+                needed = eq.slope[e, j] / rate + state["leak"] * view.offset[j]
+                if eq.floor[e, j] < needed:
+                    enough = (1.3 * needed * scale) ** 2  # with room for the gradient to move
+                    total = cluster_squares(view, data.columns[j], eq.noise[e], True, enough)
+                    eq.floor[e, j] = sqrt(total) / scale
+
+
+@helper
+def judge(data: Data, view: View, eq: Equations, e: int) -> int:
+    """After a sweep, add equation e's worst violators to its working set, and say if any were."""
+    size, state = view.size[0], eq.state[e]
+    fill(view.keys, 0.0)
+    _doubts(view, eq, e, view.keys)
+    count = _list_doubts(view, len(data.columns))
+    sort_down(view.keys[:count], view.picks)
+    rate, violators = state["lam"] * state["sigma"], 0
+    # Where most columns violate, they share a factor, and a few of them will remove it.
+    crowded = count > state["candidates"] // 2
+    most = max(eq.rank[e, 0], 8 if crowded else min(size["rows"] // 8, 64), 8)
+    for i in range(count):
+        if (violators == 0 and view.keys[i] <= _SURELY) or (violators > 0 and most <= 0):
+            break
+        j = view.picks[i]
+        slot = fetch(data, view, j)
+        f = penalty_factor(data, view, eq, e, j, slot)
+        if slot >= size["crossed"]:
+            eq.slope[e, j] = abs(dot(eq.residual[e, : size["width"]], view.block[slot]))
+        if eq.slope[e, j] > NEAR * rate * f:
+            if not enlist(view, eq, e, j, f):
+                return FULL
+            violators += eq.slope[e, j] > (1.0 + TOLERANCE) * rate * f + ROUNDING * state["norm"]
+            most -= 1
+    return VIOLATED if violators else CLEAR
+
+
+@helper
+def enlist(view: View, eq: Equations, e: int, j: int, f: float) -> bool:
+    """Let equation e solve for the column just fetched; return False if there is no room."""
+    if not admit(view, j):
+        return False
+    catch_up(view, eq, e)
+    eq.l1[e, view.slot[j]] = eq.state[e]["lam"] * f if f < inf else inf
+    return True
+
+
+@helper
+def catch_up(view: View, eq: Equations, e: int) -> None:
+    """Give equation e an entry, barred for now, for each column loaded since it last looked."""
+    state = eq.state[e]
+    for s in range(state["ready"], view.size[0]["loaded"]):
+        eq.moment[e, s] = dot(view.targets[e, : view.size[0]["width"]], view.block[s])
+        eq.l1[e, s], eq.previous[e, s] = inf, False
+        eq.l2[e, s] = eq.coef[e, s] = eq.post[e, s] = eq.gradient[e, s] = 0.0
+    state["ready"] = view.size[0]["loaded"]

@@ -1,0 +1,150 @@
+"""Vector and matrix operations for kernels.
+
+They stand in for BLAS where it would need a copy: they pick rows by index, and fuse a gradient
+and a sum of squared scores into one pass over the data.
+"""
+
+from math import sqrt
+
+from .jit import Floats, Ints, Rough, helper, kernel
+
+BLUR = 1e-4  # bounds the error of a single-precision product, relative to the two lengths
+DEPENDENT = 1e-14  # share of its squared length below which a vector lies in a span
+
+
+@helper
+def dot(x: Floats, y: Floats) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total
+
+
+@helper
+def add(out: Floats, factor: float, x: Floats) -> None:
+    """out += factor * x, over the length of out."""
+    for i in range(len(out)):
+        out[i] += factor * x[i]
+
+
+@helper
+def assign(out: Floats, factor: float, x: Floats) -> None:
+    """out = factor * x, over the length of out."""
+    for i in range(len(out)):
+        out[i] = factor * x[i]
+
+
+@helper
+def rescale(x: Floats, factor: float) -> None:
+    for i in range(len(x)):
+        x[i] *= factor
+
+
+@helper
+def fill(out: Rough, value: float) -> None:
+    for i in range(len(out)):
+        out[i] = value
+
+
+@helper
+def project_out(x: Floats, basis: Floats, rank: int) -> None:
+    """Remove from x its part in the first `rank` rows of an orthonormal basis."""
+    for q in range(rank):
+        add(x, -dot(x, basis[q]), basis[q])
+
+
+@kernel
+def orthonormalize(rows: Floats, width: int, kept: Ints) -> int:
+    """Make rows[:, :width] orthonormal by Gram-Schmidt.
+
+    Independent rows move to the top, their old positions go to `kept`, and the rank is returned.
+    """
+    rank = 0
+    for j in range(len(rows)):
+        x = rows[j, :width]
+        first = square = dot(x, x)
+        for _ in range(2):
+            before = square
+            project_out(x, rows, rank)
+            square = dot(x, x)
+            if square > 0.25 * before:  # otherwise cancellation calls for a second round
+                break
+        if square > DEPENDENT * first:
+            assign(rows[rank, :width], 1.0 / sqrt(square), x)
+            kept[rank] = j
+            rank += 1
+    return rank
+
+
+@helper
+def sort_down(keys: Floats, items: Ints) -> None:
+    """Sort both arrays by falling key. Shell's method: it compiles in a blink, unlike np.sort."""
+    gap = len(keys)
+    while gap > 1:
+        gap = 1 if gap < 5 else (5 * gap - 1) // 11
+        for i in range(gap, len(keys)):
+            key, item, at = keys[i], items[i], i
+            while at >= gap and keys[at - gap] < key:
+                keys[at], items[at] = keys[at - gap], items[at - gap]
+                at -= gap
+            keys[at], items[at] = key, item
+
+
+@helper
+def products(
+    left: Rough, picks: Ints, right: Rough, width: int, fused: int | None, shift: int, out: Floats
+) -> None:
+    """Set out[v, j] = right[v] . left[j] for every v, and every j in picks.
+
+    In each group of four among the first `fused` rows of `right`, the last two multiply the
+    square of left[j]. Entries with j > v + shift may be skipped, which halves a Gram matrix.
+    """
+    count, last = len(right), len(picks) - 1
+    for v in range(count):
+        for j in picks:
+            out[v, j] = 0.0
+    chunk = max(512, min(4096, 2048 // count * 16))  # fits in cache, and bounds rounding errors
+    for low in range(0, width, chunk):
+        high = min(low + chunk, width)
+        for i in range(0, last + 1, 4):
+            x0 = left[picks[i], low:high]
+            x1 = left[picks[min(i + 1, last)], low:high]
+            x2 = left[picks[min(i + 2, last)], low:high]
+            x3 = left[picks[min(i + 3, last)], low:high]
+            for v in range(max(picks[i] - shift, 0) // 4 * 4, count, 4):
+                y0 = right[v, low:high]
+                y1 = right[min(v + 1, count - 1), low:high]
+                y2 = right[min(v + 2, count - 1), low:high]
+                y3 = right[min(v + 3, count - 1), low:high]
+                tile = _tile(x0, x1, x2, x3, y0, y1, y2, y3, None if fused is None else v < fused)
+                for a in range(min(4, last + 1 - i)):
+                    j, sums = picks[i + a], tile[a]
+                    out[v, j] += sums[0]
+                    if v + 1 < count:
+                        out[v + 1, j] += sums[1]
+                    if v + 2 < count:
+                        out[v + 2, j] += sums[2]
+                    if v + 3 < count:
+                        out[v + 3, j] += sums[3]
+
+
+# fmt: off
+@helper
+def _tile(
+    x0: Rough, x1: Rough, x2: Rough, x3: Rough,
+    y0: Rough, y1: Rough, y2: Rough, y3: Rough, square: bool | None,
+) -> tuple[tuple[float, ...], ...]:
+    """Sixteen sums held in registers, so that each value loaded is used four times."""
+    zero = x0[0] - x0[0]  # of the inputs' precision
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = zero
+    for i in range(len(x0)):
+        a, b, c, d, y, z = x0[i], x1[i], x2[i], x3[i], y0[i], y1[i]
+        a0, b0, c0, d0 = a0 + a * y, b0 + b * y, c0 + c * y, d0 + d * y
+        a1, b1, c1, d1 = a1 + a * z, b1 + b * z, c1 + c * z, d1 + d * z
+        if square is not None and square:
+            a, b, c, d = a * a, b * b, c * c, d * d
+        y, z = y2[i], y3[i]
+        a2, b2, c2, d2 = a2 + a * y, b2 + b * y, c2 + c * y, d2 + d * y
+        a3, b3, c3, d3 = a3 + a * z, b3 + b * z, c3 + c * z, d3 + d * z
+    return (a0, a1, a2, a3), (b0, b1, b2, b3), (c0, c1, c2, c3), (d0, d1, d2, d3)
+# fmt: on

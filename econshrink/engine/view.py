@@ -1,0 +1,284 @@
+"""One resample of a design, seen through row counts.
+
+Nothing is copied up front. Single-precision passes over the shared columns screen them, and
+decide nothing. A column that matters is *loaded*, in double precision: cut to the rows in use,
+scaled by the root of their counts, cleared of the unpenalized columns and given length one.
+"""
+
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import Floats, Ints, Records, Rough, aligned, helper, inlined
+from .vectors import (
+    add,
+    assign,
+    dot,
+    fill,
+    orthonormalize,
+    products,
+    project_out,
+    rescale,
+    sort_down,
+)
+
+NEGLIGIBLE = 1e-11  # share of its variance below which a column is constant, or another's copy
+FIRST_MOMENT = 4  # View.moments has a fingerprint in row 0 and a sum of squares in row 2
+
+_SIZE = np.dtype(
+    [(name, np.int64) for name in ("rows", "width", "rank", "clusters", "loaded", "crossed")]
+    + [("count", np.float64)]
+)
+
+
+class Data(NamedTuple):
+    """What all resamples share. Columns and basis are already times the root of the weights."""
+
+    columns: Floats  # a padded row for each variable
+    rough: Rough  # the same in single precision
+    basis: Floats  # the unpenalized columns still to be projected out
+    weights: Floats
+    fourth: Floats  # each column's 4-norm
+    groups: Ints  # no rows; sorted cluster codes; or those, a second way and the intersection
+    lags: int
+
+
+class View(NamedTuple):
+    """Workspace for one resample at a time."""
+
+    size: Records
+    rows: NDArray[np.uint32]  # unsigned, so that numba does not test for negative indices
+    starts: Ints  # where each cluster begins among the rows in use
+    root: Floats  # sqrt(count / total weight)
+    lift: Floats  # sqrt(total count / count): a squared score counts each copy once
+    basis: Floats  # orthonormal
+    targets: Floats
+    spare: Floats
+    vectors: Rough  # full length, to multiply the shared columns
+    moments: Floats  # their products with the basis, then with the targets, from FIRST_MOMENT on
+    scale: Floats  # standard deviation, exact once a column is read; 0 if constant
+    offset: Floats  # length of the part that the basis explains, over scale
+    twin: Ints  # equal for copies of one column
+    slot: Ints  # a column's place in the block, or -1
+    members: Ints  # the inverse
+    block: Floats
+    gram: Floats
+    keys: Floats
+    picks: Ints
+
+
+def new_view(data: Data, equations: int, capacity: int) -> View:
+    """Allocate a view whose working set may hold `capacity` columns."""
+    m, n, k = len(data.columns), len(data.weights), len(data.basis)
+    passes = max(FIRST_MOMENT + k + equations, 2 * equations + 2)
+    vectors = 4 + k + equations
+    room = aligned(vectors + capacity + 1, n)
+    floats, ints = np.empty((passes + 3, m + k)), np.empty((4, m + k), np.int64)
+    return View(
+        np.zeros(1, _SIZE),
+        np.empty(n + 1, np.uint32),
+        np.empty(n + 1, np.int64),
+        room[0],
+        room[1],
+        room[4 : 4 + k],
+        room[4 + k : vectors],
+        room[2:4],
+        aligned(passes, n, np.float32),
+        floats[3:],
+        floats[0],
+        floats[1],
+        ints[0],
+        ints[1],
+        ints[2],
+        room[vectors:],
+        aligned(capacity, capacity),
+        floats[2],
+        ints[3],
+    )
+
+
+@helper
+def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Floats) -> None:
+    """Point the view at a resample. Columns with `usable` of zero are treated as constant."""
+    size = view.size[0]
+    _count_rows(data, view, counts)
+    width, m = size["width"], len(data.columns)
+    for q in range(len(data.basis)):
+        _gather(view, data.basis[q], view.basis[q])
+    rank = size["rank"] = orthonormalize(view.basis, width, view.picks)
+
+    for v in range(len(view.vectors)):
+        fill(view.vectors[v], 0.0)
+    probe = view.spare[0, :width]
+    for i in range(width):  # a multiplicative hash, as good as random here
+        mixed = (i + 1) * 6364136223846793005
+        probe[i] = (mixed ^ (mixed >> 29)) * 1442695040888963407 * 2.0**-63
+    fill(probe[size["rows"] :], 0.0)
+    project_out(probe, view.basis, rank)
+    scatter(view, probe, view.vectors[0])
+    scatter(view, view.root, view.vectors[2])
+    for q in range(rank):
+        scatter(view, view.basis[q], view.vectors[FIRST_MOMENT + q])
+    for e in range(len(targets)):
+        _gather(view, data.columns[targets[e]], view.targets[e])
+        project_out(view.targets[e, :width], view.basis, rank)
+        scatter(view, view.targets[e], view.vectors[FIRST_MOMENT + rank + e])
+
+    count = 0
+    for j in range(m):
+        view.scale[j], view.twin[j], view.slot[j] = 0.0, j, -1
+        view.picks[count] = j
+        count += usable[j] > 0.0
+    vectors = view.vectors[: FIRST_MOMENT + rank + len(targets)]
+    products(
+        data.rough, view.picks[:count], vectors, vectors.shape[1], FIRST_MOMENT, m, view.moments
+    )
+    for j in view.picks[:count]:
+        explained, square = 0.0, view.moments[2, j]
+        for q in range(rank):
+            explained += view.moments[FIRST_MOMENT + q, j] ** 2
+        if explained < 0.9 * square:
+            view.scale[j] = sqrt(square - explained)
+        else:  # single precision cannot tell what is left
+            x = view.spare[1, :width]
+            read(data, view, j, x)
+            view.moments[0, j] = dot(x, probe) * view.scale[j]
+            # The columns have variance one in the full sample, so both terms are relative.
+            if view.scale[j] ** 2 <= 0.1 * NEGLIGIBLE * square + 1e-15:
+                view.scale[j] = 0.0
+        view.offset[j] = sqrt(explained) / view.scale[j]
+    _find_twins(data, view)
+
+
+@inlined
+def _count_rows(data: Data, view: View, counts: Floats) -> None:
+    size, rows, root, lift, used = view.size[0], view.rows, view.root, view.lift, 0
+    for i in range(len(counts)):
+        rows[used] = i
+        used += counts[i] > 0.0
+    total, weight = 0.0, dot(counts, data.weights)
+    for i in range(used):
+        root[i] = counts[rows[i]]
+    for i in range(used):
+        total += root[i]
+        root[i] = sqrt(root[i] / weight)
+    for i in range(used):
+        lift[i] = sqrt(total / weight) / root[i]
+    width = (used + 7) // 8 * 8
+    fill(view.root[used:width], 0.0)
+    fill(view.lift[used:width], 0.0)
+    clusters = 0
+    if len(data.groups):
+        codes = data.groups[0]
+        for i in range(used):
+            view.starts[clusters] = i
+            clusters += i == 0 or codes[view.rows[i]] != codes[view.rows[i - 1]]
+        view.starts[clusters] = used
+    size["rows"], size["width"], size["count"] = used, width, total
+    size["clusters"], size["loaded"], size["crossed"] = clusters, 0, 0
+
+
+@inlined
+def _find_twins(data: Data, view: View) -> None:
+    """Copies have the same product with a random probe; compare neighbours in that order."""
+    size, count = view.size[0], 0
+    for j in range(len(data.columns)):
+        if view.scale[j] > 0.0:
+            view.keys[count], view.picks[count] = abs(view.moments[0, j]) / view.scale[j], j
+            count += 1
+    sort_down(view.keys[:count], view.picks)
+    x, y = view.spare[0, : size["width"]], view.spare[1, : size["width"]]
+    for a in range(count):
+        j, ready = view.picks[a], False
+        for b in range(a + 1, count):
+            if view.twin[j] != j or view.keys[a] - view.keys[b] > 6.0 * sqrt(NEGLIGIBLE):
+                break
+            if not ready:
+                read(data, view, j, x)
+                ready = True
+            read(data, view, view.picks[b], y)
+            if dot(x, y) ** 2 > (1.0 - NEGLIGIBLE) * dot(x, x) * dot(y, y):
+                view.twin[view.picks[b]] = j
+
+
+@helper
+def _gather(view: View, column: Floats, out: Floats) -> None:
+    used, rows, root = view.size[0]["rows"], view.rows, view.root
+    if used == len(rows) - 1:
+        for i in range(used):
+            out[i] = column[i] * root[i]
+    else:
+        for i in range(used):
+            out[i] = column[rows[i]] * root[i]
+    fill(out[used : view.size[0]["width"]], 0.0)
+
+
+@helper
+def scatter(view: View, x: Floats, out: Rough) -> None:
+    """Spread x to full length, so that out . column equals x . (the loaded, unscaled column)."""
+    rows, root = view.rows, view.root
+    for i in range(view.size[0]["rows"]):
+        out[rows[i]] = x[i] * root[i]
+
+
+@helper
+def read(data: Data, view: View, j: int, out: Floats) -> None:
+    """Write column j as the resample sees it."""
+    size = view.size[0]
+    _gather(view, data.columns[j], out)
+    x = out[: size["width"]]
+    project_out(x, view.basis, size["rank"])
+    view.scale[j] = sqrt(dot(x, x))
+    rescale(x, 1.0 / view.scale[j])
+
+
+@helper
+def fetch(data: Data, view: View, j: int) -> int:
+    """Return the slot that holds column j: its own, or else the first free one, for `admit`."""
+    slot: int = view.slot[j]
+    if slot < 0:
+        slot = view.size[0]["loaded"]
+        read(data, view, j, view.block[slot])
+    return slot
+
+
+@helper
+def admit(view: View, j: int) -> bool:
+    """Keep the column just fetched in the working set; return False if that is full."""
+    size = view.size[0]
+    if view.slot[j] < 0:
+        if size["loaded"] == len(view.gram):
+            return False
+        view.slot[j], view.members[size["loaded"]] = size["loaded"], j
+        size["loaded"] += 1
+    return True
+
+
+@helper
+def extend_gram(view: View) -> None:
+    """Bring the Gram matrix up to date with the working set."""
+    size = view.size[0]
+    old, new = size["crossed"], size["loaded"]
+    if new > old:
+        for s in range(new):
+            view.picks[s] = s
+        block = view.block
+        products(block, view.picks[:new], block[old:new], size["width"], None, old, view.gram[old:])
+        for s in range(old, new):
+            for t in range(s):
+                view.gram[t, s] = view.gram[s, t]
+        size["crossed"] = new
+
+
+@helper
+def residual(view: View, e: int, coef: Floats, out: Floats) -> None:
+    """Write target e less the working set times coef."""
+    width = view.size[0]["width"]
+    for low in range(0, width, 2048):
+        part = out[low : min(low + 2048, width)]
+        assign(part, 1.0, view.targets[e, low:])
+        for s in range(len(coef)):
+            if coef[s] != 0.0:
+                add(part, -coef[s], view.block[s, low:])

@@ -1,0 +1,70 @@
+"""What econshrink raises and warns."""
+
+import sys
+import warnings
+from collections.abc import Hashable, Iterable, Sequence
+from difflib import get_close_matches
+from numbers import Integral, Real
+from types import FrameType
+
+
+class DataError(ValueError):
+    """The data cannot give a trustworthy answer. The message names the column and the cure."""
+
+
+class ConvergenceError(ValueError):
+    """A solver stopped short of the optimum, so there is no estimate to report."""
+
+
+class EconshrinkWarning(UserWarning):
+    """The answer stands, but something about it deserves a look."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first caller outside the package."""
+    level = 2
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__", "").startswith("econshrink."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, EconshrinkWarning, stacklevel=level)
+
+
+def listing(names: Iterable[Hashable], most: int = 8) -> str:
+    """Quote names for a message, cutting a long list short."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(name: Hashable, known: Iterable[Hashable]) -> str:
+    """Return ' Did you mean ...?' if a known name is close."""
+    by_lowercase = {str(each).lower(): str(each) for each in known}
+    close = get_close_matches(str(name).lower(), by_lowercase, n=1)
+    return f" Did you mean {by_lowercase[close[0]]!r}?" if close else ""
+
+
+def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    """Refuse a value that is not one of the choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{option} must be one of {listing(choices, 20)}, not {value!r}.")
+
+
+def check_count(option: str, value: object, least: int) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_between(
+    option: str, value: object, low: float, high: float = float("inf"), *, closed: bool = False
+) -> None:
+    """Refuse anything but a finite number in the interval, which is open unless `closed`."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if low < number < high or (closed and number in (low, high) and number != float("inf")):
+            return
+    if high == float("inf"):
+        wanted = f"of at least {low:g}" if closed else f"above {low:g}"
+    else:
+        wanted = f"{'' if closed else 'strictly '}between {low:g} and {high:g}"
+    raise ValueError(f"{option} must be a finite number {wanted}, not {value!r}.")

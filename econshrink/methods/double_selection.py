@@ -1,0 +1,49 @@
+"""Double selection (Belloni, Chernozhukov and Hansen, 2014)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.jit import Floats
+from ..engine.lassos import Fits
+from ..engine.view import NEGLIGIBLE
+from .design import Design
+from .resampling import COLLINEAR, NO_FREEDOM, Estimates
+from .selection import Lassos, lasso_failures
+
+
+@dataclass(frozen=True, eq=False)
+class DoubleSelection:
+    """Select for the outcome, select for each treatment, and run OLS with all that was selected.
+
+    The first of the lassos' targets is the outcome, and the rest are the treatments.
+    """
+
+    lassos: Lassos
+
+    @property
+    def batched(self) -> bool:
+        return self.lassos.batched
+
+    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
+        return self.estimate(design, self.lassos.fit(design, counts))
+
+    def estimate(self, design: Design, fits: Fits) -> Estimates:
+        """Regress the outcome's residual on the treatments' (Frisch, Waugh and Lovell)."""
+        treatments, with_outcome = fits.cross[:, 1:, 1:], fits.cross[:, 1:, :1]
+        count, scale = treatments.shape[1], design.scale[self.lassos.targets]
+        params = np.full((len(treatments), count), np.nan)
+        if count == 1:
+            identified = treatments[:, 0, 0] > NEGLIGIBLE
+            np.divide(with_outcome[:, 0], treatments[:, 0], out=params, where=identified[:, None])
+        else:
+            identified = np.linalg.eigvalsh(treatments)[:, 0] > NEGLIGIBLE
+            params[identified] = np.linalg.solve(treatments[identified], with_outcome[identified])[
+                ..., 0
+            ]
+        if scale[1:].all():
+            params *= scale[0] / scale[1:]
+        failures = lasso_failures(fits)
+        for b in np.flatnonzero(~identified | (fits.df <= count)):
+            failures[b] = failures[b] or (NO_FREEDOM if fits.df[b] <= count else COLLINEAR)
+        return Estimates(params, fits.union, failures)

@@ -1,0 +1,120 @@
+"""Runs independent tasks through joblib, with the same numbers for any number of jobs."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from numbers import Integral
+from threading import Lock, local
+from typing import Any, TypeVar
+
+import numpy as np
+
+_Answer = TypeVar("_Answer")
+_PATIENCE = 2.0  # seconds before a progress bar appears
+_worker = local()
+
+
+def stream(seed: int, k: int) -> np.random.Generator:
+    """The k-th generator spawned from a seed."""
+    return np.random.Generator(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(k,))))
+
+
+class _OneThread:
+    """Holds BLAS to one thread while any thread is inside; the limit is process-wide."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.limit = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.users == 0:
+                self.limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            self.users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.users == 0:
+                self.limit.close()
+
+
+@cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_one_thread = _OneThread()
+
+
+def _task(function: Callable[..., _Answer], *arguments: Any) -> _Answer:
+    nested = getattr(_worker, "busy", False)
+    _worker.busy = True
+    try:
+        with _one_thread:
+            return function(*arguments)
+    finally:
+        _worker.busy = nested
+
+
+def _options(n_jobs: int | None) -> dict[str, Any]:
+    """Follow an active joblib.parallel_config; otherwise use threads, one for each core."""
+    from joblib.parallel import get_active_backend
+
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    if getattr(_worker, "busy", False):
+        return {"n_jobs": 1}
+    # Asked to prefer threads, joblib reports one job, so the two questions are put separately.
+    backend, configured = get_active_backend(prefer="threads")[0], get_active_backend()[1]
+    return {"n_jobs": n_jobs or configured or -1, "backend": backend, "mmap_mode": "c"}
+
+
+def run(
+    function: Callable[..., _Answer],
+    shared: Sequence[Any],
+    tasks: Sequence[Any],
+    n_jobs: int | None,
+    *,
+    label: str = "",
+    sizes: Sequence[int] | None = None,
+) -> list[_Answer]:
+    """Return function(*shared, task) for each task. With a label, a long run shows progress."""
+    from joblib import Parallel, delayed
+
+    sizes = sizes or [1] * len(tasks)
+    parallel = Parallel(return_as="generator", batch_size=1, **_options(n_jobs))
+    answers = []
+    with _progress(label, sum(sizes)) as advance:
+        jobs = parallel(delayed(_task)(function, *shared, task) for task in tasks)
+        for answer, size in zip(jobs, sizes, strict=True):
+            answers.append(answer)
+            advance(size)
+    return answers
+
+
+@contextmanager
+def _progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call as work is done. Only a terminal or a notebook gets a bar."""
+    watched = label and ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()))
+    start, done, bar = time.monotonic(), 0, None
+
+    def advance(size: int) -> None:
+        nonlocal done, bar
+        done += size
+        if bar is not None:
+            bar.update(size)
+        elif watched and time.monotonic() - start > _PATIENCE:
+            from tqdm import tqdm
+
+            bar = tqdm(total=total, initial=done, desc=label, leave=False)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,0 +1,132 @@
+"""Lassos of several targets on one design, under any rule for the penalty."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from ..engine.equations import HOMOSKEDASTIC, INDEPENDENT, RULE, SATURATED, SOLVED
+from ..engine.jit import Flags, Floats, Ints, aligned
+from ..engine.lassos import LASSO, POST, Fits, Request, fit_lassos
+from .dependence import Dependence
+from .design import Design, prepare
+from .plugin import PlugIn, Setting, fixed_setting
+from .resampling import NO_FREEDOM, UNCONVERGED
+
+Rule = float | PlugIn
+
+
+def lasso_failures(fits: Fits) -> list[str]:
+    """For each resample, why its lassos cannot be used, or ""."""
+    reasons = {SOLVED: "", SATURATED: NO_FREEDOM}
+    return [
+        max((reasons.get(status, UNCONVERGED) for status in row), default="")
+        for row in fits.state["status"].tolist()
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Lassos:
+    """One lasso for each target."""
+
+    targets: Ints
+    weights: Floats  # penalty weights by equation and column; infinite unless a candidate
+    rules: tuple[Rule, ...]
+    root: bool = False  # square-root lassos
+    joint: bool = False  # also refit all targets on the union of the selections
+    keep: Flags | None = None  # columns added to that union
+
+    @property
+    def batched(self) -> bool:
+        """Whether the engine can run many resamples with no help from Python."""
+        return all(
+            isinstance(rule, float) or (isinstance(rule, PlugIn) and rule.level != "simulated")
+            for rule in self.rules
+        )
+
+    def fit(self, design: Design, counts: Floats | None = None, *, loadings: bool = False) -> Fits:
+        """Fit on the full sample, or on each row of counts. These must have the same total."""
+        if counts is not None and len(counts) > 1 and not self.batched:
+            each = [self.fit(design, row[None]) for row in counts]
+            return Fits(*(np.concatenate(parts) for parts in zip(*each, strict=True)))
+        first = None if counts is None else counts[0]
+        settings = [self._setting(design, first, e) for e in range(len(self.rules))]
+        return self._run(design, counts, settings, loadings)
+
+    def equation(self, e: int) -> "Lassos":
+        """Equation e alone."""
+        return Lassos(self.targets[e : e + 1], self.weights[e : e + 1], (self.rules[e],), self.root)
+
+    def _run(
+        self, design: Design, counts: Floats | None, settings: list[Setting], loadings: bool = False
+    ) -> Fits:
+        keep = np.zeros(len(design.scale), bool) if self.keep is None else np.array(self.keep)
+        usable = ((self.weights.min(axis=0) < np.inf) | keep) * design.scale
+        request = Request(
+            np.array(self.targets), np.array(self.weights), usable, keep, self.joint, loadings
+        )
+        data = design.data(resampled=counts is not None)
+        counts = np.ones((1, design.n)) if counts is None else counts
+        return fit_lassos(data, request, np.array(settings, RULE), counts)
+
+    def _setting(self, design: Design, counts: Floats | None, e: int) -> Setting:
+        rule = self.rules[e]
+        if not isinstance(rule, PlugIn):
+            unit = 1.0 if self.root else design.scale[self.targets[e]] or 1.0
+            return fixed_setting(rule / unit, self.root)
+        if rule.level == "simulated":
+            return self.equation(e)._simulated(design, counts, rule)
+        return rule.setting(design.dependence, counts, self.root)
+
+    def _simulated(self, design: Design, counts: Floats | None, rule: PlugIn) -> Setting:
+        """Alternate between fitting and simulating the level, until the selection repeats."""
+        dependence, kind = design.dependence, rule.kind(design.dependence)
+        c, gamma = rule.constants(dependence, counts)
+        n = design.n if counts is None else counts.sum()
+        setting, previous = rule.setting(dependence, counts, self.root), None
+        for _ in range(1 if kind == HOMOSKEDASTIC else 5):
+            fit = self._run(design, None if counts is None else counts[None], [setting])
+            if previous is not None and np.array_equal(fit.union, previous):
+                break
+            previous, candidates = fit.union, np.flatnonzero(fit.loadings[0] < np.inf)
+            values = design.local(np.r_[self.targets, candidates], counts)
+            target, scores = values[0], values[1:]
+            signs = scores @ target / np.linalg.norm(scores, axis=1)
+            if kind != HOMOSKEDASTIC:
+                residual = (
+                    target - fit.coef[0, POST if rule.post else LASSO, 0, candidates] @ scores
+                )
+                scores *= residual if counts is None else residual / np.sqrt(np.maximum(counts, 1))
+                scores = scores if kind == INDEPENDENT else dependence.factor(scores)
+            largest = rule.largest_score(scores, signs, gamma, n if self.root else None)
+            setting = rule.setting(dependence, counts, self.root, c * largest / sqrt(n))
+        return setting
+
+
+def survey(design: Design, weights: Floats) -> Fits:
+    """Find which candidates are constant or duplicates, by a lasso that selects nothing."""
+    return Lassos(np.zeros(1, np.int64), weights[None], (1e100,)).fit(design)
+
+
+def redundant_columns(values: Floats) -> dict[int, int | None]:
+    """Map each constant row of values to None, and each copy of an earlier row to that row."""
+    count, n = values.shape
+    columns = aligned(count + 1, n)
+    columns[0], columns[1:, :n] = 0.0, values
+    patterns: dict[bytes, int] = {}
+    pattern = np.zeros(count + 1, int)
+    for j, row in enumerate(columns[:, :n]):  # copies must also lack the same values
+        gaps = np.isnan(row)
+        if gaps.any():
+            pattern[j] = patterns.setdefault(np.packbits(gaps).tobytes(), len(patterns) + 1)
+            known = row[~gaps] if not gaps.all() else np.zeros(1)
+            row[gaps] = known[0] + (known - known[0]).mean()
+    design = prepare(columns, np.empty((0, n)), np.ones(n), True, Dependence(n), None).design
+    twin = survey(design, np.ones(count + 1)).twin
+    first: dict[tuple[int, int], int] = {}
+    found: dict[int, int | None] = {}
+    for j in range(count):
+        original = first.setdefault((twin[j + 1], pattern[j + 1]), j)
+        if design.scale[j + 1] == 0 or original != j:
+            found[j] = original if design.scale[j + 1] else None
+    return found

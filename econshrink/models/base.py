@@ -1,0 +1,86 @@
+"""What every regression model does with its data and with `lam`."""
+
+import sys
+from collections.abc import Hashable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..data.roles import resolve, split_formula
+from ..data.sample import Sample
+from ..engine.jit import Floats
+from ..errors import ConvergenceError, DataError, check_between, check_choice, listing
+from ..methods.plugin import PlugIn
+from ..methods.resampling import UNCONVERGED
+from ..methods.selection import Rule
+
+_NAMED_RULES: dict[str, Rule] = {"plugin": PlugIn()}
+
+
+class Model:
+    """A regression model: the data, and each column's role."""
+
+    sample: Sample
+
+    @property
+    def endog_names(self) -> str:
+        """The outcome's name."""
+        return str(self.sample.names[0])
+
+    @property
+    def nobs(self) -> int:
+        """Rows in the sample."""
+        return self.sample.design.n
+
+    def _candidates(self, equations: int, role: str = "X") -> Floats:
+        """Penalty weights for equations that may select any column of a role."""
+        weights = np.full((equations, len(self.sample.names)), np.inf)
+        span = self.sample.spans[role]
+        weights[:, span.start : span.stop] = self.sample.standard[span.start : span.stop]
+        return weights
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} model of {self.endog_names}: {self.nobs:,} rows>"
+
+
+def read_formula(formula: str, right: str, data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a constructor's arguments. Formulas see the names that from_formula's caller sees."""
+    caller = sys._getframe(2)
+    sides = dict(zip(("y", right), split_formula(formula), strict=True))
+    return resolve(sides, options, data, caller.f_globals | dict(caller.f_locals))
+
+
+def as_rule(lam: Any) -> Rule:
+    """Read one value of `lam`."""
+    if isinstance(lam, PlugIn):
+        return lam
+    if isinstance(lam, Real):
+        check_between("lam", lam, 0, closed=True)
+        return float(lam)
+    check_choice("lam, unless a number or a rule,", lam, list(_NAMED_RULES))
+    return _NAMED_RULES[lam]
+
+
+def by_equation(
+    given: Any, option: str, equations: list[tuple[str, Hashable]], default: Any
+) -> list[Any]:
+    """Spread one value over the equations, or look each up by its target's name or its role."""
+    if not isinstance(given, Mapping):
+        return [given] * len(equations)
+    known = list(dict.fromkeys(key for pair in equations for key in pair))
+    unknown = [key for key in given if key not in known]
+    if unknown:
+        raise ValueError(f"`{option}` has the key {listing(unknown)}; it takes {listing(known)}.")
+    return [given.get(name, given.get(role, default)) for role, name in equations]
+
+
+def raise_failure(failure: str, detail: str = "") -> None:
+    """Turn a pipeline's reason for having no estimate into an error."""
+    if failure == UNCONVERGED:
+        raise ConvergenceError(
+            "The solver did not converge, so there is no estimate. Some columns may be almost, "
+            "but not exactly, collinear: centre variables before taking powers, or raise lam."
+        )
+    if failure:
+        raise DataError(detail or f"There is no estimate: {failure}.")

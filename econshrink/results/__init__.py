@@ -1,0 +1,1 @@
+"""Immutable results, their tables and their plots."""

@@ -1,0 +1,183 @@
+"""What every regression result has: its sample, a summary, and a bootstrap."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+import pandas as pd
+
+from ..data.sample import Sample
+from ..engine.jit import Flags, Floats, Ints
+from ..errors import listing
+from ..methods import resampling
+from .bootstrap import BootstrapResult
+from .grid import Grid
+
+if TYPE_CHECKING:
+    from .summary import Summary
+
+Facts = list[tuple[str, str]]
+
+
+class Model(Protocol):
+    """What a result needs of the model that made it."""
+
+    sample: Sample
+
+    @property
+    def endog_names(self) -> str: ...
+
+
+def series(values: Floats, names: Sequence[Hashable]) -> pd.Series:
+    """A fresh Series, so that changing it cannot change the result."""
+    return pd.Series(values, pd.Index(names, dtype=object, tupleize_cols=False), copy=True)
+
+
+def make_summary(
+    title: str, facts: Facts, grids: Sequence[Grid], notes: Sequence[str]
+) -> "Summary":
+    from .summary import Summary  # statsmodels is slow to import
+
+    return Summary(title, facts, grids, notes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(ABC):
+    """A fitted regression model."""
+
+    model: Model
+    title: str
+    _pipeline: resampling.Pipeline
+
+    @property
+    @abstractmethod
+    def params(self) -> pd.Series:
+        """The estimates, in the data's units."""
+
+    @property
+    @abstractmethod
+    def selected(self) -> list[Hashable]:
+        """The candidates that were chosen."""
+
+    @property
+    @abstractmethod
+    def dropped(self) -> dict[Hashable, str]:
+        """Columns that could carry no information, each with the reason."""
+
+    @abstractmethod
+    def _influence(self) -> Floats | None:
+        """Each row's first-order effect on each of `params`, if that is known."""
+
+    def _refusal(self) -> str:
+        """Why bootstrap intervals would be invalid, if they would."""
+        return ""
+
+    @property
+    def nobs(self) -> int:
+        """Rows in the sample."""
+        return self.model.sample.design.n
+
+    @property
+    def rows(self) -> Ints:
+        """The sample's row positions in the data as given."""
+        return np.sort(self.model.sample.rows.positions)
+
+    @property
+    def n_clusters(self) -> tuple[int, ...]:
+        """The number of clusters, for each way of clustering."""
+        return tuple(int(way.max()) + 1 for way in self.model.sample.design.dependence.groups[:2])
+
+    @property
+    def n_candidates(self) -> int:
+        """Candidates left once constant and duplicate columns are dropped."""
+        sample = self.model.sample
+        offered = {name for role in ("X", "Z") for name in sample.named(sample.spans.get(role, ()))}
+        return len(offered - self.dropped.keys())
+
+    def bootstrap(
+        self, reps: int = 2000, seed: int = 0, n_jobs: int | None = None
+    ) -> BootstrapResult:
+        """Repeat the whole fit, selection included, on resamples of the data (Efron, 2014).
+
+        Rows are resampled, or whole clusters if the model has `cluster`, or blocks if `hac`.
+
+        Parameters
+        ----------
+        reps : int
+            The number of draws.
+        seed : int
+            Draw k depends on the seed and on k alone.
+        n_jobs : int, optional
+            Defaults to an active ``joblib.parallel_config``, or else every core. It never
+            changes the numbers.
+        """
+        sample = self.model.sample
+        draws = resampling.bootstrap(self._pipeline, sample.design, reps, seed, n_jobs)
+        offered = [j for role in ("X", "Z") for j in sample.spans.get(role, ())]
+        return BootstrapResult(
+            self.title,
+            self.params,
+            draws,
+            series(draws.inclusion[offered], sample.named(offered)),
+            sample.rows.positions,
+            self._influence,
+            self._sample_facts(),
+            self._refusal(),
+        )
+
+    def _sample_facts(self) -> Facts:
+        sample = self.model.sample
+        facts = [("Dep. variable", self.model.endog_names), ("No. observations", f"{self.nobs:,}")]
+        if sample.rows.lost:
+            facts.append(("Rows dropped", f"{sample.rows.total - self.nobs:,}"))
+        if "weights" in sample.role_names:
+            facts.append(("Weights", sample.role_names["weights"][0]))
+        if "absorb" in sample.role_names:
+            facts.append(("Fixed effects", ", ".join(sample.role_names["absorb"])))
+        if "cluster" in sample.role_names:
+            ways = zip(sample.role_names["cluster"], self.n_clusters, strict=True)
+            facts.append(("Clusters", ", ".join(f"{count:,} ({name})" for name, count in ways)))
+        if sample.design.dependence.lags:
+            facts.append(("Newey-West lags", str(sample.design.dependence.lags)))
+        return facts
+
+    def _sample_notes(self) -> list[str]:
+        sample, notes = self.model.sample, []
+        rows = sample.rows
+        for reason, count in rows.lost.items():
+            where = f" (in {listing(rows.missing)})" if reason == "missing values" else ""
+            notes.append(f"Rows dropped for {reason}: {count:,}{where}.")
+        if sample.design.dependence.lags and np.ptp(rows.positions) >= self.nobs:
+            notes.append("The rows on either side of a dropped one count as adjacent in time.")
+        by_reason: dict[str, list[Hashable]] = {}
+        for name, reason in self.dropped.items():
+            by_reason.setdefault(reason.partition(" of ")[0], []).append(name)
+        return notes + [
+            f"Columns dropped as {reason} ({len(names):,}): {listing(names, 5)}."
+            for reason, names in by_reason.items()
+        ]
+
+    def __repr__(self) -> str:
+        counts = f"{self.nobs:,} rows, {len(self.selected)} of {self.n_candidates:,} selected"
+        return f"<{self.title} of {self.model.endog_names}: {counts}>"
+
+
+def dropped_columns(sample: Sample, twin: Ints, used: Flags) -> dict[Hashable, str]:
+    """Explain each candidate that the engine did not use, and each redundant `always` column."""
+    design, prepared, reasons = sample.design, sample.prepared, {}
+    offered = [j for role in ("X", "Z") for j in sample.spans.get(role, ())]
+    standing = {twin[j]: sample.names[j] for j in offered if used[j]}
+    for j in offered:
+        if prepared.spread[j] == 0:
+            reasons[sample.names[j]] = "constant"
+        elif design.scale[j] == 0:
+            by_always = (design.explained[:, j] * prepared.always_spread).any()
+            reasons[sample.names[j]] = "collinear with `always`" if by_always else "absorbed"
+        elif not used[j] and twin[j] in standing:
+            reasons[sample.names[j]] = f"duplicate of {standing[twin[j]]!r}"
+    for k in np.flatnonzero(prepared.always_spread == 0):
+        if k >= sample.intercept:
+            reasons[sample.unpenalized[k]] = "redundant in `always`"
+    return reasons

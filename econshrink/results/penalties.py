@@ -1,0 +1,39 @@
+"""How the penalties that a fit used are reported."""
+
+import numpy as np
+
+from ..data.sample import Sample
+from ..engine.equations import DEPENDENT, INDEPENDENT
+from ..engine.jit import Floats
+from ..engine.lassos import Fits
+from ..methods.dependence import Dependence
+from ..methods.design import Design
+from ..methods.plugin import PlugIn
+from ..methods.selection import Lassos, Rule
+
+
+def describe(rule: Rule, dependence: Dependence) -> str:
+    """A few words on how a penalty was chosen."""
+    return "given" if isinstance(rule, float) else rule.describe(dependence)
+
+
+def estimates_loadings(rule: Rule, dependence: Dependence) -> bool:
+    """Whether each column has a loading of its own, which then carries the noise level."""
+    return isinstance(rule, PlugIn) and rule.kind(dependence) in (INDEPENDENT, DEPENDENT)
+
+
+def penalty_levels(design: Design, lassos: Lassos, fits: Fits) -> Floats:
+    """Each equation's `lam`, in the data's units."""
+    unitless = [lassos.root or estimates_loadings(r, design.dependence) for r in lassos.rules]
+    levels: Floats = fits.state["lam"][0] * np.where(unitless, 1.0, design.scale[lassos.targets])
+    return levels
+
+
+def penalty_notes(sample: Sample, lassos: Lassos, fits: Fits) -> list[str]:
+    """Say where the loadings had not settled by the last fit."""
+    return [
+        f"The selection for {sample.names[target]} had not settled after {rule.max_fits} fits; "
+        "the last one is used."
+        for target, rule, state in zip(lassos.targets, lassos.rules, fits.state[0], strict=True)
+        if isinstance(rule, PlugIn) and rule.max_fits > 2 and not state["settled"]
+    ]

@@ -1,0 +1,1 @@
+"""Published studies, redone with econshrink's public API."""
