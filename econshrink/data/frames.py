@@ -86,7 +86,8 @@ def as_frame(given: Any, role: str, stem: str) -> tuple[pd.DataFrame, bool, pd.I
     if isinstance(given, pd.Series) and given.name is not None:
         return given.to_frame(), True, index
     if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
-        Table(given).require(given.columns[given.columns.duplicated()], role)
+        if not given.columns.is_unique:
+            Table(given).require(given.columns.tolist(), role)
         return given, True, index
     if index is None:
         given = as_matrix(

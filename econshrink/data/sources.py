@@ -155,7 +155,7 @@ _names = lru_cache(maxsize=16)(default_names)
 
 def source(given: Any, role: str, stem: str) -> Source:
     """Wrap whatever was given for a numeric role. Unnamed columns are named after `stem`."""
-    if hasattr(given, "encode") and hasattr(given, "missing"):
+    if hasattr(type(given), "missing"):
         return given  # type: ignore[no-any-return]
     if isinstance(given, np.ndarray) and columns.is_plain(given.dtype):
         values = as_matrix(given, role).astype(float, copy=False)

@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 
 from .jit import Floats, Ints, Rough, kernel
-from .vectors import add, dot, fill, rescale
+from .vectors import add, dot, fill
 from .view import NEGLIGIBLE
 
 MEAN, SPREAD, SCALE, FOURTH = range(4)
@@ -56,27 +56,28 @@ def standardize(
     for j in range(len(columns)):
         x = columns[j, :n]
         fill(columns[j, n:], 0.0)
-        mean = 0.0
+        mean, origin = 0.0, x[0]
         if center:
             for i in range(n):
-                mean += (x[i] - x[0]) * root[i] * root[i]
-            mean = x[0] + mean / n
+                mean += (x[i] - origin) * root[i] * root[i]
+            mean = origin + mean / n
         before = 0.0
         for i in range(n):
             x[i] = (x[i] - mean) * root[i]
             before += x[i] * x[i]
+        after = before
         for q in range(len(basis)):
             parts[q, j] = dot(x, basis[q])
-            add(x, -parts[q, j], basis[q])
-        after = dot(x, x)
+            if parts[q, j] ** 2 > 1e-29 * before:  # or else it is rounding error
+                add(x, -parts[q, j], basis[q])
+                after = -1.0
+        after = dot(x, x) if after < 0.0 else after
         varies = after > NEGLIGIBLE * before + n * (floor + (4.0 * _EPSILON * mean) ** 2)
-        rescale(x, sqrt(n / after) if varies else 0.0)
-        fourth = 0.0
-        for i in range(n):
-            fourth += (x[i] * x[i]) ** 2
-        single = rough[j]
-        for i in range(len(single)):
-            single[i] = columns[j, i]
+        whole, single, factor, fourth = columns[j], rough[j], sqrt(n / after) if varies else 0.0, 0.0
+        for i in range(len(whole)):
+            whole[i] *= factor
+            single[i] = whole[i]
+            fourth += (whole[i] * whole[i]) ** 2
         facts[MEAN, j], facts[SPREAD, j] = mean, sqrt(before / n)
         facts[SCALE, j], facts[FOURTH, j] = sqrt(after / n) if varies else 0.0, sqrt(sqrt(fourth))
         for t in range(len(overlap)):

@@ -12,16 +12,17 @@ Columns that the bounds do not clear are read again, in one pass for all equatio
 in doubt are loaded and judged exactly.
 """
 
-from math import inf, sqrt
+from math import copysign, inf, sqrt
 
 from .equations import DEPENDENT, INDEPENDENT, RUNNING, Equations
 from .jit import Floats, helper
 from .loadings import cluster_squares, score_variance
 from .solver import ROUNDING, TOLERANCE
-from .vectors import BLUR, dot, fill, products, sort_down
+from .vectors import BLUR, add, assign, dot, fill, products, sort_down
 from .view import Data, View, admit, fetch, residual, scatter
 
-NEAR = 0.9  # columns this close to entering join the working set, which saves later passes
+_PATIENCE = 1
+NEAR = 0.985  # columns this close to entering join the working set, which saves later passes
 _SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale
 CLEAR, VIOLATED, FULL = range(3)
 
@@ -178,29 +179,44 @@ def sweep(data: Data, view: View, eq: Equations) -> None:
 
 @helper
 def judge(data: Data, view: View, eq: Equations, e: int) -> int:
-    """After a sweep, add equation e's worst violators to its working set, and say if any were."""
+    """After a sweep, add equation e's worst violators to its working set, and say if any were.
+
+    Loading a column costs far more than sweeping it. So each violator takes its coordinate step
+    on a scratch residual, and once those steps have cured several others, the rest can wait.
+    """
     size, state = view.size[0], eq.state[e]
     fill(view.keys, 0.0)
     _doubts(view, eq, e, view.keys)
     count = _list_doubts(view, len(data.columns))
     sort_down(view.keys[:count], view.picks)
-    rate, violators = state["lam"] * state["sigma"], 0
-    # Where most columns violate, they share a factor, and a few of them will remove it.
-    crowded = count > state["candidates"] // 2
-    most = max(eq.rank[e, 0], 8 if crowded else min(size["rows"] // 8, 64), 8)
+    rate, violators, cured = state["lam"] * state["sigma"], 0, 0
+    patience = _PATIENCE + eq.rank[e, 0] // 8
+    current = eq.residual[e, : size["width"]]
     for i in range(count):
-        if (violators == 0 and view.keys[i] <= _SURELY) or (violators > 0 and most <= 0):
+        if cured > patience or (violators == 0 and view.keys[i] <= _SURELY):
             break
         j = view.picks[i]
         slot = fetch(data, view, j)
         f = penalty_factor(data, view, eq, e, j, slot)
-        if slot >= size["crossed"]:
-            eq.slope[e, j] = abs(dot(eq.residual[e, : size["width"]], view.block[slot]))
-        if eq.slope[e, j] > NEAR * rate * f:
-            if not enlist(view, eq, e, j, f):
-                return FULL
-            violators += eq.slope[e, j] > (1.0 + TOLERANCE) * rate * f + ROUNDING * state["norm"]
-            most -= 1
+        known = slot < size["crossed"]
+        if known:
+            gradient = eq.gradient[e, slot]
+        else:
+            gradient = dot(current, view.block[slot])
+            if violators == 0:
+                eq.slope[e, j] = abs(gradient)
+        if abs(gradient) > NEAR * rate * f and not enlist(view, eq, e, j, f):
+            return FULL
+        excess = abs(gradient) - (1.0 + TOLERANCE) * rate * f - ROUNDING * state["norm"]
+        if excess > 0.0:
+            if violators == 0:
+                assign(view.spare[0, : len(current)], 1.0, current)
+                current = view.spare[0, : len(current)]
+            if not known:
+                add(current, -copysign(excess, gradient), view.block[slot])
+            violators += 1
+        else:
+            cured += violators > 0 and not known and eq.slope[e, j] > NEAR * rate * f
     return VIOLATED if violators else CLEAR
 
 

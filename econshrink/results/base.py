@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -30,9 +31,15 @@ class Model(Protocol):
     def endog_names(self) -> str: ...
 
 
+@lru_cache(maxsize=8)
+def _index(names: tuple[Hashable, ...]) -> pd.Index:
+    """Making an index takes as long as fitting a small model."""
+    return pd.Index(names, tupleize_cols=False)
+
+
 def series(values: Floats, names: Sequence[Hashable]) -> pd.Series:
     """A fresh Series, so that changing it cannot change the result."""
-    return pd.Series(values, pd.Index(names, dtype=object, tupleize_cols=False), copy=True)
+    return pd.Series(values.copy(), _index(tuple(names)).view(), copy=False)
 
 
 def make_summary(
