@@ -73,7 +73,12 @@ def standardize(
                 after = -1.0
         after = dot(x, x) if after < 0.0 else after
         varies = after > NEGLIGIBLE * before + n * (floor + (4.0 * _EPSILON * mean) ** 2)
-        whole, single, factor, fourth = columns[j], rough[j], sqrt(n / after) if varies else 0.0, 0.0
+        whole, single, factor, fourth = (
+            columns[j],
+            rough[j],
+            sqrt(n / after) if varies else 0.0,
+            0.0,
+        )
         for i in range(len(whole)):
             whole[i] *= factor
             single[i] = whole[i]

@@ -24,6 +24,7 @@ class Request(NamedTuple):
     weights: Floats  # by equation and column; infinite unless a candidate
     usable: Floats  # by column; zero if no equation has it as a candidate
     keep: Flags  # columns that join the joint refit whether selected or not
+    likely: Ints  # columns to load at the start; this changes the speed alone
     joint: bool  # refit every target on the union of the selections
     loadings: bool  # report every candidate's loading, not only those that mattered
 
@@ -72,7 +73,7 @@ def _fit(
     request, fits = by_reference(request), by_reference(fits)
     for b in range(first, len(counts)):
         open_view(data, view, counts[b], request.targets, request.usable)
-        if not run(data, view, eq, request.weights):
+        if not run(data, view, eq, request.weights, request.likely):
             return b
         if not _report(data, view, eq, request, fits, b):
             return b

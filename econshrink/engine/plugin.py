@@ -17,7 +17,7 @@ from .equations import (
     factor_of,
     problem_of,
 )
-from .jit import Floats, Records, helper, inlined
+from .jit import Floats, Ints, Records, helper, inlined
 from .reference import by_reference
 from .screening import (
     FULL,
@@ -32,7 +32,7 @@ from .screening import (
 )
 from .solver import solve_scaled
 from .vectors import BLUR, assign, dot, fill
-from .view import FIRST_MOMENT, NEGLIGIBLE, Data, View, extend_gram, fetch, residual
+from .view import FIRST_MOMENT, NEGLIGIBLE, Data, View, admit, extend_gram, fetch, residual
 
 _LEAST_LOADING = 1e-8  # relative to the target, so that a perfect fit still has a penalty
 
@@ -142,7 +142,7 @@ def _reweigh(data: Data, view: View, eq: Equations, e: int) -> None:
     for s in range(state["ready"]):
         l1, j = eq.l1[e, s], view.members[s]
         close = abs(eq.gradient[e, s]) > (0.8 if state["fits"] > 1 else 1.5) * l1 * state["sigma"]
-        if eq.coef[e, s] != 0.0 or close or (state["fits"] == 0 and l1 < inf):
+        if eq.coef[e, s] != 0.0 or close or (state["fits"] == 0 and eq.weight[e, j] < inf):
             eq.l1[e, s] = state["lam"] * penalty_factor(data, view, eq, e, j, s)
         else:
             eq.l1[e, s] = inf
@@ -177,14 +177,20 @@ def _conclude(view: View, eq: Equations, e: int) -> int:
 
 
 @inlined
-def run(data: Data, view: View, eq: Equations, weights: Floats) -> bool:
+def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) -> bool:
     """Fit every equation on an open view. False if the working set needs more room."""
     count = len(eq.state)
     for e in range(count):
         if not begin(data, view, eq, e, weights[e]):
             return False
+    for j in likely:
+        if view.scale[j] > 0.0:
+            fetch(data, view, j)
+            if not admit(view, j):
+                return False
     extend_gram(view)
     for e in range(count):
+        catch_up(view, eq, e)
         state, factor = eq.state[e], by_reference(factor_of(eq, e))
         if state["norm"] ** 2 < 1e-15:  # a constant target; it had variance one in the full sample
             state["status"] = SOLVED

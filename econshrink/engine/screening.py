@@ -21,7 +21,6 @@ from .solver import ROUNDING, TOLERANCE
 from .vectors import BLUR, add, assign, dot, fill, products, sort_down
 from .view import Data, View, admit, fetch, residual, scatter
 
-_PATIENCE = 1
 NEAR = 0.985  # columns this close to entering join the working set, which saves later passes
 _SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale
 CLEAR, VIOLATED, FULL = range(3)
@@ -190,7 +189,7 @@ def judge(data: Data, view: View, eq: Equations, e: int) -> int:
     count = _list_doubts(view, len(data.columns))
     sort_down(view.keys[:count], view.picks)
     rate, violators, cured = state["lam"] * state["sigma"], 0, 0
-    patience = _PATIENCE + eq.rank[e, 0] // 8
+    patience = 1 + eq.rank[e, 0] // 8
     current = eq.residual[e, : size["width"]]
     for i in range(count):
         if cured > patience or (violators == 0 and view.keys[i] <= _SURELY):

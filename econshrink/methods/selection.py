@@ -1,6 +1,6 @@
 """Lassos of several targets on one design, under any rule for the penalty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -35,6 +35,7 @@ class Lassos:
     root: bool = False  # square-root lassos
     joint: bool = False  # also refit all targets on the union of the selections
     keep: Flags | None = None  # columns added to that union
+    likely: tuple[int, ...] = ()  # columns to try first, which only saves time
 
     @property
     def batched(self) -> bool:
@@ -53,6 +54,10 @@ class Lassos:
         settings = [self._setting(design, first, e) for e in range(len(self.rules))]
         return self._run(design, counts, settings, loadings)
 
+    def after(self, fits: Fits) -> "Lassos":
+        """The same lassos, set to start each resample from what the full sample selected."""
+        return replace(self, likely=tuple(np.flatnonzero(fits.union[0]).tolist()))
+
     def equation(self, e: int) -> "Lassos":
         """Equation e alone."""
         return Lassos(self.targets[e : e + 1], self.weights[e : e + 1], (self.rules[e],), self.root)
@@ -63,7 +68,13 @@ class Lassos:
         keep = np.zeros(len(design.scale), bool) if self.keep is None else np.array(self.keep)
         usable = ((self.weights.min(axis=0) < np.inf) | keep) * design.scale
         request = Request(
-            np.array(self.targets), np.array(self.weights), usable, keep, self.joint, loadings
+            np.array(self.targets),
+            np.array(self.weights),
+            usable,
+            keep,
+            np.array(self.likely, np.int64),
+            self.joint,
+            loadings,
         )
         data = design.data(resampled=counts is not None)
         counts = np.ones((1, design.n)) if counts is None else counts

@@ -113,7 +113,8 @@ class DoubleSelection(Model):
             for positions in sample.positions(keep, "X", "keep"):
                 kept[positions] = True
         lassos = Lassos(np.arange(len(rules)), weights, rules, selector == "sqrt", True, kept)
-        pipeline, fits = double_selection.DoubleSelection(lassos), lassos.fit(design)
+        fits = lassos.fit(design)
+        pipeline = double_selection.DoubleSelection(lassos.after(fits))
         estimates = pipeline.estimate(design, fits)
         self._check(fits, estimates.failures[0])
         return DoubleSelectionResult(

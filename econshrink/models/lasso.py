@@ -101,7 +101,8 @@ class Lasso(Model):
             weights < np.inf
         ]
         lassos = Lassos(np.zeros(1, np.int64), weights[None], (rule,), self._root)
-        pipeline, fits = LassoRegression(lassos, self._reported), lassos.fit(design, loadings=True)
+        fits = lassos.fit(design, loadings=True)
+        pipeline = LassoRegression(lassos.after(fits), self._reported)
         estimates = pipeline.estimate(design, None, fits)
         raise_failure(estimates.failures[0])
         notes = penalty_notes(sample, lassos, fits)
