@@ -125,5 +125,5 @@ if __name__ == "__main__":
     header("Cluster bootstrap", "Draw, ms", "Draw")
     with threadpool_limits(1):
         draws("castle", *castle_doctrine())
-        for shape in (50, 10, 100), (500, 10, 200), (5000, 4, 50), (100, 100, 300):
+        for shape in (50, 10, 100), (50, 30, 200), (500, 10, 200), (5000, 4, 50), (100, 100, 300):
             draws(f"{shape[0]:,} units,", *simulated(*shape))

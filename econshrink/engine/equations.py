@@ -7,7 +7,7 @@ import numpy as np
 from .cholesky import Factor
 from .jit import Flags, Floats, Ints, Records, aligned, helper
 from .solver import Problem
-from .view import View
+from .view import Data, View
 
 # Where the loadings come from, and the formula for the penalty level.
 FIXED, HOMOSKEDASTIC, INDEPENDENT, DEPENDENT = range(4)
@@ -37,7 +37,7 @@ class Equations(NamedTuple):
     # By column:
     weight: Floats  # infinite unless a candidate
     slope: Floats  # an upper bound on the absolute gradient
-    floor: Floats  # a lower bound on the loading, before `leak` is taken off
+    floor: Floats  # a lower bound on the loading
     loading: Floats  # exact, or -1 if this fit has not needed it
     swept: Floats  # what a pass over the data returns
     # By slot:
@@ -56,11 +56,13 @@ class Equations(NamedTuple):
     # By row:
     residual: Floats
     noise: Floats  # the residual behind the loadings, times view.lift
+    basis_scores: Floats  # by cluster and row of the basis
 
 
-def new_equations(view: View, rules: Records, m: int) -> Equations:
-    """Allocate the state of len(rules) equations in m columns."""
-    count, capacity = len(rules), len(view.gram)
+def new_equations(data: Data, view: View, rules: Records) -> Equations:
+    """Allocate the state of len(rules) equations."""
+    count, capacity, m = len(rules), len(view.gram), len(data.columns)
+    clusters = data.groups[0, -1] + 1 if len(data.groups) else 0
     by_column = np.empty((4, count, m))
     by_slot = np.empty((7, count, capacity + 1))
     ints = np.empty((2, count, capacity + 1), np.int64)
@@ -87,6 +89,7 @@ def new_equations(view: View, rules: Records, m: int) -> Equations:
         np.empty((count, capacity, capacity | 1)),  # an odd stride avoids cache conflicts
         by_row[:count],
         by_row[count:],
+        np.empty((count, clusters, len(view.basis))),
     )
 
 

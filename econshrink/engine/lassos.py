@@ -59,7 +59,7 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
     done, capacity = 0, 128 if draws == 1 and counts.shape[1] < 1000 else 640
     while done < draws:
         view = new_view(data, count, min(capacity, m))
-        done = _fit(data, view, new_equations(view, rules, m), request, counts, fits, done)
+        done = _fit(data, view, new_equations(data, view, rules), request, counts, fits, done)
         capacity *= 4
     return fits
 

@@ -1,7 +1,5 @@
 """The variance of a column's score, for each way that rows may depend on each other."""
 
-from math import inf
-
 from .jit import Floats, helper
 from .vectors import dot, fill
 from .view import Data, View
@@ -11,7 +9,9 @@ from .view import Data, View
 def score_variance(data: Data, view: View, x: Floats, noise: Floats, dependent: bool) -> float:
     """Return a squared loading, given a loaded column and residuals times `view.lift`."""
     if dependent and len(data.groups):
-        first = cluster_squares(view, x, noise, False, inf)
+        first, starts = 0.0, view.starts
+        for g in range(view.size[0]["clusters"]):
+            first += dot(x[starts[g] : starts[g + 1]], noise[starts[g] :]) ** 2
         if len(data.groups) == 1:
             return first
         second = both = 0.0
@@ -33,20 +33,4 @@ def score_variance(data: Data, view: View, x: Floats, noise: Floats, dependent: 
     total = 0.0
     for i in range(len(x)):
         total += (x[i] * noise[i]) ** 2
-    return total
-
-
-@helper
-def cluster_squares(view: View, x: Floats, noise: Floats, shared: bool, enough: float) -> float:
-    """Add up squared cluster scores until they reach `enough`. x may be a shared column."""
-    total = 0.0
-    for g in range(view.size[0]["clusters"]):
-        low, high = view.starts[g], view.starts[g + 1]
-        if shared:  # a cluster's rows are adjacent, and have one count
-            score = view.root[low] * dot(noise[low:high], x[view.rows[low] :])
-        else:
-            score = dot(noise[low:high], x[low:])
-        total += score * score
-        if total >= enough:
-            break
     return total

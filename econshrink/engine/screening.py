@@ -15,11 +15,11 @@ in doubt are loaded and judged exactly.
 from math import copysign, inf, sqrt
 
 from .equations import DEPENDENT, INDEPENDENT, RUNNING, Equations
-from .jit import Floats, helper
-from .loadings import cluster_squares, score_variance
+from .jit import Floats, Records, helper
+from .loadings import score_variance
 from .solver import ROUNDING, TOLERANCE
 from .vectors import BLUR, add, assign, dot, fill, products, sort_down
-from .view import Data, View, admit, fetch, residual, scatter
+from .view import FIRST_MOMENT, Data, View, admit, fetch, residual, scatter
 
 NEAR = 0.985  # columns this close to entering join the working set, which saves later passes
 _SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale
@@ -35,8 +35,7 @@ def penalty_factor(data: Data, view: View, eq: Equations, e: int, j: int, slot: 
         variance = score_variance(data, view, x, eq.noise[e], dependent)
         if rule["center"]:
             variance -= _squared_mean(view, x, eq.noise[e], dependent and len(data.groups) > 0)
-        eq.loading[e, j] = sqrt(max(variance, 0.0))
-        eq.floor[e, j] = eq.loading[e, j] - state["leak"] * view.offset[j]
+        eq.floor[e, j] = eq.loading[e, j] = sqrt(max(variance, 0.0))
     return float(eq.weight[e, j] * max(state["least"], state["gain"] * eq.loading[e, j]))
 
 
@@ -81,36 +80,61 @@ def renew_noise(data: Data, view: View, eq: Equations, e: int, source: Floats) -
         moved += (((new - noise[i]) * root[i]) ** 2) ** 2
         noise[i] = new
     moved = sqrt(sqrt(moved))
-    bounded = rule["loadings"] == INDEPENDENT and state["fits"] > 0
-    floor, fourth, scale = eq.floor[e], data.fourth, view.scale
-    fill(eq.loading[e], -1.0)
-    for j in range(len(floor)):
-        floor[j] = floor[j] - moved * fourth[j] / scale[j] if bounded and scale[j] > 0.0 else 0.0
     leak = 0.0
     for q in range(size["rank"]):
         x = view.basis[q, : size["width"]]
-        leak += score_variance(data, view, x, noise, rule["loadings"] == DEPENDENT)
+        if rule["loadings"] == INDEPENDENT:
+            leak += score_variance(data, view, x, noise, False)
+        for g in range(size["clusters"] if _one_way(data, rule) else 0):
+            low, high = view.starts[g], view.starts[g + 1]
+            eq.basis_scores[e, g, q] = dot(x[low:high], noise[low:])
+            leak += eq.basis_scores[e, g, q] ** 2
+    bounded, both = (
+        rule["loadings"] == INDEPENDENT and not rule["center"],
+        state["leak"] + sqrt(leak),
+    )
+    floor, fourth, scale, offset = eq.floor[e], data.fourth, view.scale, view.offset
+    for j in range(len(floor)):
+        lower = floor[j] - moved * fourth[j] / scale[j] - both * offset[j]
+        floor[j] = lower if bounded and lower > 0.0 else 0.0
+    fill(eq.loading[e], -1.0)
     state["leak"] = sqrt(leak)
+
+
+@helper
+def _one_way(data: Data, rule: Records) -> bool:
+    return bool(rule["loadings"] == DEPENDENT and len(data.groups) == 1)
+
+
+@helper
+def _cluster_floor(data: Data, view: View, eq: Equations, e: int, j: int, enough: float) -> float:
+    """Bound a cluster loading from the shared column, stopping once the bound is `enough`."""
+    size, scale, noise, column = view.size[0], view.scale[j], eq.noise[e], data.columns[j]
+    parts, total, enough = view.spare[1, : size["rank"]], 0.0, (enough * scale) ** 2
+    for q in range(len(parts)):
+        parts[q] = view.moments[FIRST_MOMENT + q, j]
+    for g in range(size["clusters"]):  # a cluster's rows are adjacent, and have one count
+        low, high = view.starts[g], view.starts[g + 1]
+        score = view.root[low] * dot(noise[low:high], column[view.rows[low] :])
+        total += (score - dot(parts, eq.basis_scores[e, g])) ** 2
+        if total >= enough:
+            break
+    blur = BLUR * eq.state[e]["leak"] * sqrt(len(parts)) * (1.0 + view.offset[j])
+    return float(sqrt(total) / scale - blur)
 
 
 @helper
 def _doubts(view: View, eq: Equations, e: int, out: Floats) -> None:
     """Raise out[j] to a bound on column j's gradient over its penalty, unless it was solved for."""
     state = eq.state[e]
-    rate, least, gain, leak = (
-        state["lam"] * state["sigma"],
-        state["least"],
-        state["gain"],
-        state["leak"],
-    )
-    slope, weight, floor, loading = eq.slope[e], eq.weight[e], eq.floor[e], eq.loading[e]
-    rounding, offset = ROUNDING * state["norm"], view.offset
+    rate, least, gain = state["lam"] * state["sigma"], state["least"], state["gain"]
+    slope, weight, floor = eq.slope[e], eq.weight[e], eq.floor[e]
+    rounding = ROUNDING * state["norm"]
     for s in range(state["ready"]):
         if eq.l1[e, s] < inf:
             slope[view.members[s]] = 0.0
     for j in range(len(slope)):
-        lowest = max(loading[j], floor[j] - leak * offset[j])
-        ratio = slope[j] / (rate * weight[j] * max(least, gain * lowest) + rounding)
+        ratio = slope[j] / (rate * weight[j] * max(least, gain * floor[j]) + rounding)
         out[j] = ratio if ratio > out[j] else out[j]  # a NaN, from a barred column, is passed over
 
 
@@ -160,20 +184,18 @@ def sweep(data: Data, view: View, eq: Equations) -> None:
         v = running + running // 2 * 2 * fused
         running += 1
         rowwise = rule["loadings"] == INDEPENDENT and not rule["center"]
-        clustered = rule["loadings"] == DEPENDENT and len(data.groups) == 1 and not rule["center"]
-        blur = BLUR * state["spread"]
+        clustered = _one_way(data, rule) and not rule["center"]
+        blur, rate = BLUR * state["spread"], NEAR * state["lam"] * state["sigma"] * state["gain"]
         for j in picks:
-            scale = view.scale[j]
-            eq.slope[e, j] = abs(eq.swept[v, j]) / scale + blur * (1.0 + view.offset[j])
+            scale, offset = view.scale[j], view.offset[j]
+            eq.slope[e, j] = abs(eq.swept[v, j]) / scale + blur * (1.0 + offset)
+            if eq.loading[e, j] >= 0.0:
+                continue
             if rowwise:
-                eq.floor[e, j] = sqrt(eq.swept[v + 2, j]) / scale
-            elif clustered and eq.loading[e, j] < 0.0:
-                rate = NEAR * state["lam"] * state["sigma"] * state["gain"] * eq.weight[e, j]
-                needed = eq.slope[e, j] / rate + state["leak"] * view.offset[j]
-                if eq.floor[e, j] < needed:
-                    enough = (1.3 * needed * scale) ** 2  # with room for the gradient to move
-                    total = cluster_squares(view, data.columns[j], eq.noise[e], True, enough)
-                    eq.floor[e, j] = sqrt(total) / scale
+                eq.floor[e, j] = sqrt(eq.swept[v + 2, j]) / scale - state["leak"] * offset
+            elif clustered and eq.floor[e, j] * rate * eq.weight[e, j] < eq.slope[e, j]:
+                enough = 1.3 * eq.slope[e, j] / (rate * eq.weight[e, j])  # the gradient may move
+                eq.floor[e, j] = _cluster_floor(data, view, eq, e, j, enough)
 
 
 @helper

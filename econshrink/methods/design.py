@@ -183,7 +183,8 @@ def prepare(
     root, estimates = np.sqrt(weights), None
     if effects:
         mean, spread, estimates = _absorb(columns[:, :n], weights, effects, NEGLIGIBLE)
-        estimates = np.vstack([estimates, _absorb(always, weights, effects, 1e-16)[2]])
+        if len(always):
+            estimates = np.vstack([estimates, _absorb(always, weights, effects, 1e-16)[2]])
     center = intercept and not effects
     basis, recipe, lengths = _basis(always, root, center)
 
@@ -210,7 +211,7 @@ def _absorb(
     """Absorb in place, zeroing rows of which only error is left. Return mean, sd and effects."""
     mean, before = np.empty(len(values)), np.empty(len(values))
     for j, row in enumerate(values):  # the solver's tolerance is relative, so remove the origin
-        mean[j] = row[0] if row.min() == row.max() else row.mean()
+        mean[j] = row[0] if row[0] == row[-1] and not np.ptp(row) else row.mean()
         row -= mean[j]
         before[j] = row @ row / len(row)
     estimates = effects.absorb(values, weights)

@@ -148,20 +148,21 @@ def _leave_out(fit: Regression, codes: Ints | None, notes: list[str]) -> Floats:
     columns whose estimates change. A tiny ridge passes over controls that only g identifies.
     """
     design, effects = fit.design, fit.design.effects
-    basis, leverage = np.vstack([design.basis, fit.basis]), 0.0
+    bases, leverage = [design.basis, fit.basis], 0.0
     if effects:
         inner = _inner(design, codes)
         if not effects.few(inner, _MOST_DUMMIES):
             return _refit(fit, np.arange(design.n) if codes is None else codes)
-        basis = np.vstack([basis, orthonormal(effects.dummies(inner, design.weights))[0]])
+        bases.append(orthonormal(effects.dummies(inner, design.weights))[0])
         if codes is None:
             level = effects.codes[inner][0]
             leverage = design.weights / np.bincount(level, design.weights)[level]
     if codes is None:
-        free = np.maximum(1 - leverage - np.einsum("ij,ij->j", basis, basis), 0) + _RIDGE
+        leverage += sum(np.einsum("ij,ij->j", basis, basis) for basis in bases)
+        free = np.maximum(1 - leverage, 0) + _RIDGE
         changes, lost = fit.directions * (fit.residual / free), fit.directions**2 / free
     else:
-        changes, lost = _leave_clusters_out(fit, basis, codes)
+        changes, lost = _leave_clusters_out(fit, bases, codes)
     # Where nothing is left to identify a coefficient, Hansen (2022) counts it as zero.
     unidentified = lost * _RIDGE > 1e-3 * np.square(fit.directions).sum(axis=1, keepdims=True)
     if unidentified.any():
@@ -173,17 +174,22 @@ def _leave_out(fit: Regression, codes: Ints | None, notes: list[str]) -> Floats:
     return np.where(unidentified, fit.coef[:, None], changes)
 
 
-def _leave_clusters_out(fit: Regression, basis: Floats, codes: Ints) -> tuple[Floats, Floats]:
+def _leave_clusters_out(fit: Regression, bases: list[Floats], codes: Ints) -> tuple[Floats, Floats]:
     """Return directions_g (I - H_gg)^-1 times residual_g, and times directions_g itself."""
     sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
-    starts, k = np.cumsum(sizes) - sizes, len(basis)
-    sides = np.vstack([fit.residual, fit.directions])
+    starts, k = np.cumsum(sizes) - sizes, sum(map(len, bases))
+    parts = [*bases, fit.residual[None], fit.directions]
     changes, lost = np.empty((2, len(fit.coef), len(sizes)))
     for size in np.unique(sizes):
         same = np.flatnonzero(sizes == size)
-        for part in np.array_split(same, min(len(same), 1 + len(same) * size * k // 200_000)):
+        for part in np.array_split(same, min(len(same), 1 + len(same) * size * k // 50_000)):
             rows = order[starts[part, None] + np.arange(size)]
-            q, right = basis[:, rows].transpose(1, 2, 0), sides[:, rows].transpose(1, 2, 0)
+            local = (
+                np.concatenate([each.take(rows, axis=1) for each in parts])
+                .transpose(1, 2, 0)
+                .copy()
+            )
+            q, right = local[:, :, :k], local[:, :, k:]
             if size <= k:
                 solved = np.linalg.solve((1 + _RIDGE) * np.eye(size) - q @ q.mT, right)
             else:  # Woodbury's identity keeps the system small
