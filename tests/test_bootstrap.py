@@ -187,3 +187,15 @@ def test_progress_shows_only_to_someone_watching(monkeypatch, terminal):
 def test_bad_options_are_refused(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         es.DoubleSelection(*confounded()).fit().bootstrap(**bad)
+
+
+@pytest.mark.parametrize("options", [{}, {"lam": 0.1}], ids=str)
+@pytest.mark.parametrize("intercept", [True, False])
+def test_draws_that_omit_a_huge_outlier_still_see_its_column(options, intercept):
+    y, d, X = confounded()
+    X[5, 0], d[9] = 999_999_999, 1e7
+    boot = es.DoubleSelection(y, d, X, intercept=intercept).fit(**options).bootstrap(20)
+    for k in range(20):
+        i = boot.indices(k)
+        fresh = es.DoubleSelection(y[i], d[i], X[i], intercept=intercept).fit(**options)
+        assert boot.draws["d"][k] == pytest.approx(fresh.params["d"], rel=1e-6)

@@ -13,7 +13,15 @@ import econshrink as es
 from .support import controls_of, panel
 
 TREATMENT_MODELS = [es.DoubleSelection]
-PENALIZED_MODELS = [es.Lasso, es.SqrtLasso]
+PENALIZED_MODELS = [
+    es.Lasso,
+    es.SqrtLasso,
+    es.Ridge,
+    es.ElasticNet,
+    es.AdaptiveLasso,
+    es.GroupLasso,
+    es.FusedLasso,
+]
 PANEL = {"absorb": "unit + year", "cluster": "unit", "weights": "w", "always": "z"}
 
 
@@ -32,6 +40,18 @@ def data():
     return panel(p=12)
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:The chosen lam")
+
+
+def fit(model):
+    """Fit by a rule that has no random folds. Fusion is tied to units and order, so it is off."""
+    if isinstance(model, es.FusedLasso):
+        return model.fit(lam="ebic", lam_fused=0)
+    return model.fit(
+        lam="plugin" if isinstance(model, (*TREATMENT_MODELS, es.Lasso, es.SqrtLasso)) else "ebic"
+    )
+
+
 def build(model, data, controls=None, **roles):
     controls = controls or " + ".join(f"x{j}" for j in range(12))
     if model in TREATMENT_MODELS:
@@ -45,7 +65,7 @@ def from_arrays(model, y, d, X, **roles):
 
 def answer(model):
     """What units, origins and order must not change: t statistics, or standardized fits."""
-    result = model.fit()
+    result = fit(model)
     if hasattr(result, "tvalues"):
         return np.abs(result.tvalues.to_numpy())
     fitted = np.asarray(result.predict())
@@ -167,14 +187,14 @@ def test_names_with_spaces_and_accents(model, data):
     }
     fitted = build(model, renamed, "`año fiscal` * durée + np.abs(`año fiscal`)", **roles)
     same(fitted, build(model, data, "x1 * x2 + np.abs(x1)", **PANEL))
-    assert "año fiscal" in fitted.fit().selected
+    assert "año fiscal" in fit(fitted).selected
 
 
 def test_constant_and_duplicate_columns_are_dropped_and_reported(model, roles, data):
     more = data.assign(one=0.1, copy=5 - 3 * data.x1, single=data.x2.astype("float32"))
     fitted = build(model, more, " + ".join([*controls_of(data), "one", "copy", "single"]), **roles)
     same(fitted, build(model, data, **roles))
-    result = fitted.fit()
+    result = fit(fitted)
     assert result.dropped == {
         "one": "constant",
         "copy": "duplicate of 'x1'",
@@ -200,7 +220,7 @@ def test_full_dummy_sets_and_one_row_dummies(model, data):
 @pytest.mark.parametrize("p", [0, 1, 600])
 def test_no_control_one_or_more_than_rows(model, data, p):
     X = np.c_[data.x1, np.random.default_rng(0).standard_normal((len(data), 599))][:, :p]
-    result = from_arrays(model, data.y, data.d, X).fit()
+    result = fit(from_arrays(model, data.y, data.d, X))
     assert result.selected[:1] == ["x1"][:p]
     assert np.isfinite(result.params).all()
     assert np.isfinite(result.bootstrap(4).bse).all()
@@ -223,7 +243,7 @@ def test_missing_values_leave_one_sample(model, data, name, dtype):
     holed.loc[:3, name] = None
     fitted = build(model, holed, **PANEL)
     same(fitted, build(model, data[4:], **PANEL))
-    assert f"missing values: 4 (in '{name}')" in str(fitted.fit().summary())
+    assert f"missing values: 4 (in '{name}')" in str(fit(fitted).summary())
 
 
 def test_blank_labels_masks_and_undefined_transforms_are_missing(model, data):
@@ -324,7 +344,7 @@ def test_unknown_options_and_bad_values(model, data):
 
 def test_inputs_are_never_modified_nor_kept(model, roles, data):
     before = data.copy(deep=True)
-    build(model, data, **roles).fit().bootstrap(3)
+    fit(build(model, data, **roles)).bootstrap(3)
     pd.testing.assert_frame_equal(data, before)
     arrays = [np.array(data[name]) for name in ("y", "d", controls_of(data), "w")]
     fitted = from_arrays(model, *arrays[:3], weights=arrays[3])
@@ -336,7 +356,7 @@ def test_inputs_are_never_modified_nor_kept(model, roles, data):
 
 
 def test_results_are_immutable_and_pickle(model, roles, data):
-    result = build(model, data, "x1 * x2 + np.exp(x3) + C(x4 > 0)", **roles).fit()
+    result = fit(build(model, data, "x1 * x2 + np.exp(x3) + C(x4 > 0)", **roles))
     boot, params = result.bootstrap(5), result.params
     params[:] = 0
     assert (result.params != 0).any()

@@ -117,3 +117,23 @@ def test_refusals_name_their_cause():
     for message, (*arrays, roles) in refusals.items():
         with pytest.raises(es.DataError, match=message):
             es.DoubleSelection(*arrays, **roles).fit()
+
+
+def test_a_raw_cubic_in_the_year_is_controlled_for_in_full():
+    rng, year = np.random.default_rng(1), np.tile(np.arange(2000.0, 2010), 30)
+    t = year - 2004.5
+    d = 0.05 * t**3 + rng.standard_normal(300)
+    y = d + 0.1 * t**3 + rng.standard_normal(300)
+    result = es.DoubleSelection(y, d, year[:, None] ** [1, 2, 3]).fit(keep=["x1", "x2", "x3"])
+    ols = sm.OLS(y, np.c_[d, t[:, None] ** [0, 1, 2, 3]]).fit(cov_type="HC3")
+    np.testing.assert_allclose(
+        [result.params["d"], result.bse["d"]], [ols.params[0], ols.bse[0]], rtol=1e-6
+    )
+
+
+def test_single_precision_noise_does_not_identify_an_absorbed_treatment():
+    y, _, X = confounded()
+    unit, year = np.divmod(np.arange(200), 10)
+    d = np.float32(np.log(1e6 * (unit + 100)) - np.log(year + 100))
+    with pytest.raises(es.DataError, match="absorbed"):
+        es.DoubleSelection(y, d, X, absorb=[unit, year])

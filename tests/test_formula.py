@@ -121,3 +121,84 @@ def test_predict_matches_frames_by_name_and_arrays_by_position(data):
 def test_bad_formulas_say_what_is_wrong(data, formula, message):
     with pytest.raises(es.DataError, match=message):
         es.Lasso.from_formula(formula, data)
+
+
+def test_a_category_that_a_transform_leaves_missing_drops_its_row(data):
+    term = "C(pd.cut(x1, [-1, 0, 2]))"
+    result = es.Lasso.from_formula(f"y ~ x2 + {term}", data[data.x1.between(-1.1, 2.1)]).fit(lam=0)
+    np.testing.assert_allclose(
+        np.sort(result.params), np.sort(smf.ols(f"y ~ x2 + {term}", data).fit().params)
+    )
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["I(x1 - x1.mean())", "I(x1 > x1.median())", "C(pd.qcut(x1, 4, labels=False))", "lag(x1)"],
+)
+def test_predict_refuses_terms_that_depend_on_other_rows(data, term):
+    result = es.Lasso.from_formula(f"y ~ x2 + {term}", data).fit()
+    with pytest.raises(es.DataError, match="depends on other rows"):
+        result.predict(data[:3])
+
+
+def test_terms_that_look_back_lose_only_their_first_row(data):
+    assert es.Lasso.from_formula("y ~ I(x1.pct_change())", data).nobs == len(data) - 1
+    data.loc[5, "x1"] = np.nan
+    assert es.Lasso.from_formula("y ~ I(z.diff() * (x1 + 0))", data).nobs == len(data) - 2
+    with pytest.raises(es.DataError, match="missing lag into False"):
+        es.Lasso.from_formula("y ~ I(x2.shift() > 0)", data)
+
+    def back(x):
+        return x.shift()
+
+    with pytest.raises(es.DataError, match="depends on other rows"):
+        es.Lasso.from_formula("y ~ back(x2)", data)
+
+
+def test_arithmetic_in_a_single_column_role_needs_spelling_out(data):
+    for formula, weights in ("y - x2 ~ x1", None), ("y ~ x1", "w**2"), ("y ~ x1", "(w - 1)"):
+        with pytest.raises(es.DataError, match=r"write I\("):
+            es.Lasso.from_formula(formula, data, weights=weights)
+    assert es.Lasso.from_formula("np.exp((y - x2) / 9) ~ x1", data, weights="I(w**2)").nobs == len(
+        data
+    )
+
+
+def test_no_intercept_never_forces_a_category_to_zero(data):
+    for formula, options in (
+        ("y ~ x1 - 1", {"always": "region"}),
+        ("y ~ x1 + region", {"intercept": False}),
+    ):
+        with pytest.raises(es.DataError, match="'region' would be forced"):
+            es.Lasso.from_formula(formula, data, **options)
+
+
+def test_comparisons_and_logic_mean_what_they_do_in_pandas(data):
+    data = data.assign(v=np.float32([0.05, 0.1, 0.2])[data.unit % 3], flag=data.x0 > 0)
+    ours = es.Lasso.from_formula("y ~ I(v > 0.1) + I(~flag & (year > 2003))", data).fit(lam=0)
+    by_hand = es.Lasso(data.y, np.c_[data.v > 0.1, ~data.flag & (data.year > 2003)]).fit(lam=0)
+    np.testing.assert_allclose(ours.params, by_hand.params)
+
+
+def test_a_panels_identifiers_may_be_its_index(data):
+    def fit(frame, **roles):
+        return (
+            es.DoubleSelection.from_formula("y ~ d", frame, controls="x1 + x2", **roles)
+            .fit()
+            .tvalues["d"]
+        )
+
+    indexed, expected = (
+        data.set_index(["unit", "year"]),
+        fit(data, absorb="unit + year", cluster="unit"),
+    )
+    assert fit(indexed, absorb="unit + year", cluster="unit") == pytest.approx(expected)
+    assert fit(indexed, absorb=indexed.index, cluster="unit") == pytest.approx(expected)
+    assert "L1.x1" in es.expand(indexed, ["x1"], unit="unit", time="year", lags=1)
+
+
+def test_series_inside_a_mapping_or_list_keep_their_index(data):
+    shuffled = data.sample(frac=1, random_state=0)
+    for X, absorb in ({"x1": shuffled.x1}, None), (data.x1, [data.unit.to_numpy(), shuffled.year]):
+        with pytest.raises(es.DataError, match="index"):
+            es.Lasso(data.y, X, absorb=absorb)

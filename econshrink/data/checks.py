@@ -8,6 +8,7 @@ import numpy as np
 from ..engine.jit import Floats
 from ..errors import DataError, listing
 from ..methods.design import Prepared
+from .sources import Block
 
 _COPY = 1e-10  # share of a target's variance that a copy may leave; single precision leaves less
 _WORDS = {"y": "outcome", "d": "treatment"}
@@ -78,3 +79,24 @@ def check_targets(
                 f"Column {names[j]!r} is a copy of the {described[t]}, perhaps rescaled or "
                 f"shifted{net}. Remove it."
             )
+
+
+def check_family(y: Floats, name: Hashable, family: str) -> None:
+    """The outcome must be one that the likelihood can have."""
+    wrong = y[(y != 0) & (y != 1)] if family == "binomial" else y[y < 0]
+    if len(wrong):
+        wanted = "0 or 1" if family == "binomial" else "zero or more"
+        raise DataError(
+            f"The outcome {name!r} must be {wanted} for family={family!r}; it has {wrong[0]:g}."
+        )
+
+
+def check_coding(blocks: Mapping[str, Block], intercept: bool) -> None:
+    """Without an intercept, some categorical must keep all its levels."""
+    coded = {role: block.recipe for role, block in blocks.items() if block.recipe.levels}
+    if not intercept and coded and all(recipe.intercept for recipe in coded.values()):
+        role, recipe = next(iter(coded.items()))
+        raise DataError(
+            f"Without an intercept, the first level of {listing(recipe.levels, 1)} would be forced "
+            f"to zero. Write `- 1` in the formula for `{role}` to keep all levels, or pass dummies."
+        )

@@ -188,10 +188,11 @@ def _transforms(
             if not _is_dummy(values):
                 yield from ((f"{name}^{k}", centred[-1][name] ** k) for k in range(2, degree + 1))
                 levels = np.arange(1, splines + 1) / (splines + 1)
+                digits = 6 + int(np.log10(1 + abs(np.nanmean(values)) / (np.nanstd(values) or 1)))
                 for knot in (
                     np.unique(np.nanquantile(values, levels, method="lower")) if splines else ()
                 ):
-                    yield f"({name}{-knot + 0.0:+.8g})+", np.maximum(values - knot, 0.0)
+                    yield f"({name}{-knot + 0.0:+.{digits}g})+", np.maximum(values - knot, 0.0)
     for order in range(2, min(interactions, len(groups)) + 1):
         for chosen in combinations(centred, order):
             yield from _products(chosen)

@@ -26,7 +26,10 @@ from .sources import Block, missing_by_column
 
 _MOST_TERMS = 20_000  # formulaic takes about a minute to expand this many
 _POWER = re.compile(r"\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)\s*(?:\*\*|\^)\s*(\d+)")
-_NEEDS_ALL_ROWS = re.compile(r"\blag\(|\.(shift|diff|fillna|isna|isnull|notna|cum\w+|rolling)\(")
+_METHODS = r"shift|diff|pct_change|cum\w+|rolling|expanding|ewm|[fb]fill|interpolate|fillna|isna|isnull|notna"
+_NEEDS_ALL_ROWS = re.compile(rf"\b(lag|nan_to_num|isnan)\(|\.({_METHODS})\(")
+_SHIFTS = re.compile(r"\blag\(|\.(shift|diff|pct_change|rolling)\(")
+_COMPARES = re.compile(r"[<>]|[=!]=|\.(isin|between)\(|\bcut\(")
 _DOT = re.compile(r"(?<![\w.`)\]])\.(?![\w.`])")
 
 
@@ -81,17 +84,31 @@ class ByFormula:
     declared: set[Hashable]  # those inside C()
     context: dict[str, Any]
     levels: dict[Hashable, pd.Index]
+    intercept: bool
     spec: ModelSpec | None = None  # once fitted, it remembers knots, means and levels
+    examples: tuple[pd.DataFrame, Floats] | None = None  # some rows of the fit, and their values
+
+    def _check_rowwise(self) -> None:
+        """Refuse a term such as x - x.mean(), which would mean something else on new rows."""
+        frame, values = self.examples or (pd.DataFrame(), np.empty(0))
+        for i in range(len(frame)):
+            try:
+                same = np.allclose(self.evaluate(frame[i : i + 1])[1][0], values[i], 1e-9, 0)
+            except DataError:
+                same = False
+            if not same:
+                raise DataError(
+                    "The formula depends on other rows, through a mean, a quantile or a lag, so it "
+                    "cannot be applied to new data. Use center() or scale(), or add the column to "
+                    "the data and fit again."
+                )
+        self.examples = None
 
     def build(self, new: Any, role: str) -> Floats:
         frame = Table(new).select(self.variables, role)
         for name, levels in self.levels.items():
             columns.codes_among(frame[name], levels, name)
-        if _NEEDS_ALL_ROWS.search(str(self.terms)):
-            raise DataError(
-                "The formula looks at other rows or at missing values, so it cannot be applied "
-                "to new data. Add such columns to the data, and fit again."
-            )
+        self._check_rowwise()
         complete = ~np.any([*missing_by_column(frame).values(), np.zeros(len(frame), bool)], axis=0)
         known = self.evaluate(frame[complete])[1]
         values = np.full((len(frame), known.shape[1]), np.nan)
@@ -115,12 +132,15 @@ class ByFormula:
             name: import_module(value.name) if isinstance(value, _Module) else value
             for name, value in self.context.items()
         }
-        spec = self.spec or ModelSpec(formula=self.terms, na_action="ignore", output="numpy")
+        spec = self.spec or ModelSpec(formula=self.terms, output="numpy")
         data = pd.DataFrame(cast, index=pd.RangeIndex(len(frame)), copy=False)
+        undefined: set[int] = set()  # formulaic adds the rows in which a term is missing
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 warnings.simplefilter("error", DataMismatchWarning)
-                matrix = spec.get_model_matrix(data, context={"C": _categorical} | context)
+                matrix = spec.get_model_matrix(
+                    data, context={"C": _categorical} | context, drop_rows=undefined
+                )
         except DataMismatchWarning as warning:
             found = str(warning).split(". They")[0]
             raise DataError(f"The formula met an unseen category. {found}.") from None
@@ -130,6 +150,9 @@ class ByFormula:
         self.spec = fitted
         pairs = [(j, str(term)) for term in terms for j in fitted.term_indices[term]]
         values = np.asarray(matrix, float)[:, [j for j, _ in pairs]]
+        if undefined:
+            defined, values = values, np.full((len(frame), len(pairs)), np.nan)
+            values[np.delete(np.arange(len(frame)), list(undefined))] = defined
         return [fitted.column_names[j] for j, _ in pairs], values, [term for _, term in pairs]
 
     def _cast(self, column: pd.Series, name: Hashable) -> Any:
@@ -139,6 +162,19 @@ class ByFormula:
             return columns.categories(column)
         if (declared and not columns.is_plain(column.dtype)) or columns.is_category(column, name):
             return columns.categories(column)
+        narrow = column.dtype.kind == "b" or (
+            column.dtype.kind == "f" and column.dtype.itemsize == 4
+        )
+        factors = (factor for term in self.terms for factor in term.factors) if narrow else ()
+        uses = [factor.expr for factor in factors if name in _names_in(factor)]
+        if (
+            column.dtype.kind == "b"
+            and not column.hasnans
+            and any(re.search("[&|~]", use) for use in uses)
+        ):
+            return column.astype(bool)
+        if column.dtype.kind == "f" and any(map(_COMPARES.search, uses)):  # so that 0.1 equals 0.1
+            return columns.numbers(column).astype(np.float32).astype(str).astype(float)
         return columns.numbers(column)
 
 
@@ -159,6 +195,12 @@ class FormulaSource:
         self.intercept = any(str(term) == "1" for term in terms)
         factors = {factor.expr: factor for term in terms for factor in term.factors}
         self.reads = {expr: _names_in(factor) for expr, factor in factors.items()}
+        for expr in factors:
+            if _SHIFTS.search(expr) and _COMPARES.search(expr):
+                raise DataError(
+                    f"In {expr}, the comparison would turn a missing lag into False. Add the "
+                    "lagged column to the data first."
+                )
         variables: list[Hashable] = []
         context: dict[str, Any] = {}
         for expr, names in self.reads.items():
@@ -186,8 +228,15 @@ class FormulaSource:
 
     def missing(self) -> dict[Hashable, Flags]:
         """An incomplete row is dropped before evaluation, or `x > 0` would turn NaN into False."""
-        plain = [names for expr, names in self.reads.items() if not _NEEDS_ALL_ROWS.search(expr)]
-        needed = {name for names in plain for name in names}
+        needed = {
+            name
+            for expr, names in self.reads.items()
+            for name in names
+            if not re.search(
+                rf"{re.escape(name)}`?\.({_METHODS})\(|(lag|nan_to_num|isnan)\(`?{re.escape(name)}\W",
+                expr,
+            )
+        }
         return {name: m for name, m in missing_by_column(self.frame).items() if name in needed}
 
     def encode(self, rows: Ints) -> Block:
@@ -205,8 +254,15 @@ class FormulaSource:
         check_size(
             len(rows), width, f"The formula's dictionary ({listing(counts, 3) or 'all terms'})"
         )
-        recipe = ByFormula(self.terms, self.variables, set(self.declared), self.context, levels)
+        recipe = ByFormula(
+            self.terms, self.variables, set(self.declared), self.context, levels, self.intercept
+        )
         labels, values, terms = recipe.evaluate(frame)
+        computed = [j for j, term in enumerate(terms) if "(" in str(term)]
+        if computed and len(known := np.flatnonzero(~np.isnan(values).any(axis=1))):
+            some = values[:, computed[:: 1 + len(computed) // 10]][known]
+            examples = known[np.union1d(some.argmin(axis=0), some.argmax(axis=0))]
+            recipe.examples = frame.take(examples), values[examples]
         return Block(labels, values, np.searchsorted(order, rows), recipe, terms)
 
 

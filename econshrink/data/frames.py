@@ -14,17 +14,23 @@ class Table:
     """A pandas or polars frame, or a mapping of columns. Columns are converted when asked for."""
 
     def __init__(self, data: Any) -> None:
+        indexed = isinstance(data, pd.DataFrame)
         if isinstance(data, Mapping):
-            data = pd.DataFrame(data)
+            indexes = [column.index for column in data.values() if isinstance(column, pd.Series)]
+            if not all(index.equals(indexes[0]) for index in indexes):
+                raise DataError(f"The indexes of {listing(data)} differ. Align them in one frame.")
+            data, indexed = pd.DataFrame(data), bool(indexes)
         self.is_pandas = isinstance(data, pd.DataFrame)
         self.data: Any = data if self.is_pandas else nw.from_native(data, pass_through=True)
         if isinstance(self.data, nw.LazyFrame):
             raise DataError("The data is a lazy frame. Call .collect() on it first.")
         if not self.is_pandas and not isinstance(self.data, nw.DataFrame):
             raise DataError(f"The data must be a data frame, not {type(data).__name__}.")
-        self.index: pd.Index | None = data.index if self.is_pandas else None
+        self.index: pd.Index | None = data.index if indexed else None
         self.names: list[Hashable] = data.columns.tolist() if self.is_pandas else self.data.columns
-        self.known = set(self.names)
+        levels = data.index.names if self.is_pandas else []  # a panel's identifiers are often there
+        self.levels = {name for name in levels if name is not None}.difference(self.names)
+        self.known = self.levels.union(self.names)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -35,7 +41,7 @@ class Table:
         if unknown:
             hints = "".join(suggestion(name, self.names) for name in unknown[:3])
             raise DataError(f"`{role}` names {listing(unknown)}, not found in the data.{hints}")
-        if len(self.known) < len(self.names):
+        if len(self.known) - len(self.levels) < len(self.names):
             twice = [name for name in dict.fromkeys(names) if self.names.count(name) > 1]
             if twice:
                 raise DataError(f"More than one column is called {listing(twice)}. Rename them.")
@@ -44,6 +50,11 @@ class Table:
         """Return some columns as a pandas frame."""
         names = list(dict.fromkeys(names))
         self.require(names, role)
+        if extra := self.levels.intersection(names):
+            frame = self.data.loc[:, [name for name in names if name not in extra]]
+            for name in extra:
+                frame[name] = self.data.index.get_level_values(name)
+            return frame.loc[:, names]
         if self.is_pandas:
             return self.data if names == self.names else self.data.loc[:, names]
         part = self.data.select(names)
@@ -73,15 +84,18 @@ def as_frame(given: Any, role: str, stem: str) -> tuple[pd.DataFrame, bool, pd.I
             return *as_frame(_to_pandas(native).rename(native.name or None), role, stem)[:2], None
         if isinstance(native, nw.DataFrame | nw.LazyFrame | Mapping):
             table = Table(given)
-            return table.select(table.names, role), True, None
+            return table.select(table.names, role), True, table.index
+        if isinstance(given, pd.MultiIndex):
+            return as_frame(given.to_frame(index=False), role, stem)[0], True, None
         if isinstance(given, pd.Index | pd.api.extensions.ExtensionArray):
             return *as_frame(pd.Series(given), role, stem)[:2], None
         if isinstance(given, str):
             raise DataError(f"`{role}` is the text {given!r}. To name columns, use from_formula.")
-    if isinstance(given, list | tuple) and given and isinstance(given[0], pd.Series):
-        if not all(isinstance(s, pd.Series) and s.index.equals(given[0].index) for s in given):
-            raise DataError(f"The columns of `{role}` have different indexes. Use one frame.")
-        given = pd.concat(given, axis=1)
+    if isinstance(given, list | tuple) and any(isinstance(each, pd.Series) for each in given):
+        names = [getattr(each, "name", None) for each in given]
+        if None in names or len(set(names)) < len(names):
+            names = list(default_names(stem, len(given)))
+        return as_frame(dict(zip(names, given, strict=True)), role, stem)
     index = given.index if isinstance(given, pd.Series | pd.DataFrame) else None
     if isinstance(given, pd.Series) and given.name is not None:
         return given.to_frame(), True, index

@@ -98,7 +98,7 @@ def labels(given: Any, role: str) -> Labels:
     if isinstance(given, list | tuple) and 0 < len(given) < np.size(given[0]):
         if len({len(each) for each in given}) > 1:
             raise DataError(f"The columns of `{role}` differ in length.")
-        if not isinstance(given[0], pd.Series):
+        if not any(isinstance(each, pd.Series) for each in given):
             given = {f"{role}{j}": each for j, each in enumerate(given, 1)}
     frame, _, index = as_frame(given, role, role)
     if frame.shape[1] == 0:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -81,8 +82,10 @@ def _periods(column: pd.Series, name: Hashable) -> Ints:
     """Count periods from the first. Whole numbers and pandas periods keep their gaps."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = pd.Series(column.array.asi8)
-    elif column.dtype.kind == "M" or (
-        isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+    elif (
+        column.dtype.kind == "M"
+        or isinstance(column.iloc[0], date)
+        or (isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered)
     ):
         return np.asarray(pd.factorize(column, sort=True)[0], np.int64)
     elif columns.is_category(column, name):

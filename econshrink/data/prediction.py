@@ -13,23 +13,30 @@ from .sample import Sample
 
 
 def predict(
-    sample: Sample, params: Floats, reported: Ints, X: Any, always: Any, absorb: Any
+    sample: Sample, params: Floats, reported: Ints, X: Any, always: Any, absorb: Any, offset: Any
 ) -> Any:
     """Apply `params`: those of the unpenalized columns, then those of the `reported` variables."""
     k, coef = len(sample.unpenalized), np.zeros(len(sample.names))
     coef[reported] = params[k:]
-    for role, given in ("always", always), ("absorb", absorb):
+    for role, given in ("always", always), ("absorb", absorb), ("offset", offset):
         if given is not None and (X is None or role not in (*sample.recipes, *sample.role_names)):
             raise ValueError(f"`{role}` needs new X, and a model that was fitted with `{role}`.")
+    design, rows, outcome = sample.design, sample.rows, sample.design.outcome
     if X is None:
-        design, used, rows = sample.design, np.flatnonzero(coef), sample.rows
-        residual = (
-            design.scale[0] * design.values[0] - (coef * design.scale)[used] @ design.values[used]
-        )
+        if outcome:
+            values = outcome.mean(outcome.offset + design.index(params[:k], coef))
+        else:  # the outcome less the residual, which covers the fixed effects
+            used = np.flatnonzero(coef)
+            residual = (
+                design.scale[0] * design.values[0]
+                - (coef * design.scale)[used] @ design.values[used]
+            )
+            values = sample.outcome - residual / np.sqrt(design.weights)
         order = np.argsort(rows.positions)
-        values = (sample.outcome - residual / np.sqrt(design.weights))[order]
         return (
-            values if rows.index is None else pd.Series(values, rows.index[rows.positions[order]])
+            values[order]
+            if rows.index is None
+            else pd.Series(values[order], rows.index[rows.positions[order]])
         )
 
     values = sample.recipes["X"].build(X, "X") @ coef[sample.columns("X")]
@@ -41,6 +48,11 @@ def predict(
     if sample.prepared.effects is not None:
         effects = np.r_[np.eye(1, len(coef))[0] - coef, -params[:k]] @ sample.prepared.effects
         values += _same_length(_effects(sample, effects, X, absorb), values, "absorb")
+    if "offset" in sample.recipes:
+        extra = sample.recipes["offset"].build(_or_within(offset, X, sample, "offset"), "offset")
+        values += _same_length(extra[:, 0], values, "offset")
+    if outcome:
+        values[~np.isnan(values)] = outcome.mean(values[~np.isnan(values)])
     return pd.Series(values, X.index) if isinstance(X, pd.DataFrame | pd.Series) else values
 
 

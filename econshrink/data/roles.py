@@ -12,6 +12,7 @@ from .labels import named_labels
 from .sources import Source, from_frame
 
 _LABELS = ("absorb", "cluster")
+_SINGLE = ("y", "weights", "offset")
 _NUMERIC = ("always", "weights", "offset", "controls", "instrument", "instruments")
 
 
@@ -48,6 +49,13 @@ def resolve(
                 resolved[role] = named_labels(spec, table, role) if spec else None
                 used.update(resolved[role].frame.columns if spec else ())
                 continue
+            if (
+                role in _SINGLE
+                and isinstance(spec, str)
+                and spec not in table.known
+                and _has_operator(spec)
+            ):
+                raise DataError(f"`{role}` must be one column. For arithmetic, write I({spec}).")
             others = [name for name in table.names if name not in used] if role in dotted else []
             resolved[role], names, intercept = _columns(spec, table, role, others, scope)
             used.update(names)
@@ -56,6 +64,17 @@ def resolve(
         elif isinstance(spec, pd.Series | pd.DataFrame):
             used.update(spec.columns if isinstance(spec, pd.DataFrame) else [spec.name])
     return resolved
+
+
+def _has_operator(text: str) -> bool:
+    """Whether a formula has an operator outside brackets and backticks."""
+    while (
+        shorter := re.sub(
+            r"`[^`]*`|(?<=\w)\([^()]*\)|\{[^{}]*\}|(?<![\w)])\(([^()]*)\)", r"\1", text
+        )
+    ) != text:
+        text = shorter
+    return re.search(r"[-+*/:^]", text) is not None
 
 
 def _has_dot(text: str, table: Table) -> bool:

@@ -34,6 +34,7 @@ def choose_rows(
     total, index = _aligned(everything)
     missing = {name: mask for each in everything.values() for name, mask in each.missing().items()}
     all_codes = {role: each.codes() for role, each in groups.items()}
+    again: set[Hashable] = set()
     while True:
         rows, lost = np.arange(total), dict[str, int]()
         if missing:
@@ -56,6 +57,12 @@ def choose_rows(
                 undefined |= _undefined(block, rows, total)
         if not undefined:
             break
+        if again & undefined.keys():
+            raise DataError(
+                f"The term {listing(again & undefined.keys())} depends on other rows: dropping "
+                "those where it is missing makes more. Add it to the data as a column first."
+            )
+        again.update(undefined)
         missing |= {name: mask | missing.get(name, False) for name, mask in undefined.items()}
 
     if lost.get("missing values", 0) > _LARGE_LOSS * total:

@@ -1,11 +1,11 @@
 """One sample for all steps: which rows, which columns, and the design that they make."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 import numpy as np
+import pandas as pd
 
 from ..engine.columns import transpose
 from ..engine.jit import Floats, Ints, aligned
@@ -13,7 +13,8 @@ from ..errors import DataError, check_count, listing, suggestion
 from ..methods.dependence import Clustered, Dependence, Serial, TwoWay
 from ..methods.design import Design, Prepared, prepare
 from ..methods.effects import Effects
-from .checks import check_names, check_targets
+from ..methods.families import Outcome
+from .checks import check_coding, check_family, check_names, check_targets
 from .labels import Labels, Levels, labels
 from .rows import Rows, choose_rows
 from .sources import Block, Recipe, Source, source
@@ -62,15 +63,27 @@ class Sample:
     def named(self, positions: Any) -> list[Hashable]:
         return [self.names[j] for j in positions]
 
-    @cached_property
-    def standard(self) -> Floats:
-        """Each variable's standard deviation over its scale: one, unless nothing centred it."""
-        design = self.design
-        if self.intercept or design.effects:
-            return np.ones(len(self.names))
-        mean = design.values @ np.sqrt(design.weights) / design.n
-        variance: Floats = 1 - mean**2
-        return np.sqrt(np.where(variance > 1e-13, variance, 0.0))
+    def row_labels(self, given: Any, option: str) -> Ints:
+        """Code a label for each row of the data as given, such as its fold, on the sample."""
+        wrapped = labels(given, option)
+        if len(wrapped) != self.rows.total or len(wrapped.ways) > 1:
+            raise DataError(f"`{option}` needs one label for each of {self.rows.total:,} rows.")
+        index = self.rows.index
+        if wrapped.index is not None and index is not None and not index.equals(wrapped.index):
+            raise DataError(
+                f"The index of `{option}` differs from that of the data. Align them first."
+            )
+        codes = np.asarray(
+            pd.factorize(wrapped.frame.iloc[self.rows.positions, 0], sort=True)[0], np.int64
+        )
+        if codes.min() < 0 or codes.max() == 0:
+            raise DataError(f"`{option}` has missing labels, or only one.")
+        for clusters in self.design.dependence.groups[:1]:
+            if np.diff(codes)[np.diff(clusters) == 0].any():
+                raise DataError(
+                    f"`{option}` splits a cluster, so test rows would leak into the fit."
+                )
+        return codes
 
     def positions(self, names: Any, role: str, option: str) -> list[list[int]]:
         """Find some of a role's columns by name; a categorical's name means all its dummies."""
@@ -89,6 +102,8 @@ class Sample:
 def build_sample(
     variables: Mapping[str, Any],
     *,
+    family: str = "gaussian",
+    offset: Any = None,
     always: Any = None,
     absorb: Any = None,
     cluster: Any = None,
@@ -106,7 +121,16 @@ def build_sample(
         raise ValueError(
             "Fixed effects include an intercept, so it cannot be left out with `absorb`."
         )
-    given = {**variables, "always": always, "weights": weights}
+    if family == "gaussian" and offset is not None:
+        raise ValueError(
+            "`offset` is for a likelihood. With least squares, subtract it from the outcome."
+        )
+    if family != "gaussian" and absorb is not None:
+        raise ValueError(
+            f"`absorb` is for least squares: demeaning does not remove effects from a {family} "
+            "model. Put their dummies in `always`."
+        )
+    given = {**variables, "always": always, "weights": weights, "offset": offset}
     sources: dict[str, Source] = {
         role: source(value, role, _STEMS.get(role, role))
         for role, value in given.items()
@@ -125,9 +149,14 @@ def build_sample(
     n, role_names = len(rows.positions), {role: each.names for role, each in groups.items()}
     dependence = _dependence(n, codes.get("cluster"), groups.get("cluster"), hac)
     effects = Effects(codes["absorb"], drop_singletons) if "absorb" in codes else None
-    weight, extra = blocks.pop("weights", None), blocks.pop("always", None)
-    if weight:
-        role_names["weights"] = [str(weight.names[0])]
+    check_coding(blocks, intercept)
+    recipes = {role: block.recipe for role, block in blocks.items()}
+    role_names |= {role: [str(blocks[role].names[0])] for role in _SINGLE if role in blocks}
+    single = {role: blocks[role].values[blocks[role].rows, 0] for role in _SINGLE if role in blocks}
+    extra, blocks = (
+        blocks.get("always"),
+        {role: blocks[role] for role in variables if role in blocks},
+    )
     names: list[Hashable] = []
     terms: list[Hashable] = []
     spans = {}
@@ -137,28 +166,31 @@ def build_sample(
         if block:
             names += block.names
             terms += block.terms or block.names
-    leading = sum(len(span) for role, span in spans.items() if role not in ("X", "Z", "offset"))
+    leading = sum(len(span) for role, span in spans.items() if role not in ("X", "Z"))
     prepared = prepare(
         _stack(list(blocks.values()), n),
         _stack([extra], n)[:, :n] if extra else np.empty((0, n)),
-        weight.values[weight.rows, 0] if weight else np.ones(n),
+        single["weights"] if "weights" in single else np.ones(n),
         intercept,
         dependence,
         effects,
         leading=leading,
     )
     centred = intercept and not effects
-    recipes = {role: block.recipe for role, block in blocks.items()}
+    if family != "gaussian":
+        check_family(single["y"], names[0], family)
+        outcome = Outcome(family == "binomial", single["y"], single.get("offset", np.zeros(n)))
+        prepared = replace(prepared, design=replace(prepared.design, outcome=outcome))
     sample = Sample(
         prepared,
         rows,
-        blocks["y"].values[blocks["y"].rows, 0],
+        single["y"],
         names,
         spans,
         terms,
         [INTERCEPT] * centred + (extra.names if extra else []),
         centred,
-        recipes | ({"always": extra.recipe} if extra else {}),
+        recipes,
         role_names,
         groups["absorb"].levels(rows.positions, effects.codes) if effects else [],
     )

@@ -18,6 +18,14 @@ from .limits import check_size
 class Recipe(Protocol):
     """Builds the same columns from new data."""
 
+    @property
+    def levels(self) -> dict[Hashable, pd.Index]:
+        """Those of each categorical."""
+
+    @property
+    def intercept(self) -> bool:
+        """Whether categoricals are coded for a model with an intercept."""
+
     def build(self, new: Any, role: str) -> Floats:
         """Return a row for each row of `new`, with NaN where an input is missing."""
 
@@ -66,6 +74,7 @@ class ByColumn:
     names: list[Hashable]
     named: bool
     levels: dict[Hashable, pd.Index] = field(default_factory=dict)
+    intercept = True
 
     def build(self, new: Any, role: str) -> Floats:
         frame, named, _ = as_frame(new, role, "x")

@@ -71,7 +71,10 @@ class _Notice(event.Listener):  # type: ignore[misc]
             if self.kept
             else "Set NUMBA_CACHE_DIR to a writable folder to keep the result."
         )
-        print(f"econshrink: compiling for this machine, about 15 seconds. {then}", file=sys.stderr)
+        print(
+            f"econshrink: compiling for this machine, up to about 15 seconds. {then}",
+            file=sys.stderr,
+        )
 
     def on_end(self, compilation: Any) -> None:
         pass

@@ -11,8 +11,8 @@ from .jit import Flags, Floats, Ints, Records, helper, kernel
 from .plugin import regress, run
 from .reference import by_reference
 from .screening import catch_up, penalty_factor
-from .vectors import dot
-from .view import NEGLIGIBLE, Data, View, admit, extend_gram, fetch, new_view, open_view, residual
+from .vectors import assign, dot, orthonormalize, project_out
+from .view import Data, View, admit, extend_gram, fetch, new_view, open_view, residual
 
 LASSO, POST = range(2)
 
@@ -106,18 +106,27 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
                 fits.coef[b, LASSO, e, j] = eq.coef[e, s] / view.scale[j]
                 fits.coef[b, POST, e, j] = eq.post[e, s] / view.scale[j]
                 union[j] = True
-    factor = by_reference(factor_of(eq, 0))
+    factor, delicate = by_reference(factor_of(eq, 0)), False
     if request.joint:
         clear(factor)
         for s in range(loaded):
             if union[view.members[s]]:
-                append(factor, view.gram, s, 0.0, NEGLIGIBLE)
-    fits.df[b] = size["rows"] - size["rank"] - factor.rank[0]
+                delicate |= not append(factor, view.gram, s, 0.0, 1e-7)
+    rank = factor.rank[0]
+    if delicate:  # too collinear for the normal equations; this spends the working set
+        rank = 0
+        for s in range(loaded):
+            if union[view.members[s]]:
+                assign(view.block[rank, : size["width"]], 1.0, view.block[s])
+                rank += 1
+        rank = orthonormalize(view.block[:rank], size["width"], view.picks)
+    fits.df[b] = size["rows"] - size["rank"] - rank
     # Products of explicit residuals lose nothing, to first order, from the normal equations.
     for e in range(count):
         if request.joint:
             regress(factor, eq.moment[e], eq.post[e, :loaded])
-        residual(view, e, eq.post[e, :loaded], eq.residual[e])
+        residual(view, e, eq.post[e, : 0 if delicate else loaded], eq.residual[e])
+        project_out(eq.residual[e, : size["width"]], view.block, rank if delicate else 0)
         for other in range(e + 1):
             product = dot(eq.residual[e, : size["width"]], eq.residual[other])
             fits.cross[b, e, other] = fits.cross[b, other, e] = product

@@ -32,7 +32,17 @@ from .screening import (
 )
 from .solver import solve_scaled
 from .vectors import BLUR, assign, dot, fill
-from .view import FIRST_MOMENT, NEGLIGIBLE, Data, View, admit, extend_gram, fetch, residual
+from .view import (
+    FIRST_MOMENT,
+    NEGLIGIBLE,
+    VANISHED,
+    Data,
+    View,
+    admit,
+    extend_gram,
+    fetch,
+    residual,
+)
 
 _LEAST_LOADING = 1e-8  # relative to the target, so that a perfect fit still has a penalty
 
@@ -48,7 +58,7 @@ def upper_quantile(tail: float) -> float:
 
 
 @helper
-def _level(rule: Records, n: float, p: int) -> float:
+def penalty_level(rule: Records, n: float, p: int) -> float:
     if rule["level"] == GIVEN:
         return float(rule["c"])
     tail = rule["gamma"] / (2.0 * p)
@@ -79,7 +89,7 @@ def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> boo
             eq.weight[e, j], eq.slope[e, j] = weights[j], abs(moments[j]) / view.scale[j] + blur
             penalized += weights[j] > 0.0
     state["status"], state["fits"], state["ready"], state["candidates"] = RUNNING, 0, 0, penalized
-    state["level"] = state["lam"] = _level(rule, size["count"], max(penalized, 1))
+    state["level"] = state["lam"] = penalty_level(rule, size["count"], max(penalized, 1))
     state["sigma"] = state["norm"] if rule["root"] else 1.0
     state["least"], state["gain"], state["leak"] = 1.0, 0.0, 0.0
     assign(eq.residual[e, : len(target)], 1.0, target)
@@ -90,7 +100,7 @@ def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> boo
     assign(keys, 1.0, eq.slope[e])
     for s in range(state["ready"]):
         keys[view.members[s]] = min(keys[view.members[s]], abs(eq.moment[e, s]))
-    wanted = min(rule["initial"], size["rows"] - size["rank"] - 2)
+    wanted = min(rule["initial"], int(size["count"]) - size["rank"] - 2)
     while wanted > 0:
         best, highest = -1, 0.0
         for j in range(m):
@@ -192,7 +202,7 @@ def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) ->
     for e in range(count):
         catch_up(view, eq, e)
         state, factor = eq.state[e], by_reference(factor_of(eq, e))
-        if state["norm"] ** 2 < 1e-15:  # a constant target; it had variance one in the full sample
+        if state["norm"] ** 2 <= VANISHED:
             state["status"] = SOLVED
         elif eq.rule[e]["loadings"] != FIXED:
             for s in range(state["ready"]):

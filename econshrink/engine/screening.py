@@ -192,7 +192,7 @@ def sweep(data: Data, view: View, eq: Equations) -> None:
             if eq.loading[e, j] >= 0.0:
                 continue
             if rowwise:
-                eq.floor[e, j] = sqrt(eq.swept[v + 2, j]) / scale - state["leak"] * offset
+                eq.floor[e, j] = sqrt(eq.swept[v + 2, j]) / scale - 1.001 * state["leak"] * offset
             elif clustered and eq.floor[e, j] * rate * eq.weight[e, j] < eq.slope[e, j]:
                 enough = 1.3 * eq.slope[e, j] / (rate * eq.weight[e, j])  # the gradient may move
                 eq.floor[e, j] = _cluster_floor(data, view, eq, e, j, enough)

@@ -35,9 +35,11 @@ def solve(problem: Problem, factor: Factor, scale: float, warm: bool) -> bool:
     optimum however collinear the columns are.
     """
     size, spent = len(problem.coef), 0.0
-    slack = _refresh(problem)
+    slack = refresh(problem)
     while not warm:
         moves = _sweep(problem, scale, slack, False)
+        if moves == 0 and dot(problem.l2, problem.l2) > 0.0:  # no later step needs the factor
+            return True
         spent += moves * (size + 60.0)
         active = changes = 0
         for j in range(size):
@@ -46,7 +48,7 @@ def solve(problem: Problem, factor: Factor, scale: float, warm: bool) -> bool:
         warm = moves == 0 or spent > min(changes, active) * active * (active / 4.0 + 15.0)
     for _ in range(100 + 10 * size):
         _settle(problem, factor, scale)
-        slack = _refresh(problem)
+        slack = refresh(problem)
         if _sweep(problem, scale, slack, True) == 0 and _stationary(problem, scale, slack):
             return True
     return False
@@ -89,7 +91,7 @@ def solve_scaled(problem: Problem, factor: Factor, sigma: float, root: bool) -> 
 
 
 @helper
-def _refresh(problem: Problem) -> float:
+def refresh(problem: Problem) -> float:
     """Recompute the gradient from scratch, and return the rounding error to allow in it."""
     assign(problem.gradient, 1.0, problem.moment)
     magnitude = problem.norm

@@ -25,6 +25,7 @@ from .vectors import (
 )
 
 NEGLIGIBLE = 1e-11  # share of its variance below which a column is constant, or another's copy
+VANISHED = 1e-18  # share of its full-sample variance below which it is constant in a resample
 FIRST_MOMENT = 4  # View.moments has a fingerprint in row 0 and a sum of squares in row 2
 
 _SIZE = np.dtype(
@@ -145,8 +146,7 @@ def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Flo
             x = view.spare[1, :width]
             read(data, view, j, x)
             view.moments[0, j] = dot(x, probe) * view.scale[j]
-            # The columns have variance one in the full sample, so both terms are relative.
-            if view.scale[j] ** 2 <= 0.1 * NEGLIGIBLE * square + 1e-15:
+            if view.scale[j] ** 2 <= VANISHED:
                 view.scale[j] = 0.0
         view.offset[j] = sqrt(explained) / view.scale[j]
     _find_twins(data, view)

@@ -52,6 +52,10 @@ class Dependence:
         factor = self.factor(scores)
         return factor @ factor.T
 
+    def variances(self, scores: Floats) -> Floats:
+        """The diagonal of the meat, as penalty loadings take it."""
+        return np.asarray(np.square(self.factor(scores)).sum(axis=1))
+
     def totals(self, scores: Floats) -> Floats:
         """Scores added up within each thing that a draw may pick."""
         return scores
@@ -142,6 +146,12 @@ class TwoWay(Clustered):
     def meat(self, scores: Floats) -> Floats:
         first, second, both = (group_sums(scores, codes) for codes in self.groups)
         return two_way(first @ first.T, second @ second.T, both @ both.T)
+
+    def variances(self, scores: Floats) -> Floats:
+        first, second, both = (
+            np.square(group_sums(scores, codes)).sum(axis=1) for codes in self.groups
+        )
+        return np.asarray(np.max([first + second - both, first, second], axis=0))
 
     def draw(self, rng: np.random.Generator) -> Ints:
         """Owen's (2007) pigeonhole bootstrap: each way is resampled on its own."""

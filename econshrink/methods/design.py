@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from ..engine.columns import FOURTH, MEAN, SCALE, SPREAD, standardize
 from ..engine.jit import Floats, Ints, Rough, aligned
 from ..engine.vectors import orthonormalize
-from ..engine.view import NEGLIGIBLE, Data
+from ..engine.view import NEGLIGIBLE, VANISHED, Data
 from .dependence import Dependence
 from .effects import Effects, without_singletons
+from .families import Outcome
 
 _EPSILON = float(np.finfo(float).eps)
 _MOST_RIDERS = 150  # past this, absorbing again in each draw is cheaper than dummies
@@ -39,6 +40,9 @@ class Design:
     weights: Floats  # with mean one
     dependence: Dependence
     effects: Effects | None
+    centred: bool  # by an intercept or by fixed effects
+    outcome: Outcome | None = None  # variable 0 as given, if it has a likelihood
+    source: tuple[Ints, Dependence] | None = None  # after `take`: each row's place in the original
 
     @property
     def n(self) -> int:
@@ -65,22 +69,87 @@ class Design:
             self.dependence.lags,
         )
 
+    @property
+    def origin(self) -> tuple[Ints, Dependence]:
+        """Each row's place in the full sample, and the dependence there."""
+        return self.source or (np.arange(self.n), self.dependence)
+
+    def unit(self, target: int) -> float:
+        """One unit of a target's values in the data's units; a likelihood's index has its own."""
+        return 1.0 if self.outcome else float(self.scale[target])
+
     def in_units(self, target: int, coef: Floats) -> Floats:
         """Convert coefficients on `values` to the data's units."""
-        result: Floats = coef * (self.scale[target] / np.where(self.scale > 0, self.scale, np.inf))
+        result: Floats = coef * (self.unit(target) / np.where(self.scale > 0, self.scale, np.inf))
         return result
 
-    def unpenalized(self, target: int, coef: Floats, counts: Floats | None = None) -> Floats:
-        """The coefficients on U, in the data's units, that go with each row of coef on `values`."""
-        result: Floats = self.explained[:, target] - self.in_units(target, coef) @ self.explained.T
-        if counts is not None and len(self.basis):
-            used = np.flatnonzero(coef.any(axis=0))
-            residual = self.values[target] - coef[:, used] @ self.values[used]
-            gram = np.array([(self.basis * row) @ self.basis.T for row in counts])
-            moment = (residual * counts) @ self.basis.T
-            shift = np.linalg.pinv(gram, 1e-12, hermitian=True) @ moment[:, :, None]
-            result += self.scale[target] * shift[:, :, 0] @ self.recipe
+    def on_basis(self, target: int, coef: Floats, counts: Floats | None) -> Floats:
+        """The basis's least-squares coefficients in each resample, given those on `values`."""
+        if counts is None or not len(self.basis):
+            return np.zeros((len(coef), len(self.basis)))
+        used = np.flatnonzero(coef.any(axis=0))
+        residual = self.values[target] - coef[:, used] @ self.values[used]
+        gram = np.array([(self.basis * row) @ self.basis.T for row in counts])
+        moment = (residual * counts) @ self.basis.T
+        return (np.linalg.pinv(gram, 1e-12, hermitian=True) @ moment[:, :, None])[:, :, 0]
+
+    def unpenalized(self, target: int, coef: Floats, on_basis: Floats) -> Floats:
+        """The coefficients on U, in the data's units, given rows of those on values and basis."""
+        own = self.explained[:, target] * (self.outcome is None)
+        shift = self.unit(target) * on_basis @ self.recipe
+        result: Floats = own - self.in_units(target, coef) @ self.explained.T + shift
         return result
+
+    def deviance(self, target: int, coef: Floats, on_basis: Floats, counts: Floats) -> Floats:
+        """The weighted sum of squared errors, or deviances, over some rows, for each row of coef."""
+        used, total = np.flatnonzero(coef.any(axis=0)), np.zeros(len(coef))
+        coef, everything = coef[:, used], np.flatnonzero(counts)
+        for rows in np.array_split(everything, 1 + len(everything) // 2000):
+            fitted = coef @ self.columns[np.ix_(used, rows)] + on_basis @ self.basis[:, rows]
+            if self.outcome:
+                outcome, weights = self.outcome.take(rows), self.weights[rows]
+                total += outcome.deviance(outcome.offset + fitted / np.sqrt(weights)) @ (
+                    counts[rows] * weights
+                )
+            else:
+                fitted -= self.values[target, rows]
+                total += np.square(fitted, out=fitted) @ counts[rows]
+        return total * self.unit(target) ** 2
+
+    def centred_at(self, prior: Floats) -> "Design":
+        """The design in which coefficients are measured from `prior`, given in the data's units."""
+        if not prior.any():
+            return self
+        if self.outcome:
+            offset = self.outcome.offset + self.index(np.zeros(len(self.explained)), prior)
+            return replace(self, outcome=replace(self.outcome, offset=offset))
+        design = self.only(np.arange(len(prior)))
+        rest = self.scale[0] * self.values[0] - (prior * self.scale) @ self.values
+        size = np.sqrt(rest @ rest / self.n)
+        size = size if size > 1e-13 * self.scale[0] else np.inf  # the prior fits every row
+        design.values[0] = design.rough[0, : self.n] = rest / size
+        design.scale[0] = self.scale[0] if size == np.inf else size
+        design.explained[:, 0] -= self.explained @ prior
+        return design
+
+    def standard(self, counts: Floats | None) -> Floats:
+        """Each variable's standard deviation over its root mean square: one, if it is centred."""
+        if self.centred:
+            return np.ones(len(self.scale))
+        values = self.local(np.arange(len(self.scale)), counts)
+        root = np.sqrt(self.weights * (1 if counts is None else counts))
+        square = np.maximum(np.einsum("ij,ij->i", values, values) * (root @ root), 1e-300)
+        share: Floats = 1 - (values @ root) ** 2 / square
+        return np.sqrt(np.where(share > 1e-13, share, 0.0))
+
+    def index(self, unpenalized: Floats, coef: Floats) -> Floats:
+        """Combine U and the variables as given, in a design without fixed effects."""
+        used, kept = np.flatnonzero(coef), self.recipe.any(axis=0)
+        on_basis = np.linalg.solve(
+            self.recipe[:, kept].T, (unpenalized + self.explained @ coef)[kept]
+        )
+        total = on_basis @ self.basis + (coef * self.scale)[used] @ self.values[used]
+        return np.asarray(total / np.sqrt(self.weights))
 
     def local(self, columns: Ints, counts: Floats | None) -> Floats:
         """Some variables as a resample sees them: times root counts, and net of the basis."""
@@ -133,12 +202,15 @@ class Design:
         columns = aligned(len(self.columns), len(rows))
         np.divide(self.values[:, rows], root, out=columns[:, : len(rows)])
         always = self.basis[:, rows] / root
-        new = prepare(columns, always, root**2, False, dependence, effects, floor=1e-15).design
+        new = prepare(columns, always, root**2, False, dependence, effects, floor=VANISHED).design
         return replace(
             new,
             scale=new.scale * self.scale,
             explained=self.explained + self.recipe.T @ new.explained * self.scale,
             recipe=new.recipe @ self.recipe,
+            centred=self.centred,
+            outcome=self.outcome.take(rows) if self.outcome else None,
+            source=(self.origin[0][rows], self.origin[1]),
         )
 
 
@@ -200,7 +272,17 @@ def prepare(
     noise = _EPSILON * np.abs(mean) / np.where(scale > 0, scale, np.inf)
     spread = np.where(spread > 4 * _EPSILON * np.abs(mean), spread, 0.0)
     design = Design(
-        columns, rough, facts[FOURTH], scale, explained, basis, recipe, weights, dependence, effects
+        columns,
+        rough,
+        facts[FOURTH],
+        scale,
+        explained,
+        basis,
+        recipe,
+        weights,
+        dependence,
+        effects,
+        intercept,
     )
     return Prepared(design, spread, noise, overlap, lengths, estimates)
 
@@ -210,6 +292,10 @@ def _absorb(
 ) -> tuple[Floats, Floats, Floats]:
     """Absorb in place, zeroing rows of which only error is left. Return mean, sd and effects."""
     mean, before = np.empty(len(values)), np.empty(len(values))
+    head = values[:, :50]  # fractions that single precision holds exactly were stored in it
+    with np.errstate(over="ignore"):
+        single = (head == head.astype(np.float32)).all(axis=1) & (head % 2**-10 != 0).any(axis=1)
+    rounding = np.where(single, np.finfo(np.float32).eps, 4 * _EPSILON)
     for j, row in enumerate(values):  # the solver's tolerance is relative, so remove the origin
         mean[j] = row[0] if row[0] == row[-1] and not np.ptp(row) else row.mean()
         row -= mean[j]
@@ -217,7 +303,7 @@ def _absorb(
     estimates = effects.absorb(values, weights)
     estimates[:, : effects.levels[0]] += mean[:, None]
     after = np.einsum("ij,ij->i", values, values) / values.shape[1]
-    values[after <= tolerance * before + (4 * _EPSILON * mean) ** 2] = 0.0
+    values[after <= tolerance * before + rounding**2 * (mean**2 + before)] = 0.0
     return mean, np.sqrt(before), estimates
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.jit import Floats
 from ..engine.lassos import Fits
-from ..engine.view import NEGLIGIBLE
+from ..engine.view import NEGLIGIBLE, VANISHED
 from .design import Design
 from .resampling import COLLINEAR, NO_FREEDOM, Estimates
 from .selection import Lassos, lasso_failures
@@ -30,14 +30,22 @@ class DoubleSelection:
 
     def estimate(self, design: Design, fits: Fits) -> Estimates:
         """Regress the outcome's residual on the treatments' (Frisch, Waugh and Lovell)."""
+        norms, scale = fits.state["norm"], design.scale[self.lassos.targets]
+        norms = np.where(norms**2 > VANISHED, norms, np.inf)
+        shares = fits.cross / (
+            norms[:, None] * norms[:, :, None]
+        )  # of what the resample began with
         treatments, with_outcome = fits.cross[:, 1:, 1:], fits.cross[:, 1:, :1]
-        count, scale = treatments.shape[1], design.scale[self.lassos.targets]
+        count = treatments.shape[1]
         params = np.full((len(treatments), count), np.nan)
         if count == 1:
-            identified = treatments[:, 0, 0] > NEGLIGIBLE
+            identified = np.minimum(shares[:, 0, 0], shares[:, 1, 1]) > NEGLIGIBLE
             np.divide(with_outcome[:, 0], treatments[:, 0], out=params, where=identified[:, None])
         else:
-            identified = np.linalg.eigvalsh(treatments)[:, 0] > NEGLIGIBLE
+            identified = (
+                np.minimum(shares[:, 0, 0], np.linalg.eigvalsh(shares[:, 1:, 1:])[:, 0])
+                > NEGLIGIBLE
+            )
             params[identified] = np.linalg.solve(treatments[identified], with_outcome[identified])[
                 ..., 0
             ]

@@ -52,13 +52,12 @@ _one_thread = _OneThread()
 
 
 def _task(function: Callable[..., _Answer], *arguments: Any) -> _Answer:
-    nested = getattr(_worker, "busy", False)
     _worker.busy = True
     try:
         with _one_thread:
             return function(*arguments)
     finally:
-        _worker.busy = nested
+        _worker.busy = False
 
 
 def _options(n_jobs: int | None) -> dict[str, Any]:
@@ -67,8 +66,6 @@ def _options(n_jobs: int | None) -> dict[str, Any]:
 
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    if getattr(_worker, "busy", False):
-        return {"n_jobs": 1}
     # Asked to prefer threads, joblib reports one job, so the two questions are put separately.
     backend, configured = get_active_backend(prefer="threads")[0], get_active_backend()[1]
     return {"n_jobs": n_jobs or configured or -1, "backend": backend, "mmap_mode": "c"}
@@ -86,6 +83,8 @@ def run(
     """Return function(*shared, task) for each task. With a label, a long run shows progress."""
     from joblib import Parallel, delayed
 
+    if getattr(_worker, "busy", False):  # inside a task, the cores are taken
+        return [function(*shared, task) for task in tasks]
     sizes = sizes or [1] * len(tasks)
     parallel = Parallel(return_as="generator", batch_size=1, **_options(n_jobs))
     answers = []

@@ -1,19 +1,39 @@
 """Efron's (2014) bootstrap of a whole pipeline, selection included."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ..engine.jit import Flags, Floats, Ints
-from ..errors import check_count
+from ..errors import ConvergenceError, DataError, check_count
 from . import parallel
 from .dependence import Dependence
 from .design import Design
 
-UNCONVERGED = "the lasso did not converge"
+UNCONVERGED = "the solver did not converge"
 NO_FREEDOM = "no degrees of freedom were left"
-COLLINEAR = "a treatment was constant, absorbed, or reproduced by the selected controls"
+COLLINEAR = (
+    "a treatment or the outcome was constant, absorbed, or reproduced by the selected controls"
+)
+
+
+class Stalled(ConvergenceError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "The solver did not converge, so there is no estimate. Some columns may be almost, "
+            "but not exactly, collinear: centre variables before taking powers, or raise lam."
+        )
+
+
+class Separation(DataError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "Separation: columns without a penalty (the intercept, `always`, those of weight zero, "
+            "or all if lam is zero) predict some outcomes perfectly, so their coefficients would "
+            "be infinite. Penalize those columns, or drop them and the rows that they predict."
+        )
 
 
 class Estimates(NamedTuple):
@@ -33,6 +53,24 @@ class Pipeline(Protocol):
 
     def __call__(self, design: Design, counts: Floats | None) -> Estimates:
         """Run on the full sample, or on each row of counts."""
+
+
+def one_at_a_time(
+    once: Callable[[Floats | None], Estimates], design: Design, counts: Floats | None, size: int
+) -> Estimates:
+    """Run a pipeline on each resample in turn. One that the data defeat counts as failed."""
+    answers = []
+    for row in [None] if counts is None else counts:
+        try:
+            answers.append(once(row))
+        except (DataError, ConvergenceError) as error:
+            why = (
+                UNCONVERGED if isinstance(error, Stalled) else str(error).partition(":")[0].lower()
+            )
+            nothing = np.zeros((1, len(design.scale)), bool)
+            answers.append(Estimates(np.full((1, size), np.nan), nothing, [why]))
+    params, selected, failures = zip(*answers, strict=True)
+    return Estimates(np.vstack(params), np.vstack(selected), [each[0] for each in failures])
 
 
 @dataclass(frozen=True, eq=False)

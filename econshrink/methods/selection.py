@@ -10,10 +10,13 @@ from ..engine.jit import Flags, Floats, Ints, aligned
 from ..engine.lassos import LASSO, POST, Fits, Request, fit_lassos
 from .dependence import Dependence
 from .design import Design, prepare
+from .penalties import Penalty
 from .plugin import PlugIn, Setting, fixed_setting
+from .problems import Resample
 from .resampling import NO_FREEDOM, UNCONVERGED
+from .tuning import Tuner, Tuning
 
-Rule = float | PlugIn
+Rule = float | PlugIn | Tuner
 
 
 def lasso_failures(fits: Fits) -> list[str]:
@@ -47,12 +50,27 @@ class Lassos:
 
     def fit(self, design: Design, counts: Floats | None = None, *, loadings: bool = False) -> Fits:
         """Fit on the full sample, or on each row of counts. These must have the same total."""
-        if counts is not None and len(counts) > 1 and not self.batched:
+        if counts is not None and len(counts) > 1 and not (self.batched and design.centred):
             each = [self.fit(design, row[None]) for row in counts]
             return Fits(*(np.concatenate(parts) for parts in zip(*each, strict=True)))
         first = None if counts is None else counts[0]
+        if any(isinstance(rule, Tuner) for rule in self.rules):
+            return self.tuned(Resample(design, first))[0].fit(design, counts, loadings=loadings)
         settings = [self._setting(design, first, e) for e in range(len(self.rules))]
         return self._run(design, counts, settings, loadings)
+
+    def tuned(self, resample: Resample) -> tuple["Lassos", list[Tuning | None]]:
+        """Replace each tuning rule by the level that it chooses, and say how it chose."""
+        tunings: list[Tuning | None] = []
+        for target, weights, rule in zip(self.targets, self.weights, self.rules, strict=True):
+            if not isinstance(rule, Tuner):
+                tunings.append(None)
+                continue
+            columns = np.flatnonzero(weights < np.inf)
+            penalty = Penalty(columns, weights[columns], root=self.root)
+            tunings.append(rule.tune([penalty], resample, target))
+        rules = (t.lam if t else rule for t, rule in zip(tunings, self.rules, strict=True))
+        return replace(self, rules=tuple(rules)), tunings
 
     def after(self, fits: Fits) -> "Lassos":
         """The same lassos, set to start each resample from what the full sample selected."""
@@ -76,6 +94,11 @@ class Lassos:
             self.joint,
             loadings,
         )
+        if not design.centred:  # a given level goes with standard deviations, not root mean squares
+            standard = design.standard(None if counts is None else counts[0])
+            for row, rule in zip(request.weights, self.rules, strict=True):
+                factor = standard if isinstance(rule, float) else np.sign(standard)
+                row[row < np.inf] *= factor[row < np.inf]
         data = design.data(resampled=counts is not None)
         counts = np.ones((1, design.n)) if counts is None else counts
         return fit_lassos(data, request, np.array(settings, RULE), counts)
@@ -83,6 +106,7 @@ class Lassos:
     def _setting(self, design: Design, counts: Floats | None, e: int) -> Setting:
         rule = self.rules[e]
         if not isinstance(rule, PlugIn):
+            assert isinstance(rule, float)
             unit = 1.0 if self.root else design.scale[self.targets[e]] or 1.0
             return fixed_setting(rule / unit, self.root)
         if rule.level == "simulated":

@@ -10,12 +10,21 @@ import numpy as np
 from ..data.roles import resolve, split_formula
 from ..data.sample import Sample
 from ..engine.jit import Floats
-from ..errors import ConvergenceError, DataError, check_between, check_choice, listing
+from ..errors import DataError, check_between, check_choice, listing
 from ..methods.plugin import PlugIn
-from ..methods.resampling import UNCONVERGED
+from ..methods.resampling import UNCONVERGED, Stalled
 from ..methods.selection import Rule
+from ..methods.tuning import CV, InformationCriterion, LeaveOneOut, Tuner
 
-_NAMED_RULES: dict[str, Rule] = {"plugin": PlugIn()}
+_NAMED_RULES: dict[str, Rule] = {
+    "plugin": PlugIn(),
+    "cv": CV(),
+    "loo": LeaveOneOut(),
+    "aic": InformationCriterion("aic"),
+    "aicc": InformationCriterion("aicc"),
+    "bic": InformationCriterion("bic"),
+    "ebic": InformationCriterion("ebic"),
+}
 
 
 class Model:
@@ -37,8 +46,20 @@ class Model:
         """Penalty weights for equations that may select any column of a role."""
         weights = np.full((equations, len(self.sample.names)), np.inf)
         span = self.sample.spans[role]
-        weights[:, span.start : span.stop] = self.sample.standard[span.start : span.stop]
+        weights[:, span.start : span.stop] = 1.0
         return weights
+
+    def _rule(self, lam: Any) -> Rule:
+        """Read one value of `lam`."""
+        if isinstance(lam, PlugIn):
+            return lam
+        if isinstance(lam, Tuner):
+            return lam.for_rows(self.sample.row_labels)
+        if isinstance(lam, Real):
+            check_between("lam", lam, 0, closed=True)
+            return float(lam)
+        check_choice("lam, unless a number or a rule,", lam, list(_NAMED_RULES))
+        return _NAMED_RULES[lam]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} model of {self.endog_names}: {self.nobs:,} rows>"
@@ -49,17 +70,6 @@ def read_formula(formula: str, right: str, data: Any, options: Mapping[str, Any]
     caller = sys._getframe(2)
     sides = dict(zip(("y", right), split_formula(formula), strict=True))
     return resolve(sides, options, data, caller.f_globals | dict(caller.f_locals))
-
-
-def as_rule(lam: Any) -> Rule:
-    """Read one value of `lam`."""
-    if isinstance(lam, PlugIn):
-        return lam
-    if isinstance(lam, Real):
-        check_between("lam", lam, 0, closed=True)
-        return float(lam)
-    check_choice("lam, unless a number or a rule,", lam, list(_NAMED_RULES))
-    return _NAMED_RULES[lam]
 
 
 def by_equation(
@@ -78,9 +88,6 @@ def by_equation(
 def raise_failure(failure: str, detail: str = "") -> None:
     """Turn a pipeline's reason for having no estimate into an error."""
     if failure == UNCONVERGED:
-        raise ConvergenceError(
-            "The solver did not converge, so there is no estimate. Some columns may be almost, "
-            "but not exactly, collinear: centre variables before taking powers, or raise lam."
-        )
+        raise Stalled
     if failure:
         raise DataError(detail or f"There is no estimate: {failure}.")

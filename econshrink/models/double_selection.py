@@ -12,12 +12,13 @@ from ..engine.view import NEGLIGIBLE
 from ..errors import DataError, check_choice, listing
 from ..methods import double_selection
 from ..methods.design import orthonormal
+from ..methods.problems import Resample
 from ..methods.regression import check_cov_type
 from ..methods.resampling import UNCONVERGED
 from ..methods.selection import Lassos
-from ..results.penalties import estimates_loadings
+from ..results.penalties import edge_notes
 from ..results.selection import DoubleSelectionResult
-from .base import Model, as_rule, by_equation, raise_failure, read_formula
+from .base import Model, by_equation, raise_failure, read_formula
 
 
 class DoubleSelection(Model):
@@ -88,8 +89,9 @@ class DoubleSelection(Model):
 
         Parameters
         ----------
-        lam : float, "plugin", PlugIn, or a mapping
-            One rule for all equations, or rules under "outcome", "treatment" or a target's name.
+        lam : float, str, rule, or a mapping
+            As for `Lasso.fit`. One rule for all equations, or rules under "outcome",
+            "treatment" or a target's name.
         cov_type : str, optional
             "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`: "jackknife" (the
             default), "CV1" or "CV0". With `hac`: "HAC".
@@ -103,17 +105,15 @@ class DoubleSelection(Model):
         check_cov_type(cov_type, design.dependence)
         check_choice("selector", selector, ("lasso", "sqrt"))
         equations = [("outcome", sample.names[0]), *(("treatment", d) for d in self.exog_names)]
-        rules = tuple(map(as_rule, by_equation(lam, "lam", equations, "plugin")))
+        rules = tuple(map(self._rule, by_equation(lam, "lam", equations, "plugin")))
         weights, kept = self._candidates(len(rules)), None
-        for row, rule in zip(weights, rules, strict=True):
-            if not sample.intercept and estimates_loadings(rule, design.dependence):
-                row[(row > 0) & (row < np.inf)] = 1.0
         if keep is not None:
             kept = np.zeros(len(sample.names), bool)
             for positions in sample.positions(keep, "X", "keep"):
                 kept[positions] = True
         lassos = Lassos(np.arange(len(rules)), weights, rules, selector == "sqrt", True, kept)
-        fits = lassos.fit(design)
+        tuned, tunings = lassos.tuned(Resample(design))
+        fits = tuned.fit(design)
         pipeline = double_selection.DoubleSelection(lassos.after(fits))
         estimates = pipeline.estimate(design, fits)
         self._check(fits, estimates.failures[0])
@@ -126,6 +126,12 @@ class DoubleSelection(Model):
             lassos,
             fits,
             cov_type,
+            [
+                note
+                for (_, name), t in zip(equations, tunings, strict=True)
+                if t
+                for note in edge_notes(t, f" for {name}")
+            ],
         )
 
     def _check(self, fits: Fits, failure: str) -> None:

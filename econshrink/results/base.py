@@ -13,6 +13,7 @@ from ..data.sample import Sample
 from ..engine.jit import Flags, Floats, Ints
 from ..errors import listing
 from ..methods import resampling
+from ..methods.design import Design
 from .bootstrap import BootstrapResult
 from .grid import Grid
 
@@ -37,9 +38,13 @@ def _index(names: tuple[Hashable, ...]) -> pd.Index:
     return pd.Index(names, tupleize_cols=False)
 
 
+def name_index(names: Sequence[Hashable]) -> pd.Index:
+    return _index(tuple(names)).view()
+
+
 def series(values: Floats, names: Sequence[Hashable]) -> pd.Series:
     """A fresh Series, so that changing it cannot change the result."""
-    return pd.Series(values.copy(), _index(tuple(names)).view(), copy=False)
+    return pd.Series(values.copy(), name_index(names), copy=False)
 
 
 def make_summary(
@@ -76,6 +81,11 @@ class Result(ABC):
     @abstractmethod
     def _influence(self) -> Floats | None:
         """Each row's first-order effect on each of `params`, if that is known."""
+
+    @property
+    def _resampled(self) -> Design:
+        """The design that the pipeline runs on."""
+        return self.model.sample.design
 
     def _refusal(self) -> str:
         """Why bootstrap intervals would be invalid, if they would."""
@@ -121,7 +131,7 @@ class Result(ABC):
             changes the numbers.
         """
         sample = self.model.sample
-        draws = resampling.bootstrap(self._pipeline, sample.design, reps, seed, n_jobs)
+        draws = resampling.bootstrap(self._pipeline, self._resampled, reps, seed, n_jobs)
         offered = [j for role in ("X", "Z") for j in sample.spans.get(role, ())]
         return BootstrapResult(
             self.title,
@@ -141,6 +151,8 @@ class Result(ABC):
             facts.append(("Rows dropped", f"{sample.rows.total - self.nobs:,}"))
         if "weights" in sample.role_names:
             facts.append(("Weights", sample.role_names["weights"][0]))
+        if "offset" in sample.role_names:
+            facts.append(("Offset", sample.role_names["offset"][0]))
         if "absorb" in sample.role_names:
             facts.append(("Fixed effects", ", ".join(sample.role_names["absorb"])))
         if "cluster" in sample.role_names:

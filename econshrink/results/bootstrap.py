@@ -1,18 +1,19 @@
 """What a bootstrap of the whole pipeline found."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from ..engine.jit import Floats, Ints
-from ..errors import DataError, check_between, check_choice, check_count, warn
+from ..errors import DataError, check_between, check_choice, check_count, suggestion, warn
 from ..methods.resampling import Draws
+from . import plots
 from .grid import Figure, Grid, figure
 
 if TYPE_CHECKING:
@@ -166,6 +167,23 @@ class BootstrapResult:
         if not len(groups):
             raise ValueError("The model has no `cluster`.")
         return groups[0] if len(groups) == 1 else groups.T
+
+    def plot(self, ax: Any = None, *, name: Hashable = None, alpha: float = 0.05) -> Any:
+        """Draw one coefficient's draws with its intervals; by default the first, bar the intercept."""
+        names = list(self._params.index)
+        if name is None:
+            name = next((each for each in names if each != "Intercept"), names[0])
+        elif name not in names:
+            raise ValueError(f"There is no coefficient {name!r}.{suggestion(name, names)}")
+        methods: tuple[Method, ...] = () if self._refusal else ("percentile", "normal")
+        intervals = {
+            f"{100 * (1 - alpha):g}% {m}": self.conf_int(alpha, m).loc[name] for m in methods
+        }
+        return plots.distribution(ax, self.draws[name], self._params[name], intervals)
+
+    def plot_inclusion(self, ax: Any = None, *, most: int = 20) -> Any:
+        """Draw how often the `most` most frequent columns were selected."""
+        return plots.frequencies(ax, self._inclusion, most)
 
     def _failure_note(self) -> str:
         reasons = Counter(filter(None, self._draws.failures)).most_common(3)

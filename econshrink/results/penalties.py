@@ -6,15 +6,19 @@ from ..data.sample import Sample
 from ..engine.equations import DEPENDENT, INDEPENDENT
 from ..engine.jit import Floats
 from ..engine.lassos import Fits
+from ..errors import warn
 from ..methods.dependence import Dependence
 from ..methods.design import Design
 from ..methods.plugin import PlugIn
 from ..methods.selection import Lassos, Rule
+from ..methods.tuning import Tuning
 
 
 def describe(rule: Rule, dependence: Dependence) -> str:
     """A few words on how a penalty was chosen."""
-    return "given" if isinstance(rule, float) else rule.describe(dependence)
+    if isinstance(rule, float):
+        return "given"
+    return rule.describe(dependence) if isinstance(rule, PlugIn) else rule.describe()
 
 
 def estimates_loadings(rule: Rule, dependence: Dependence) -> bool:
@@ -37,3 +41,23 @@ def penalty_notes(sample: Sample, lassos: Lassos, fits: Fits) -> list[str]:
         for target, rule, state in zip(lassos.targets, lassos.rules, fits.state[0], strict=True)
         if isinstance(rule, PlugIn) and rule.max_fits > 2 and not state["settled"]
     ]
+
+
+def lasso_loadings(design: Design, lassos: Lassos, fits: Fits) -> Floats:
+    """The first equation's f_j, in the data's units."""
+    own = estimates_loadings(lassos.rules[0], design.dependence) and not lassos.root
+    standard = design.standard(None)
+    unit = design.scale[lassos.targets[0]] if own else 1.0
+    return np.asarray(fits.loadings[0] / np.where(standard > 0, standard, 1.0) * unit)
+
+
+def edge_notes(tuning: Tuning, equation: str) -> list[str]:
+    """Say, and warn, if a better level may lie beyond the grid."""
+    if not tuning.edge:
+        return []
+    note = f"The chosen lam{equation}, {tuning.lam:.4g}, is at the edge of the grid: the {tuning.edge} tried."
+    if tuning.edge == "largest" and tuning.rule.lams is None:  # the default grid starts at no fit
+        return [f"{note} No candidate improves the fit."]
+    note += " A better one may lie beyond it."
+    warn(note)
+    return [note]

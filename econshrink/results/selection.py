@@ -25,6 +25,7 @@ class DoubleSelectionResult(InferenceResult):
     _lassos: Lassos
     _fits: Fits
     _cov_type: str | None
+    _notes: list[str]
 
     @cached_property
     def _regression(self) -> Regression:
@@ -90,5 +91,5 @@ class DoubleSelectionResult(InferenceResult):
         return (
             facts,
             [Grid([header], [rows], "llrrr")],
-            notes + penalty_notes(sample, lassos, self._fits),
+            notes + self._notes + penalty_notes(sample, lassos, self._fits),
         )

@@ -10,7 +10,14 @@ import pandas as pd
 
 from ..data.prediction import predict
 from ..engine.jit import Flags, Floats, Ints
-from ..methods.shrinkage import in_order, least_squares
+from ..errors import warn
+from ..methods.design import Design
+from ..methods.fused import Fused
+from ..methods.penalties import Grouped, Penalty
+from ..methods.ridge import Ridge
+from ..methods.shrinkage import Layout, refit
+from ..methods.tuning import InformationCriterion, Path, Tuning
+from . import plots
 from .base import Result, dropped_columns, make_summary, series
 from .bootstrap import frame_grid
 
@@ -20,6 +27,10 @@ if TYPE_CHECKING:
 NO_INFERENCE = (
     "Penalized coefficients are biased, and the data chose the columns, so ordinary standard "
     "errors and bootstrap intervals are both invalid. For inference use DoubleSelection."
+)
+_SEPARATION = (
+    "Separation: the selected columns predict some outcomes perfectly. Only the penalty keeps "
+    "their coefficients finite, so the size of those means little, and there is no refit."
 )
 _MOST_ROWS = 60
 
@@ -35,14 +46,31 @@ class Solution:
     twin: Ints
     rule: str
     notes: list[str]
+    penalty: Penalty
+    tuning: Tuning | None = None
+    path: Path | None = None  # of this fit alone, where df is not the count of columns selected
+    groups: list[Hashable] | None = None  # each candidate's
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShrinkageResult(Result):
     """Shrunken coefficients, and their refit without the penalty."""
 
-    _reported: Ints
+    _design: Design  # centred at the prior mean
+    _layout: Layout
     _solution: Solution
+
+    def __post_init__(self) -> None:
+        if self._design.outcome and self._identified and self._refit is None:
+            warn(_SEPARATION)
+
+    @property
+    def _resampled(self) -> Design:
+        return self._design
+
+    @property
+    def _reported(self) -> Ints:
+        return self._layout.reported
 
     @property
     def _names(self) -> list[Hashable]:
@@ -53,15 +81,84 @@ class ShrinkageResult(Result):
         """The penalized coefficients, in the data's units."""
         return series(self._solution.params, self._names)
 
+    @property
+    def _identified(self) -> bool:
+        return bool(self._solution.support.sum() + self._design.absorbed <= self.nobs)
+
     @cached_property
-    def _refit(self) -> tuple[Floats, Floats]:
-        return least_squares(self.model.sample.design, np.flatnonzero(self._solution.support))
+    def _refit(self) -> tuple[Floats, Floats, Floats | None] | None:
+        columns = np.flatnonzero(self._solution.support)
+        return refit(self._design, columns) if self._identified else None
 
     @property
     def post_params(self) -> pd.Series:
-        """The coefficients of OLS on the selected columns; zero for the rest."""
-        design = self.model.sample.design
-        return series(in_order(design, self._refit[0][None], self._reported)[0], self._names)
+        """The selected columns' coefficients without a penalty; the rest stay at their prior mean.
+
+        All are NaN if the columns outnumber the rows, or separate the outcome.
+        """
+        if self._refit is None:
+            return self.params * np.nan
+        coef, on_basis, _ = self._refit
+        return series(self._layout.params(self._design, coef[None], on_basis[None])[0], self._names)
+
+    @property
+    def df(self) -> float:
+        """Degrees of freedom, counting the intercept, `always` and the fixed effects."""
+        path = self._solution.path
+        return float(path.df[0] if path else self._solution.support.sum() + self._design.absorbed)
+
+    @property
+    def tuning(self) -> pd.DataFrame | None:
+        """What the tuning rule tried: `lam`, its `score` (lower is better) and that score's `se`."""
+        tuning = self._solution.tuning
+        if tuning is None:
+            return None
+        several = len(tuning.curves) > 1
+        tables = [
+            pd.DataFrame(
+                (c.penalty.setting if several else {})
+                | {"lam": c.lams, "score": c.scores, "se": c.errors}
+            )
+            for c in tuning.curves
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    def plot_validation(self, ax: Any = None) -> Any:
+        """Draw the tuning rule's score against lam."""
+        tuning = self._solution.tuning
+        if tuning is None:
+            raise ValueError("The penalty was not tuned. Fit with lam='cv' or a criterion.")
+        label = self._solution.rule
+        if not isinstance(tuning.rule, InformationCriterion):
+            label = f"Mean {'deviance' if self._design.outcome else 'squared error'}, {label}"
+        return plots.validation(ax, self.tuning, self.lam, label)
+
+    @property
+    def prior(self) -> Any:
+        """The prior under which `params` is the posterior mode, as a scipy distribution.
+
+        It is that of a standardized coefficient ``s_j (b_j - prior_mean_j)`` with penalty weight
+        one: Laplace with scale ``sigma^2 / (n lam)`` for the lasso, and normal with variance
+        ``sigma^2 / (n lam)`` for ridge. A weight divides that scale, or variance. ``sigma^2`` is
+        ``RSS / (n - df)``, or one for a likelihood.
+        """
+        from .priors import prior
+
+        penalty, sample, n = self._solution.penalty, self.model.sample, self.nobs
+        if isinstance(penalty, Grouped | Fused) or self.lam == 0:
+            raise AttributeError(
+                "This penalty is flat, or ties coefficients together: it has no prior for one."
+            )
+        strength, spread = n * self.lam, 1.0
+        if self._design.outcome is None:
+            residual = (
+                sample.outcome
+                - np.asarray(self.predict())[np.argsort(np.argsort(sample.rows.positions))]
+            )
+            rss = self._design.weights @ residual**2
+            strength *= ((rss / n) ** 0.5 if penalty.root else 1.0) * max(n - self.df, 1) / rss
+            spread = 1.0 if isinstance(penalty, Ridge) else sample.design.scale[0]
+        return prior(strength * penalty.l1_ratio, strength * (1 - penalty.l1_ratio) / spread)
 
     @property
     def selected(self) -> list[Hashable]:
@@ -80,7 +177,14 @@ class ShrinkageResult(Result):
         shared = np.full(len(solution.twin), np.inf)
         np.minimum.at(shared, solution.twin, solution.loadings)
         loadings = np.where(sample.design.scale > 0, shared[solution.twin], 1.0)
-        return series(loadings[sample.columns("X")], sample.named(sample.spans["X"]))
+        if solution.groups is None:
+            return series(loadings[1:], sample.names[1:])
+        by_group = (
+            pd.Series(solution.loadings[1:])
+            .groupby(pd.Series(solution.groups, dtype=object), sort=False)
+            .min()
+        )
+        return series(by_group.to_numpy(), by_group.index.tolist())
 
     @property
     def dropped(self) -> dict[Hashable, str]:
@@ -88,21 +192,29 @@ class ShrinkageResult(Result):
         used = self._solution.loadings < np.inf
         return dropped_columns(self.model.sample, self._solution.twin, used)
 
-    def _influence(self) -> Floats:
+    def _influence(self) -> Floats | None:
         sample, support = self.model.sample, self._solution.support
+        if self._refit is None or self._refit[2] is None:
+            return None
         influence = np.zeros((len(self._solution.params), self.nobs))
-        units = sample.design.in_units(0, support.astype(float))[support]
+        units = self._design.in_units(0, support.astype(float))[support]
         places = len(sample.unpenalized) + np.flatnonzero(support[self._reported])
-        influence[places] = self._refit[1] * units[:, None]
+        influence[places] = self._refit[2] * units[:, None]
         return influence
 
     def _refusal(self) -> str:
         return NO_INFERENCE
 
     def predict(
-        self, X: Any = None, *, post: bool = False, always: Any = None, absorb: Any = None
+        self,
+        X: Any = None,
+        *,
+        post: bool = False,
+        always: Any = None,
+        absorb: Any = None,
+        offset: Any = None,
     ) -> Any:
-        """Predict the outcome, for the sample's own rows or for new ones.
+        """Predict the outcome's mean, for the sample's own rows or for new ones.
 
         Parameters
         ----------
@@ -111,7 +223,7 @@ class ShrinkageResult(Result):
             Transforms and categories are those of the fit; an unseen category is refused.
         post : bool
             Use `post_params` rather than `params`.
-        always, absorb : array-like, optional
+        always, absorb, offset : array-like, optional
             Those roles' new values, if they are not columns of X.
 
         Returns
@@ -119,19 +231,29 @@ class ShrinkageResult(Result):
         A Series if the rows have a pandas index, otherwise an array. Incomplete rows get NaN.
         """
         params = (self.post_params if post else self.params).to_numpy()
-        return predict(self.model.sample, params, self._reported, X, always, absorb)
+        return predict(self.model.sample, params, self._reported, X, always, absorb, offset)
 
     def summary(self) -> "Summary":
         """Return a statsmodels Summary with the shrunken and refitted coefficients side by side."""
         sample, solution = self.model.sample, self._solution
         facts = [*self._sample_facts(), ("Penalty", solution.rule), ("lam", f"{self.lam:.4g}")]
+        facts += [(name, f"{value:.4g}") for name, value in solution.penalty.setting.items()]
         facts += [("Candidates", f"{self.n_candidates:,}"), ("Selected", f"{len(self.selected):,}")]
-        table = pd.DataFrame({"coef": self.params, "post-OLS": self.post_params})
+        facts.append(("Degrees of freedom", f"{self.df:,.4g}"))
+        table, notes = pd.DataFrame({"coef": self.params}), list(solution.notes)
+        if self._refit is not None:
+            table["post-MLE" if self._design.outcome else "post-OLS"] = self.post_params
+        else:
+            notes.append(
+                _SEPARATION
+                if self._identified
+                else "There is no refit: the columns outnumber the rows."
+            )
         size = (
             np.abs(solution.params[len(sample.unpenalized) :]) * sample.design.scale[self._reported]
         )
-        shown = solution.support[self._reported]
-        notes = list(solution.notes)
+        shown = solution.params[len(sample.unpenalized) :] != 0
+        shown |= solution.support[self._reported]
         if shown.sum() > _MOST_ROWS:
             shown[np.argsort(-size * shown)[_MOST_ROWS:]] = False
             notes.append(f"Only the {_MOST_ROWS} largest standardized coefficients are shown.")
@@ -144,4 +266,6 @@ class ShrinkageResult(Result):
     def __getattr__(self, name: str) -> Any:
         if name in ("bse", "tvalues", "pvalues", "conf_int", "cov_params"):
             raise AttributeError(f"There is no {name}. {NO_INFERENCE}")
+        if name in ("l1_ratio", "lam_fused") and name in self._solution.penalty.setting:
+            return self._solution.penalty.setting[name]
         return object.__getattribute__(self, name)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..errors import check_between, check_count, listing, suggestion
 from .base import Result
+from .gather import by_heading, has_errors, named
 from .grid import Figure, Grid, figure, latex, markdown, spreadsheet, wrap
 from .inference import InferenceResult
 
@@ -96,16 +96,7 @@ def table(
     check_count("digits", digits, 0)
     for level in stars:
         check_between("stars", level, 0, 1)
-    if hasattr(results, "params"):
-        results = [results]
-    fits = list(results.values() if isinstance(results, Mapping) else results)
-    if not fits:
-        raise ValueError("There are no results to tabulate.")
-    headings = (
-        list(results)
-        if isinstance(results, Mapping)
-        else [f"({i})" for i in range(1, len(fits) + 1)]
-    )
+    headings, fits = zip(*by_heading(results).items(), strict=True)
     cells = [_cells(fit, digits, stars) for fit in fits]
     names = list(dict.fromkeys(name for column in cells for name in column))
     outcomes = [str(getattr(getattr(fit, "model", None), "endog_names", "")) for fit in fits]
@@ -115,7 +106,7 @@ def table(
     ]
     absorbed = list(dict.fromkeys(name for each in effects for name in each or []))
     label = dict(labels or {})
-    known = [name for fit in fits for name in _named(fit, "params").index]
+    known = [name for fit in fits for name in named(fit, "params").index]
     if keep is not None:
         names = [keep] if isinstance(keep, str) else list(keep)
         if unknown := [name for name in names if name not in known]:
@@ -136,9 +127,7 @@ def table(
     for key in "Observations", "Clusters", "Candidates", "Selected", "Covariance":
         if any(key in each for each in facts):
             foot.append((key, *(each.get(key, "") for each in facts)))
-    header = [("", *map(str, headings))] + [("", *(label.get(y, y) for y in outcomes))] * any(
-        outcomes
-    )
+    header = [("", *headings)] + [("", *(label.get(y, y) for y in outcomes))] * any(outcomes)
     remarks = []
     if any(error for column in cells for _, error in column.values()):
         legend = ", ".join(
@@ -149,26 +138,18 @@ def table(
     return Table(Grid(header, [body, foot], "l" + "c" * len(fits)), title, remarks)
 
 
-def _named(fit: Any, attribute: str) -> pd.Series:
-    """statsmodels returns bare arrays for a model that was given arrays."""
-    values = getattr(fit, attribute)
-    return values if isinstance(values, pd.Series) else pd.Series(values, fit.model.exog_names)
-
-
 def _cells(fit: Any, digits: int, stars: Sequence[float]) -> dict[Hashable, tuple[str, str]]:
     """Each coefficient, starred, and its standard error."""
-    if not hasattr(fit, "params"):
-        raise ValueError(f"A {type(fit).__name__} is not a result: did you forget .fit()?")
-    params = _named(fit, "params")
-    if not hasattr(fit, "bse"):
+    params = named(fit, "params")
+    if not has_errors(fit):
         return {name: (_number(b, digits), "") for name, b in params.items() if b != 0}
-    pvalues = _named(fit, "pvalues") if hasattr(fit, "pvalues") else params * np.nan
+    pvalues = named(fit, "pvalues") if hasattr(fit, "pvalues") else params * np.nan
     return {
         name: (
             Figure(_number(b, digits) + "*" * sum(p < level for level in stars)),
             Figure(f"({_number(se, digits)})"),
         )
-        for name, b, se, p in zip(params.index, params, _named(fit, "bse"), pvalues, strict=True)
+        for name, b, se, p in zip(params.index, params, named(fit, "bse"), pvalues, strict=True)
     }
 
 

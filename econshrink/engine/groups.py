@@ -1,0 +1,146 @@
+"""The (sparse) group lasso on a Gram matrix: block descent, with Newton steps where it crawls."""
+
+from math import copysign, sqrt
+from typing import NamedTuple
+
+from .cholesky import Factor, append, backward, clear, forward
+from .jit import Floats, Ints, helper
+from .solver import Problem, refresh
+from .vectors import add, assign, dot, fill
+
+
+class Groups(NamedTuple):
+    """Adds lam * sum(weight[g] * norm(b[starts[g] : starts[g + 1]])) to a problem's objective."""
+
+    starts: Ints
+    weight: Floats
+    hessian: Floats
+    spare: Floats
+
+
+@helper
+def group_penalty(groups: Groups, coef: Floats, lam: float) -> float:
+    total = 0.0
+    for g in range(len(groups.weight)):
+        block = coef[groups.starts[g] : groups.starts[g + 1]]
+        total += lam * groups.weight[g] * sqrt(dot(block, block))
+    return total
+
+
+@helper
+def solve_groups(
+    problem: Problem, factor: Factor, groups: Groups, lam: float, tolerance: float
+) -> bool:
+    """Return whether every group met its optimality condition, relative to its penalty."""
+    size, spent, slack = len(problem.coef), 0.0, 10.0 * refresh(problem)
+    for _ in range(20_000):
+        moved = 0
+        for g in range(len(groups.weight)):
+            low, high, penalty = groups.starts[g], groups.starts[g + 1], lam * groups.weight[g]
+            allowed = tolerance * (penalty + problem.l1[low]) + slack
+            if _violation(problem, low, high, penalty) > allowed:
+                _update(problem, groups, low, high, penalty)
+                moved += high - low
+        if moved == 0:
+            return True
+        active = 0
+        for j in range(size):
+            active += problem.coef[j] != 0.0
+        spent += moved * (size + 200.0)
+        if spent > active * active * (active / 4.0 + 40.0):
+            _newton(problem, factor, groups, lam)
+            spent, slack = 0.0, 10.0 * refresh(problem)
+    return False
+
+
+@helper
+def _violation(problem: Problem, low: int, high: int, penalty: float) -> float:
+    """The distance from a group's gradient to its penalty's subdifferential."""
+    coef, gradient, l1 = problem.coef[low:high], problem.gradient[low:high], problem.l1[low:high]
+    length, total = sqrt(dot(coef, coef)), 0.0
+    for i in range(len(coef)):
+        if coef[i] == 0.0:
+            total += max(abs(gradient[i]) - l1[i], 0.0) ** 2
+        else:
+            total += (gradient[i] - copysign(l1[i], coef[i]) - penalty * coef[i] / length) ** 2
+    return sqrt(total) - (penalty if length == 0.0 else 0.0)
+
+
+@helper
+def _update(problem: Problem, groups: Groups, low: int, high: int, penalty: float) -> None:
+    """Improve one group: exactly along its own direction, then a coordinate at a time."""
+    coef, l1, gram = problem.coef[low:high], problem.l1[low:high], problem.gram
+    pull, new, soft = (
+        groups.spare[0, low:high],
+        groups.spare[1, low:high],
+        groups.spare[2, low:high],
+    )
+    for i in range(len(coef)):
+        pull[i] = problem.gradient[low + i] + dot(coef, gram[low + i, low:])
+        soft[i] = copysign(max(abs(pull[i]) - l1[i], 0.0), pull[i])
+    fill(new, 0.0)
+    if dot(soft, soft) > penalty * penalty:
+        length = 0.0
+        for attempt in range(2):  # the old direction, unless it no longer descends
+            direction = soft if attempt else coef
+            norm, curvature = sqrt(dot(direction, direction)), 0.0
+            gain = -penalty * norm
+            for i in range(len(coef)):
+                gain += direction[i] * pull[i] - l1[i] * abs(direction[i])
+                curvature += direction[i] * dot(direction, gram[low + i, low:])
+            if gain > 0.0:
+                assign(new, gain / curvature, direction)
+                length = norm * gain / curvature
+                break
+        for i in range(len(coef) if length > 0.0 else 0):  # the norm is majorized by a ridge
+            own = gram[low + i, low + i]
+            rest = pull[i] - dot(new, gram[low + i, low:]) + own * new[i]
+            new[i] = copysign(max(abs(rest) - l1[i], 0.0), rest) / (own + penalty / length)
+    for i in range(len(coef)):
+        if new[i] != coef[i]:
+            add(problem.gradient, coef[i] - new[i], gram[low + i])
+            coef[i] = new[i]
+
+
+@helper
+def _newton(problem: Problem, factor: Factor, groups: Groups, lam: float) -> None:
+    """Take a damped Newton step in the nonzero coefficients, where the objective is smooth."""
+    coef, hessian, step, size = problem.coef, groups.hessian, factor.step, len(problem.coef)
+    excess, old, slope = groups.spare[0, :size], groups.spare[1, :size], groups.spare[2, :size]
+    clear(factor)
+    for g in range(len(groups.weight)):
+        low, high = groups.starts[g], groups.starts[g + 1]
+        length = sqrt(dot(coef[low:high], coef[low:]))
+        bend = lam * groups.weight[g] / length
+        for j in range(low, high):
+            if coef[j] != 0.0:
+                assign(hessian[j, :high], 1.0, problem.gram[j])
+                add(hessian[j, low:high], -bend * coef[j] / length**2, coef[low:])
+                hessian[j, j] += bend
+                excess[j] = problem.gradient[j] - copysign(problem.l1[j], coef[j]) - bend * coef[j]
+                append(factor, hessian, j, 1e-11 * hessian[j, j], 0.0)
+    for i in range(factor.rank[0]):
+        step[i] = excess[factor.order[i]]
+    forward(factor)
+    backward(factor)
+    assign(old, 1.0, coef)
+    assign(slope, 1.0, problem.gradient)
+    before, share, kink = group_penalty(groups, coef, lam), 1.0, 1.0
+    for i in range(factor.rank[0]):
+        j = factor.order[i]
+        if problem.l1[j] > 0.0 and old[j] * (old[j] + kink * step[i]) < 0.0:
+            kink = -old[j] / step[i]
+    for _ in range(40):
+        for i in range(factor.rank[0]):
+            j = factor.order[i]
+            new = old[j] + share * step[i]
+            coef[j] = 0.0 if problem.l1[j] > 0.0 and new / old[j] < 1e-12 else new
+        refresh(problem)
+        change = group_penalty(groups, coef, lam) - before
+        for j in range(size):
+            change += problem.l1[j] * (abs(coef[j]) - abs(old[j]))
+            change -= (coef[j] - old[j]) * (slope[j] + problem.gradient[j]) / 2.0
+        if change <= 1e-15 * before:
+            return
+        share = kink if share > kink else share / 2.0
+    assign(coef, 1.0, old)

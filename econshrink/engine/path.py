@@ -1,0 +1,198 @@
+"""Follows a penalty downward on a working set of columns, each fit starting from the last."""
+
+from math import inf, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from .cholesky import Factor, clear
+from .groups import Groups, group_penalty, solve_groups
+from .jit import Floats, Ints, aligned, helper, kernel
+from .likelihood import Likelihood, evaluate, information, score
+from .reference import by_reference
+from .solver import Problem, refresh, solve, solve_scaled
+from .vectors import add, assign, dot, fill
+
+# Rows of Tracer.vectors. Column j's penalty is (lam * L1 + BASE) * |b| + lam * L2 * b^2 / 2.
+MOMENT, L1, L2, BASE, COEF = range(5)
+_NOW_L1, _NOW_L2, _GRADIENT, _STEP, _OLD, _SCORE, _SPARE = range(5, 12)
+
+
+class Response(NamedTuple):
+    """The data of a logit or Poisson fit, on the rows in use."""
+
+    binomial: bool
+    y: Floats
+    weights: Floats  # they add up to one
+    offset: Floats
+
+
+class Tracer:
+    """A working set that can grow, and the solver's state on it.
+
+    For least squares the caller fills `gram` and the MOMENT row; for a likelihood, `columns`,
+    which have n rows each.
+    """
+
+    def __init__(
+        self, capacity: int, norm: float, n: int = 0, response: Response | None = None
+    ) -> None:
+        self.n = n
+        self.size, self.norm, self.sigma, self.response = 0, norm, norm, response
+        self.starts, self.weight = np.zeros(1, np.int64), np.empty(0)  # of the groups, if any
+        self._allocate(capacity)
+
+    def _allocate(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.vectors = np.zeros((_SPARE + 3, capacity + 1))
+        self.gram, self.columns = aligned(capacity, capacity), aligned(capacity, self.n)
+        self.factor = Factor(
+            np.empty((capacity, capacity | 1)),
+            np.empty(capacity + 1, np.int64),
+            np.full(capacity + 1, -1),
+            np.zeros(1, np.int64),
+            self.vectors[_STEP],
+        )
+
+    def grow(self, count: int) -> slice:
+        """Make room for more columns, and return their slots."""
+        old = self.size
+        if old + count > self.capacity:
+            vectors, gram, columns = self.vectors, self.gram, self.columns
+            self._allocate(2 * (old + count))
+            self.vectors[:, :old], self.columns[:old] = vectors[:, :old], columns[:old]
+            self.gram[:old, :old] = gram[:old, :old]
+        self.size += count
+        return slice(old, self.size)
+
+    def add_groups(self, sizes: Ints, weights: Floats) -> None:
+        """Declare the columns just added to be consecutive groups."""
+        self.starts = np.concatenate([self.starts, self.starts[-1] + np.cumsum(sizes)])
+        self.weight = np.concatenate([self.weight, weights])
+
+    def run(self, lams: Floats, root: bool, tolerance: float) -> tuple[Floats, Floats]:
+        """Return coefficients, and sigma if `root` or else one, for each lam that converged."""
+        groups = model = None
+        if len(self.weight):
+            groups = Groups(
+                self.starts, self.weight, np.empty_like(self.gram), self.vectors[_SPARE:]
+            )
+        if self.response:
+            rows, picks = aligned(3, self.n), np.arange(self.size)
+            scaled = aligned(self.size, self.n)
+            model = Likelihood(*self.response, self.columns, scaled, rows, picks)
+        out, sigmas = (
+            np.empty((len(lams), self.size)),
+            np.full(len(lams), self.sigma if root else 1.0),
+        )
+        settings = np.array(lams), self.norm, root, tolerance
+        done = _trace(self.gram, self.vectors, self.factor, groups, model, *settings, out, sigmas)
+        if done:
+            self.sigma = sigmas[done - 1]
+        return out[:done], sigmas[:done]
+
+
+@kernel
+def _trace(
+    gram: Floats,
+    vectors: Floats,
+    factor: Factor,
+    groups: Groups | None,
+    model: Likelihood | None,
+    lams: Floats,
+    norm: float,
+    root: bool,
+    tolerance: float,
+    out: Floats,
+    sigmas: Floats,
+) -> int:
+    """Return how many fits converged. Branches for an argument that is None are not compiled."""
+    size = out.shape[1]
+    coef, l1, l2 = vectors[COEF, :size], vectors[_NOW_L1, :size], vectors[_NOW_L2, :size]
+    gradient, moment = vectors[_GRADIENT, :size], vectors[MOMENT, :size]
+    problem, state = (
+        by_reference(Problem(gram, moment, l1, l2, coef, gradient, norm)),
+        by_reference(factor),
+    )
+    ridged = dot(vectors[L2, :size], vectors[L2]) > 0.0
+    for i in range(len(lams)):
+        assign(l1, lams[i], vectors[L1])
+        add(l1, 1.0, vectors[BASE])
+        assign(l2, lams[i], vectors[L2])
+        if ridged:
+            clear(state)
+        if i > 1 and (ridged or groups is not None or model is not None):
+            _extrapolate(coef, out[i - 2], lams[i - 2], lams[i - 1], lams[i])
+        if model is not None:
+            solved = _reweight(problem, state, groups, model, vectors, lams[i], tolerance, i == 0)
+        elif groups is not None:
+            solved = solve_groups(problem, state, groups, lams[i], tolerance)
+        elif root:
+            sigmas[i] = solve_scaled(problem, state, sigmas[max(i - 1, 0)], root)
+            solved = sigmas[i] > 0.0
+        else:
+            solved = solve(problem, state, 1.0, factor.rank[0] > 0)
+        if not solved:
+            return i
+        assign(out[i], 1.0, coef)
+    return len(lams)
+
+
+@helper
+def _extrapolate(coef: Floats, earlier: Floats, first: float, second: float, third: float) -> None:
+    """Continue the line through the last two solutions, if the step is like theirs."""
+    ratio = (third - second) / (second - first)
+    for j in range(len(coef) if 0.0 < ratio < 1.5 else 0):
+        guess = coef[j] + ratio * (coef[j] - earlier[j])
+        coef[j] = guess if guess * coef[j] > 0.0 else 0.0
+
+
+@helper
+def _reweight(
+    problem: Problem,
+    factor: Factor,
+    groups: Groups | None,
+    model: Likelihood,
+    vectors: Floats,
+    lam: float,
+    tolerance: float,
+    stale: bool,
+) -> bool:
+    """Iteratively reweighted least squares, keeping each Hessian for as long as steps shrink fast.
+
+    It stops when a step's length, in the Hessian's metric, is within the tolerance.
+    """
+    coef, size = problem.coef, len(problem.coef)
+    old, slope, best, last = vectors[_OLD, :size], vectors[_SCORE, :size], inf, inf
+    for _ in range(1000):
+        objective = evaluate(model, coef)
+        for j in range(size):
+            objective += abs(coef[j]) * (problem.l1[j] + problem.l2[j] * abs(coef[j]) / 2.0)
+        if groups is not None:
+            objective += group_penalty(groups, coef, lam)
+        if not objective <= best + 1e-13 * (abs(best) + problem.norm**2):
+            for j in range(size):
+                coef[j] = (coef[j] + old[j]) / 2.0
+            stale = True
+            continue
+        best = objective
+        if stale:
+            information(model, size, problem.gram)
+            clear(factor)
+        score(model, slope)
+        fill(problem.moment, 0.0)
+        refresh(problem)
+        for j in range(size):
+            problem.moment[j], old[j] = slope[j] - problem.gradient[j], coef[j]
+        if groups is not None:
+            solved = solve_groups(problem, factor, groups, lam, tolerance)
+        else:
+            solved = solve(problem, factor, 1.0, factor.rank[0] > 0)
+        square = 0.0
+        for j in range(size):
+            square += (coef[j] - old[j]) * (slope[j] - problem.gradient[j])
+        step = sqrt(abs(square))
+        if step <= tolerance * problem.norm or not solved:
+            return solved
+        stale, last = step > 0.2 * last, step
+    return False

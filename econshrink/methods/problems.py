@@ -1,0 +1,343 @@
+"""One resample as a standardized regression, in the form that makes a path cheapest.
+
+A tall design is reduced to its Gram matrix, and a fold's is the total less its own rows. A wide
+one stays as it is, and only a working set is loaded. A likelihood needs the rows themselves.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from ..engine.jit import Flags, Floats, Ints
+from ..engine.path import COEF, MOMENT, Response, Tracer
+from ..engine.view import NEGLIGIBLE
+from . import parallel
+from .design import Design
+from .resampling import Separation
+
+_SMALL = 400  # up to this many columns, a working set saves less than it costs
+_MOST_CROSSED = 6000
+
+
+@dataclass(eq=False)
+class Resample:
+    """A design and row counts; None stands for the full sample."""
+
+    design: Design
+    counts: Floats | None = None
+    _parent: "tuple[Resample, Resample] | None" = None  # this is the first less the second
+    _parts: "list[Resample]" = field(default_factory=list)  # or the sum of these
+    splits: dict[Any, Any] = field(default_factory=dict)  # kept, for equations to share
+
+    @cached_property
+    def times(self) -> Floats:
+        return np.ones(self.design.n) if self.counts is None else self.counts
+
+    @cached_property
+    def rows(self) -> Ints:
+        return np.flatnonzero(self.times)
+
+    @cached_property
+    def total(self) -> float:
+        """The sum of the weights."""
+        return float(self.times @ self.design.weights)
+
+    def within(self, mask: Flags) -> "Resample":
+        return Resample(self.design, self.times * mask)
+
+    def folds(self, labels: Ints) -> "list[tuple[Resample, Resample]]":
+        """Return (training, test) pairs. Their Gram matrices cost one pass over the rows in all."""
+        self._parts = [self.within(labels == label) for label in np.unique(labels[self.rows])]
+        whole = Resample(self.design, self.counts, None, self._parts)  # not self: no cycle
+        return [(Resample(self.design, self.times - p.times, (whole, p)), p) for p in self._parts]
+
+    @cached_property
+    def cross(self) -> Floats:
+        """Sums of products of the variables, and then of the basis."""
+        if self._parts:
+            return np.asarray(sum(part.cross for part in self._parts))
+        if self._parent:
+            return self._parent[0].cross - self._parent[1].cross
+        design, m = self.design, len(self.design.scale)
+        if self.counts is None:  # the basis is projected out already
+            cross = np.eye(m + len(design.basis))
+            cross[:m, :m] = design.columns @ design.columns.T
+            return cross
+        cross = np.zeros((m + len(design.basis),) * 2)
+        for rows in np.array_split(self.rows, 1 + len(self.rows) * m // 2_000_000):
+            block = np.vstack([design.columns.take(rows, axis=1), design.basis.take(rows, axis=1)])
+            if self.counts[rows].max(initial=1) != 1:
+                block *= np.sqrt(self.counts[rows])
+            cross += block @ block.T
+        return cross
+
+    @property
+    def tall(self) -> bool:
+        m = len(self.design.scale)
+        return self.design.outcome is None and m <= min(max(self.design.n, _SMALL), _MOST_CROSSED)
+
+    def prepare(self, n_jobs: int | None) -> None:
+        """Cross the folds ahead of the fits that share them."""
+        if self.tall and self._parts and "cross" not in vars(self._parts[0]):
+            crossed = parallel.run(attrgetter("cross"), (), self._parts, n_jobs)
+            for part, cross in zip(self._parts, crossed, strict=True):
+                part.cross = cross
+
+    def problem(self, target: int, columns: Ints) -> "Problem":
+        kind = Weighted if self.design.outcome else Crossed if self.tall else Wide
+        return kind(self, target, columns)
+
+
+class Problem(ABC):
+    """A target and the candidates that vary in a resample, each with a standard deviation of one."""
+
+    norm: float  # the target's root mean square
+    complete: bool  # whether to solve on all columns at once
+
+    def __init__(self, resample: Resample, target: int, columns: Ints) -> None:
+        self.resample, self.design, self.target = resample, resample.design, target
+        self.n = float(resample.times.sum())
+        self.unit = self.design.unit(target) or 1.0
+        variables = np.concatenate([[target], columns])
+        square, with_basis, basis_gram = self._moments(variables)
+        # Each variable's coefficients on the basis, which a resample must project out again.
+        if len(basis_gram) > 1:
+            self._on_basis = np.linalg.pinv(basis_gram, 1e-12, hermitian=True) @ with_basis
+        else:
+            self._on_basis = with_basis / max(basis_gram.sum(), 1e-300)
+        left = square - np.einsum("ij,ij->j", with_basis, self._on_basis)
+        self.varies: Flags = left[1:] > 0.1 * NEGLIGIBLE * square[1:] + 1e-14
+        keep = np.concatenate([[True], self.varies])
+        self.columns = columns[self.varies]
+        # Without an intercept, a constant column has no standard deviation, and so no penalty.
+        standard = self.design.standard(resample.counts)[self.columns]
+        self.penalized: Flags = standard > 0
+        self.scale = np.sqrt(left[keep][1:]) * np.where(self.penalized, standard, 1.0)
+        self._with_basis, self._on_basis = with_basis[:, keep], self._on_basis[:, keep]
+        self.norm = float(np.sqrt(max(left[0], 1e-28)))
+
+    @property
+    def free(self) -> int:
+        """Distinct rows less the unpenalized parameters."""
+        return len(self.resample.rows) - self.design.absorbed
+
+    def _moments(self, variables: Ints) -> tuple[Floats, Floats, Floats]:
+        """Mean squares of the variables, their mean products with the basis, and the basis's own."""
+        design, counts = self.design, self.resample.counts
+        if counts is None:
+            k = len(design.basis)
+            return np.sign(design.scale[variables]), np.zeros((k, len(variables))), np.eye(k)
+        share, weighted = (
+            counts / self.resample.total,
+            design.basis * (counts / self.resample.total),
+        )
+        square = np.einsum("ij,ij,j->i", design.values, design.values, share)
+        return (
+            square[variables],
+            (weighted @ design.values.T)[:, variables],
+            weighted @ design.basis.T,
+        )
+
+    def values(self, picks: Any) -> Floats:
+        """Some candidates on the rows in use, scaled so that products of rows are mean products."""
+        return (
+            self._loaded(self.columns[picks], self._on_basis[:, 1:][:, picks])
+            / self.scale[picks, None]
+        )
+
+    @cached_property
+    def y(self) -> Floats:
+        return self._loaded(np.array([self.target]), self._on_basis[:, :1])[0]
+
+    @cached_property
+    def _root(self) -> Floats:
+        return np.sqrt(self.resample.times[self.resample.rows] / self.resample.total)
+
+    def _loaded(self, variables: Ints, on_basis: Floats) -> Floats:
+        values = self.design.values[variables]
+        if self.resample.counts is not None:
+            values = (values - on_basis.T @ self.design.basis).take(self.resample.rows, axis=1)
+        values *= self._root
+        return values
+
+    def gram(self, picks: Any, solution: Floats | None = None) -> Floats:
+        """The loss's Hessian in some candidates, at a solution where that matters."""
+        values = self.values(picks)
+        return values @ values.T
+
+    @abstractmethod
+    def tracer(self) -> Tracer:
+        """A solver with no candidates yet."""
+
+    @abstractmethod
+    def load(self, tracer: Tracer, new: Ints) -> slice:
+        """Add candidates to the tracer's working set, and return their slots."""
+
+    @abstractmethod
+    def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
+        """Minus the loss's gradient in all candidates, for each row of the tracer's coefficients."""
+
+    def gradient_at_zero(self) -> Floats:
+        return np.asarray(self._spread(self.y[None])[0])
+
+    def null_error(self) -> float:
+        """The mean squared error, or deviance, without any candidate."""
+        return (self.norm * self.unit) ** 2
+
+    def finish(self, coef: Floats, extra: Floats) -> tuple[Floats, Floats]:
+        """Convert coefficients to those on design.values, and on design.basis."""
+        raw, full = coef / self.scale, np.zeros((len(coef), len(self.design.scale)))
+        full[:, self.columns] = raw
+        return full, self._on_basis[:, 0] - raw @ self._on_basis[:, 1:].T
+
+    def _spread(self, residuals: Floats) -> Floats:
+        """Products of all candidates with residuals that are orthogonal to the basis."""
+        full = np.zeros((len(residuals), self.design.columns.shape[1]))
+        full[:, self.resample.rows] = residuals * self._root
+        return (full @ self.design.columns.T)[:, self.columns] / self.scale
+
+
+class Crossed(Problem):
+    """Least squares on the Gram matrix alone."""
+
+    complete = True
+
+    def __init__(self, resample: Resample, target: int, columns: Ints) -> None:
+        super().__init__(resample, target, columns)
+        variables, scale = (
+            np.concatenate([[target], self.columns]),
+            np.concatenate([[1], self.scale]),
+        )
+        gram = resample.cross[variables].take(variables, axis=1) / resample.total
+        if resample.counts is not None:
+            gram -= self._with_basis.T @ self._on_basis
+        gram /= scale * scale[:, None]
+        self._gram, self.moment = gram[1:, 1:], gram[0, 1:]
+
+    def _moments(self, variables: Ints) -> tuple[Floats, Floats, Floats]:
+        cross, m, total = self.resample.cross, len(self.design.scale), self.resample.total
+        return (
+            cross.diagonal()[variables] / total,
+            cross[m:, variables] / total,
+            cross[m:, m:] / total,
+        )
+
+    def gram(self, picks: Any, solution: Floats | None = None) -> Floats:
+        return np.asarray(self._gram[picks][:, picks])
+
+    def tracer(self) -> Tracer:
+        return Tracer(len(self.columns), self.norm)
+
+    def load(self, tracer: Tracer, new: Ints) -> slice:
+        slots = tracer.grow(len(new))
+        tracer.gram[slots, slots], tracer.vectors[MOMENT, slots] = self._gram, self.moment
+        return slots
+
+    def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
+        return self.moment - coef @ self._gram
+
+    def gradient_at_zero(self) -> Floats:
+        return self.moment
+
+
+class Wide(Problem):
+    """Least squares with too many columns to cross them all."""
+
+    complete = False
+
+    def tracer(self) -> Tracer:
+        return Tracer(min(len(self.columns), 3 * len(self.y) + 100, 2000), self.norm, len(self.y))
+
+    def load(self, tracer: Tracer, new: Ints) -> slice:
+        slots, values = tracer.grow(len(new)), self.values(new)
+        tracer.columns[slots, : len(self.y)], tracer.vectors[MOMENT, slots] = (
+            values,
+            values @ self.y,
+        )
+        block = values @ tracer.columns[: slots.stop, : len(self.y)].T
+        tracer.gram[slots, : slots.stop], tracer.gram[: slots.stop, slots] = block, block.T
+        return slots
+
+    def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
+        return self._spread(self.y - coef @ tracer.columns[: coef.shape[1], : len(self.y)])
+
+
+class Weighted(Problem):
+    """A likelihood. The tracer's first columns are the basis, which least squares can project out."""
+
+    def __init__(self, resample: Resample, target: int, columns: Ints) -> None:
+        super().__init__(resample, target, columns)
+        rows, design = resample.rows, self.design
+        assert design.outcome
+        self.outcome = design.outcome.take(rows)
+        self.weights = self._root**2 * design.weights[rows]
+        self.basis = design.basis[:, rows] * np.sqrt(design.n / design.weights[rows])
+        self.complete = len(self.columns) <= _SMALL
+        self.norm = 1.0 if self.outcome.binomial else float(np.sqrt(self.weights @ self.outcome.y))
+
+    def plain(self, picks: Any) -> Floats:
+        """Some standardized candidates, without weights."""
+        return self.values(picks) / np.sqrt(self.weights)
+
+    @cached_property
+    def null(self) -> Floats:
+        """The coefficients of the basis alone."""
+        coef = self.outcome.maximize(self.basis, self.weights)
+        if coef is None:
+            raise Separation
+        return coef
+
+    def tracer(self) -> Tracer:
+        outcome, k = self.outcome, len(self.basis)
+        response = Response(outcome.binomial, outcome.y, self.weights, outcome.offset)
+        tracer = Tracer(k + min(len(self.columns), _SMALL), self.norm, len(outcome.y), response)
+        slots = tracer.grow(k)
+        tracer.columns[slots, : len(outcome.y)], tracer.vectors[COEF, slots] = self.basis, self.null
+        return tracer
+
+    def load(self, tracer: Tracer, new: Ints) -> slice:
+        slots = tracer.grow(len(new))
+        tracer.columns[slots, : len(self.weights)] = self.plain(new)
+        return slots
+
+    def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
+        eta = self.outcome.offset + coef @ tracer.columns[: coef.shape[1], : len(self.weights)]
+        return self._spread((self.outcome.y - self.outcome.mean(eta)) * np.sqrt(self.weights))
+
+    def gradient_at_zero(self) -> Floats:
+        residual = self.outcome.y - self.outcome.mean(self.outcome.offset + self.null @ self.basis)
+        return np.asarray(self._spread((residual * np.sqrt(self.weights))[None])[0])
+
+    def null_error(self) -> float:
+        return float(
+            self.weights @ self.outcome.deviance(self.outcome.offset + self.null @ self.basis)
+        )
+
+    def index(self, solution: Floats) -> Floats:
+        k = len(self.basis)
+        used = np.flatnonzero(solution[k:])
+        return (
+            self.outcome.offset + solution[:k] @ self.basis + solution[k:][used] @ self.plain(used)
+        )
+
+    def information(self, columns: Floats, solution: Floats) -> Floats:
+        """The Hessian in some plain columns at a solution, the basis being free to adjust."""
+        root = np.sqrt(self.weights * self.outcome.variance(self.index(solution)))
+        values, basis = columns * root, self.basis * root
+        values -= values @ np.linalg.pinv(basis) @ basis
+        return values @ values.T
+
+    def gram(self, picks: Any, solution: Floats | None = None) -> Floats:
+        return (
+            super().gram(picks)
+            if solution is None
+            else self.information(self.plain(picks), solution)
+        )
+
+    def finish(self, coef: Floats, extra: Floats) -> tuple[Floats, Floats]:
+        full, shift = super().finish(coef, extra)
+        return full, shift - self._on_basis[:, 0] + extra * np.sqrt(self.design.n)

@@ -1,0 +1,34 @@
+"""Reads the results that users set side by side: ours, statsmodels' and linearmodels'."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+
+def by_heading(results: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+    """Give each result a heading: its key, or (1), (2), ..."""
+    if hasattr(results, "params"):
+        results = [results]
+    if not isinstance(results, Mapping):
+        results = {f"({i})": fit for i, fit in enumerate(results, 1)}
+    if not results:
+        raise ValueError("There are no results to show.")
+    for fit in results.values():
+        if not hasattr(fit, "params"):
+            raise ValueError(f"A {type(fit).__name__} is not a result: did you forget .fit()?")
+    return {str(heading): fit for heading, fit in results.items()}
+
+
+def has_errors(fit: Any) -> bool:
+    """Whether a result has valid standard errors; a penalized fit's bootstrap has only spreads."""
+    bootstrapped_penalty = isinstance(vars(fit).get("_refusal"), str) and fit._refusal
+    return (hasattr(fit, "bse") or hasattr(fit, "std_errors")) and not bootstrapped_penalty
+
+
+def named(fit: Any, attribute: str) -> pd.Series:
+    """Return a statistic by name. statsmodels gives bare arrays to a model that was given arrays."""
+    if attribute == "bse" and not hasattr(fit, "bse"):
+        attribute = "std_errors"
+    values = getattr(fit, attribute)
+    return values if isinstance(values, pd.Series) else pd.Series(values, fit.model.exog_names)
