@@ -81,9 +81,9 @@ PROBLEMS += [
 ]
 
 
-def problems(only=""):
-    """Yield each design's label and its y, d and X."""
-    for name, make in PROBLEMS:
+def problems(only="", count=None):
+    """Yield the label and the y, d and X of each design, or of the first few."""
+    for name, make in PROBLEMS[:count]:
         data = make(np.random.default_rng(1))
         label = "{} {:,} x {:,}".format(name, *data["X"].shape)
         if only in label:

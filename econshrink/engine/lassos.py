@@ -81,7 +81,7 @@ def _fit(
         fits.scale[j], fits.twin[j] = view.scale[j], view.twin[j]
         for e in range(len(eq.state)):
             fits.loadings[e, j] = eq.weight[e, j]
-            if request.loadings and eq.weight[e, j] < inf:
+            if request.loadings and eq.weight[e, j] < inf and eq.state[e]["gain"] > 0.0:
                 fits.loadings[e, j] = penalty_factor(data, view, eq, e, j, fetch(data, view, j))
     return len(counts)
 

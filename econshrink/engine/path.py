@@ -7,11 +7,11 @@ import numpy as np
 
 from .cholesky import Factor, clear
 from .groups import Groups, group_penalty, solve_groups
-from .jit import Floats, Ints, aligned, helper, kernel
+from .jit import Floats, Ints, Rough, aligned, helper, kernel
 from .likelihood import Likelihood, evaluate, information, score
 from .reference import by_reference
 from .solver import Problem, refresh, solve, solve_scaled
-from .vectors import add, assign, dot, fill
+from .vectors import add, assign, dot, fill, products
 
 # Rows of Tracer.vectors. Column j's penalty is (lam * L1 + BASE) * |b| + lam * L2 * b^2 / 2.
 MOMENT, L1, L2, BASE, COEF = range(5)
@@ -90,6 +90,12 @@ class Tracer:
         if done:
             self.sigma = sigmas[done - 1]
         return out[:done], sigmas[:done]
+
+
+@kernel
+def screen(rough: Rough, picks: Ints, vectors: Rough, out: Floats) -> None:
+    """Multiply some columns by a few vectors in one single-precision pass."""
+    products(rough, picks, vectors, vectors.shape[1], None, len(rough), out)
 
 
 @kernel

@@ -10,8 +10,8 @@ from ..engine.path import L1, L2, Tracer
 from .problems import Problem, Weighted
 from .resampling import Separation, Stalled
 
-EXACT, ALONG_PATH = 1e-9, 2e-5  # tolerances of the solvers that do not end with a direct solve
-_CHUNK = 5  # levels between checks of all columns, so that a check is a matrix product
+EXACT, ALONG_PATH = 1e-9, 2e-4  # tolerances of the solvers that do not end with a direct solve
+_CHUNK = 4  # levels between checks of all columns, so that a check is a matrix product
 _HUGE = 1e30
 
 

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..engine.jit import Flags, Floats, Ints
-from ..engine.path import COEF, MOMENT, Response, Tracer
+from ..engine.path import COEF, MOMENT, Response, Tracer, screen
+from ..engine.vectors import BLUR
 from ..engine.view import NEGLIGIBLE
 from . import parallel
 from .design import Design
@@ -87,6 +88,17 @@ class Resample:
             for part, cross in zip(self._parts, crossed, strict=True):
                 part.cross = cross
 
+    def error(self, target: int, coef: Floats, on_basis: Floats) -> Floats:
+        """The mean squared error, or mean deviance, on these rows, for each row of coef."""
+        if "cross" not in vars(self):
+            return self.design.deviance(target, coef, on_basis, self.times) / self.total
+        combined = np.hstack([coef, on_basis])
+        combined[:, target] = -1.0
+        squares = np.maximum(
+            np.einsum("ij,ij->i", combined @ self.cross, combined), 1e-14 * self.total
+        )
+        return np.asarray(squares * self.design.unit(target) ** 2 / self.total)
+
     def problem(self, target: int, columns: Ints) -> "Problem":
         kind = Weighted if self.design.outcome else Crossed if self.tall else Wide
         return kind(self, target, columns)
@@ -118,6 +130,7 @@ class Problem(ABC):
         self.penalized: Flags = standard > 0
         self.scale = np.sqrt(left[keep][1:]) * np.where(self.penalized, standard, 1.0)
         self._with_basis, self._on_basis = with_basis[:, keep], self._on_basis[:, keep]
+        self._widest = np.sqrt(square.max())
         self.norm = float(np.sqrt(max(left[0], 1e-28)))
 
     @property
@@ -195,10 +208,21 @@ class Problem(ABC):
         return full, self._on_basis[:, 0] - raw @ self._on_basis[:, 1:].T
 
     def _spread(self, residuals: Floats) -> Floats:
-        """Products of all candidates with residuals that are orthogonal to the basis."""
-        full = np.zeros((len(residuals), self.design.columns.shape[1]))
+        """Products of all candidates with residuals that are orthogonal to the basis.
+
+        For one residual they are exact. For several, they are bounds from a quicker pass.
+        """
+        design, single = self.design, len(residuals) > 1
+        full = np.zeros((len(residuals), design.columns.shape[1]), np.float32 if single else float)
         full[:, self.resample.rows] = residuals * self._root
-        return (full @ self.design.columns.T)[:, self.columns] / self.scale
+        if not single:
+            return np.asarray((full @ design.columns.T)[:, self.columns] / self.scale)
+        out = np.empty((len(full), len(design.scale)))
+        screen(design.data(False).rough, self.columns, full, out)
+        out = out.take(self.columns, axis=1)
+        # Rounded away from zero, so that no violation can hide.
+        out += np.copysign(BLUR * self._widest * np.linalg.norm(residuals, axis=1)[:, None], out)
+        return out / self.scale
 
 
 class Crossed(Problem):

@@ -65,10 +65,10 @@ class PenalizedRegression:
         if isinstance(self.rule, Tuner):
             tuning = self.rule.tune(self.penalties, resample, 0)
             lams = tuning.best.lams[tuning.index :: -10][::-1]  # a few warm starts on the way
-            return trace(tuning.best.penalty, resample, 0, lams, EXACT), tuning
+            return trace(tuning.best.penalty, resample, 0, lams, exact=True), tuning
         if isinstance(self.rule, PlugIn):
             return _likelihood_plugin(self.rule, self.penalties[0], resample), None
-        return trace(self.penalties[0], resample, 0, np.array([self.rule]), EXACT), None
+        return trace(self.penalties[0], resample, 0, np.array([self.rule])), None
 
     def __call__(self, design: Design, counts: Floats | None) -> Estimates:
         def once(row: Floats | None) -> Estimates:

@@ -13,11 +13,12 @@ import numpy as np
 from ..engine.jit import Floats, Ints
 from ..errors import DataError, check_between, check_choice, check_count
 from . import parallel
-from .penalties import ALONG_PATH, Penalty
+from .penalties import ALONG_PATH, EXACT, Penalty
 from .problems import Problem, Resample
 from .ridge import Ridge
 
 Splits = list[tuple[Resample, Resample]]
+_FEW = 20  # levels; so few are solved as exactly as a single fit
 _WORTH_THREADS = 300_000  # values in the design; below this, starting threads costs more
 
 
@@ -45,7 +46,7 @@ class Path:
 
     def error(self, on: Resample) -> Floats:
         """The mean squared error, or mean deviance, on some rows."""
-        return on.design.deviance(self.problem.target, *self.coefficients, on.times) / on.total
+        return on.error(self.problem.target, *self.coefficients)
 
 
 def trace(
@@ -53,12 +54,13 @@ def trace(
     resample: Resample,
     target: int,
     lams: Floats | None,
-    tolerance: float = ALONG_PATH,
+    exact: bool = False,
 ) -> Path:
     """Solve for each of the falling lams, or on the penalty's own grid."""
     problem = resample.problem(target, penalty.columns)
     penalty = penalty.on(problem)
     lams = penalty.grid(problem) if lams is None else lams
+    tolerance = EXACT if exact or len(lams) <= _FEW else ALONG_PATH
     return Path(problem, penalty, lams, penalty.solve(problem, lams, tolerance))
 
 
