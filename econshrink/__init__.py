@@ -4,7 +4,9 @@ from .data.dictionary import expand
 from .errors import ConvergenceError, DataError, EconshrinkWarning
 from .methods.plugin import PlugIn
 from .methods.tuning import CV, HoldOut, InformationCriterion, Rolling
+from .models.bootstrap import bootstrap
 from .models.double_selection import DoubleSelection
+from .models.effects import CrossFit, DebiasedLasso, PartiallingOut, SampleSplit
 from .models.shrinkage import (
     AdaptiveLasso,
     ElasticNet,
@@ -23,7 +25,9 @@ __all__ = [
     "CV",
     "AdaptiveLasso",
     "ConvergenceError",
+    "CrossFit",
     "DataError",
+    "DebiasedLasso",
     "DoubleSelection",
     "EconshrinkWarning",
     "ElasticNet",
@@ -32,10 +36,13 @@ __all__ = [
     "HoldOut",
     "InformationCriterion",
     "Lasso",
+    "PartiallingOut",
     "PlugIn",
     "Ridge",
     "Rolling",
+    "SampleSplit",
     "SqrtLasso",
+    "bootstrap",
     "coefplot",
     "expand",
     "table",

@@ -35,13 +35,11 @@ def hdm_rule(options):
     )
 
 
-def hdm_model(case):
+def hdm_model(case, model=es.DoubleSelection):
     spec, data = case["spec"], dataset(case["data"])
     if "demean_all_columns_by" in spec:
         data = data - data.groupby(spec["demean_all_columns_by"]).transform("mean")
-    return es.DoubleSelection(
-        data[spec["outcome"]], data[spec["treatment"]], data[spec["controls"]]
-    )
+    return model(data[spec["outcome"]], data[spec["treatment"]], data[spec["controls"]])
 
 
 @pytest.mark.parametrize("case", WOOLDRIDGE, ids=lambda case: case["id"])

@@ -15,8 +15,11 @@ from .sample import Sample
 def predict(
     sample: Sample, params: Floats, reported: Ints, X: Any, always: Any, absorb: Any, offset: Any
 ) -> Any:
-    """Apply `params`: those of the unpenalized columns, then those of the `reported` variables."""
-    k, coef = len(sample.unpenalized), np.zeros(len(sample.names))
+    """Apply `params`: those of the unpenalized columns, then those of the `reported` variables.
+
+    For new data without fixed effects, params may have a column for each of several fits.
+    """
+    k, coef = len(sample.unpenalized), np.zeros((len(sample.names), *params.shape[1:]))
     coef[reported] = params[k:]
     for role, given in ("always", always), ("absorb", absorb), ("offset", offset):
         if given is not None and (X is None or role not in (*sample.recipes, *sample.role_names)):
@@ -50,10 +53,11 @@ def predict(
         values += _same_length(_effects(sample, effects, X, absorb), values, "absorb")
     if "offset" in sample.recipes:
         extra = sample.recipes["offset"].build(_or_within(offset, X, sample, "offset"), "offset")
-        values += _same_length(extra[:, 0], values, "offset")
+        values += _same_length(extra if values.ndim > 1 else extra[:, 0], values, "offset")
     if outcome:
         values[~np.isnan(values)] = outcome.mean(values[~np.isnan(values)])
-    return pd.Series(values, X.index) if isinstance(X, pd.DataFrame | pd.Series) else values
+    indexed = pd.Series if values.ndim == 1 else pd.DataFrame
+    return indexed(values, X.index) if isinstance(X, pd.DataFrame | pd.Series) else values
 
 
 def _or_within(given: Any, X: Any, sample: Sample, role: str) -> Any:

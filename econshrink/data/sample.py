@@ -51,6 +51,7 @@ class Sample:
     recipes: dict[str, Recipe]
     role_names: dict[str, list[str]]  # for absorb, cluster and weights
     levels: list[Levels]  # of the absorbed effects
+    raw: Floats | None  # if asked for: the variables and then `always`, as given
 
     @property
     def design(self) -> Design:
@@ -102,6 +103,7 @@ class Sample:
 def build_sample(
     variables: Mapping[str, Any],
     *,
+    keep_raw: bool = False,
     family: str = "gaussian",
     offset: Any = None,
     always: Any = None,
@@ -113,10 +115,6 @@ def build_sample(
     drop_singletons: bool = True,
 ) -> Sample:
     """Clean the data. `variables` has the outcome first, then other targets, then candidates."""
-    if hac is not None:
-        check_count("hac", hac, 0)
-        if cluster is not None:
-            raise ValueError("Use `cluster` or `hac`, not both: clusters allow serial correlation.")
     if absorb is not None and not intercept:
         raise ValueError(
             "Fixed effects include an intercept, so it cannot be left out with `absorb`."
@@ -147,7 +145,7 @@ def build_sample(
             raise DataError(f"`{role}` must be one column of numbers. Found: {found}.")
 
     n, role_names = len(rows.positions), {role: each.names for role, each in groups.items()}
-    dependence = _dependence(n, codes.get("cluster"), groups.get("cluster"), hac)
+    dependence = dependence_of(n, codes.get("cluster"), groups.get("cluster"), hac)
     effects = Effects(codes["absorb"], drop_singletons) if "absorb" in codes else None
     check_coding(blocks, intercept)
     recipes = {role: block.recipe for role, block in blocks.items()}
@@ -193,6 +191,7 @@ def build_sample(
         recipes,
         role_names,
         groups["absorb"].levels(rows.positions, effects.codes) if effects else [],
+        np.hstack([b.values[b.rows] for b in (*blocks.values(), extra) if b]) if keep_raw else None,
     )
     check_names(names, sample.unpenalized, prepared.design.scale, leading)
     check_targets(prepared, names, spans, sample.unpenalized, role_names.get("absorb", []))
@@ -217,7 +216,14 @@ def _stack(blocks: list[Block], n: int) -> Floats:
     return out
 
 
-def _dependence(n: int, codes: Ints | None, cluster: Labels | None, hac: int | None) -> Dependence:
+def dependence_of(
+    n: int, codes: Ints | None, cluster: Labels | None, hac: int | None
+) -> Dependence:
+    """Return how n rows depend on each other, given their sorted cluster codes or their lags."""
+    if hac is not None:
+        check_count("hac", hac, 0)
+        if cluster is not None:
+            raise ValueError("Use `cluster` or `hac`, not both: clusters allow serial correlation.")
     if codes is None or cluster is None:
         if hac is not None and hac >= n - 1:
             raise DataError(f"hac={hac} lags is too many for {n} rows.")

@@ -91,7 +91,15 @@ class Design:
         residual = self.values[target] - coef[:, used] @ self.values[used]
         gram = np.array([(self.basis * row) @ self.basis.T for row in counts])
         moment = (residual * counts) @ self.basis.T
+        if len(self.basis) == 1:
+            return np.asarray(moment / np.maximum(gram[:, 0], 1e-300))
         return (np.linalg.pinv(gram, 1e-12, hermitian=True) @ moment[:, :, None])[:, :, 0]
+
+    def residuals(self, target: int, coef: Floats, counts: Floats | None) -> Floats:
+        """Every row's residual, for each row of coef, with the basis fitted on that resample."""
+        used = np.flatnonzero(coef.any(axis=0))
+        residual: Floats = self.values[target] - coef[:, used] @ self.values[used]
+        return residual - self.on_basis(target, coef, counts) @ self.basis
 
     def unpenalized(self, target: int, coef: Floats, on_basis: Floats) -> Floats:
         """The coefficients on U, in the data's units, given rows of those on values and basis."""

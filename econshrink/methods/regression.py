@@ -23,15 +23,16 @@ class Regression:
     design: Design
     outcome: int
     targets: Ints
-    controls: Ints
+    controls: Ints | None  # None if the fit is not OLS, and so cannot be redone as that
     coef: Floats
     directions: Floats  # coef = directions @ outcome
     residual: Floats
     basis: Floats  # orthonormal, spanning the controls and the targets
+    spent: int = 0  # further parameters, whose leverage is not known row by row
 
     @property
     def df(self) -> int:
-        return self.design.n - self.design.absorbed - len(self.basis)
+        return self.design.n - self.design.absorbed - len(self.basis) - self.spent
 
     @property
     def units(self) -> Floats:
@@ -92,7 +93,7 @@ def covariance(fit: Regression, kind: str | None) -> Covariance:
         matrix = fit.directions @ fit.directions.T * (fit.residual @ fit.residual / fit.df)
     elif chosen == "HC3":
         changes = _leave_out(fit, None, notes)
-        matrix = changes @ changes.T
+        matrix = changes @ changes.T * n / (n - fit.spent)
     elif clustered and chosen != "CV0":
         parts = []
         for way, codes in enumerate(dependence.groups):
@@ -136,7 +137,9 @@ def _affordable(fit: Regression) -> bool:
     for codes in list(design.dependence.groups[:2]) or [None]:
         refits = design.n if codes is None else codes.max() + 1
         values = refits * design.n * (len(fit.basis) + len(design.basis) + 1)
-        if values > _MOST_REFIT_VALUES and not effects.few(_inner(design, codes), _MOST_DUMMIES):
+        if (values > _MOST_REFIT_VALUES or fit.controls is None) and not effects.few(
+            _inner(design, codes), _MOST_DUMMIES
+        ):
             return False
     return True
 
@@ -202,6 +205,8 @@ def _leave_clusters_out(fit: Regression, bases: list[Floats], codes: Ints) -> tu
 
 def _refit(fit: Regression, codes: Ints) -> Floats:
     """Leave each cluster out by absorbing the effects again."""
+    if fit.controls is None:
+        raise ValueError("There are too many fixed effects for this cov_type. Use 'CV1' or 'HC1'.")
     count = len(fit.targets)
     small = fit.design.only(np.r_[fit.outcome, fit.targets, fit.controls])
     changes = np.tile(fit.coef[:, None], codes.max() + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -82,6 +83,7 @@ class Draws:
     failures: list[str]
     dependence: Dependence
     seed: int
+    method: str = "pairs"  # or "wild" or "parametric", which draw the outcome's noise
 
     @property
     def good(self) -> Ints:
@@ -89,6 +91,17 @@ class Draws:
 
     def picks(self, k: int) -> Ints:
         return self.dependence.draw(parallel.stream(self.seed, k))
+
+    def multipliers(self, k: int) -> Floats:
+        """What draw k gives each row, cluster or block: its count, or the factor on its noise."""
+        if self.method == "pairs":
+            return np.bincount(self.picks(k), minlength=self._units).astype(float)
+        normal = parallel.stream(self.seed, k).standard_normal(self._units)
+        return np.sign(normal) if self.method == "wild" else normal
+
+    @cached_property
+    def _units(self) -> int:
+        return int(self.dependence.totals(np.zeros((1, self.dependence.n))).shape[1])
 
     def smoothed_variance(self, influence: Floats | None) -> Floats:
         """The variance of the mean of the draws: the sum of its squared covariances with counts.
@@ -112,9 +125,7 @@ class Draws:
         for part in np.array_split(
             np.arange(len(good)), min(len(good), 1 + len(good) * units // 10**6)
         ):
-            counts = np.array(
-                [np.bincount(self.picks(k), minlength=units) for k in good[part]], float
-            )
+            counts = np.array([self.multipliers(k) for k in good[part]])
             remainder[part] -= counts @ linear.T
             cross += remainder[part].T @ counts
             times += counts.sum(axis=0)

@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass, replace
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
 from ..engine.equations import HOMOSKEDASTIC, INDEPENDENT, RULE, SATURATED, SOLVED
 from ..engine.jit import Flags, Floats, Ints, aligned
 from ..engine.lassos import LASSO, POST, Fits, Request, fit_lassos
+from ..errors import DataError
 from .dependence import Dependence
 from .design import Design, prepare
 from .penalties import Penalty
 from .plugin import PlugIn, Setting, fixed_setting
 from .problems import Resample
-from .resampling import NO_FREEDOM, UNCONVERGED
+from .resampling import NO_FREEDOM, UNCONVERGED, Stalled
 from .tuning import Tuner, Tuning
 
 Rule = float | PlugIn | Tuner
@@ -61,14 +63,14 @@ class Lassos:
 
     def tuned(self, resample: Resample) -> tuple["Lassos", list[Tuning | None]]:
         """Replace each tuning rule by the level that it chooses, and say how it chose."""
-        tunings: list[Tuning | None] = []
-        for target, weights, rule in zip(self.targets, self.weights, self.rules, strict=True):
-            if not isinstance(rule, Tuner):
-                tunings.append(None)
-                continue
-            columns = np.flatnonzero(weights < np.inf)
-            penalty = Penalty(columns, weights[columns], root=self.root)
-            tunings.append(rule.tune([penalty], resample, target))
+        tunings = [
+            rule.tune([self.penalty(e)], resample, self.targets[e])
+            if isinstance(rule, Tuner)
+            else None
+            for e, rule in enumerate(self.rules)
+        ]
+        if not any(tunings):
+            return self, tunings
         rules = (t.lam if t else rule for t, rule in zip(tunings, self.rules, strict=True))
         return replace(self, rules=tuple(rules)), tunings
 
@@ -76,9 +78,15 @@ class Lassos:
         """The same lassos, set to start each resample from what the full sample selected."""
         return replace(self, likely=tuple(np.flatnonzero(fits.union[0]).tolist()))
 
-    def equation(self, e: int) -> "Lassos":
-        """Equation e alone."""
-        return Lassos(self.targets[e : e + 1], self.weights[e : e + 1], (self.rules[e],), self.root)
+    def only(self, equations: Any) -> "Lassos":
+        """Some of the equations, without the joint refit."""
+        rules = tuple(self.rules[e] for e in equations)
+        return Lassos(self.targets[equations], self.weights[equations], rules, self.root)
+
+    def penalty(self, e: int) -> Penalty:
+        """Equation e's penalty, for a path."""
+        columns = np.flatnonzero(self.weights[e] < np.inf)
+        return Penalty(columns, self.weights[e, columns], root=self.root)
 
     def _run(
         self, design: Design, counts: Floats | None, settings: list[Setting], loadings: bool = False
@@ -110,7 +118,7 @@ class Lassos:
             unit = 1.0 if self.root else design.scale[self.targets[e]] or 1.0
             return fixed_setting(rule / unit, self.root)
         if rule.level == "simulated":
-            return self.equation(e)._simulated(design, counts, rule)
+            return self.only([e])._simulated(design, counts, rule)
         return rule.setting(design.dependence, counts, self.root)
 
     def _simulated(self, design: Design, counts: Floats | None, rule: PlugIn) -> Setting:
@@ -136,6 +144,25 @@ class Lassos:
             largest = rule.largest_score(scores, signs, gamma, n if self.root else None)
             setting = rule.setting(dependence, counts, self.root, c * largest / sqrt(n))
         return setting
+
+
+def checked(fits: Fits) -> Fits:
+    """Raise if a lasso on one resample cannot be used."""
+    failure = lasso_failures(fits)[0]
+    if failure == UNCONVERGED:
+        raise Stalled
+    if failure:
+        raise DataError(
+            "No degrees of freedom are left: a lasso's columns fit every row that it saw."
+        )
+    return fits
+
+
+def least_squares(design: Design, counts: Floats | None, targets: Ints, columns: Flags) -> Fits:
+    """Regress each target on the same columns, by lassos that have no candidates."""
+    barred = np.full((len(targets), len(columns)), np.inf)
+    lassos = Lassos(targets, barred, (1.0,) * len(targets), joint=True, keep=columns)
+    return lassos.fit(design, None if counts is None else counts[None])
 
 
 def survey(design: Design, weights: Floats) -> Fits:

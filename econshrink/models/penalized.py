@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self, Unpack
+from typing import Any, ClassVar, Literal, NamedTuple, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,20 @@ from ..methods.plugin import PlugIn
 from ..methods.problems import Resample
 from ..methods.selection import Lassos, Rule, survey
 from ..methods.shrinkage import LassoRegression, Layout, PenalizedRegression
+from ..methods.simultaneous import sup_score
 from ..methods.tuning import CV, Tuner, as_grid, trace
 from ..results.path import PathResult
 from ..results.penalties import describe, edge_notes, lasso_loadings, penalty_levels, penalty_notes
 from ..results.shrinkage import ShrinkageResult, Solution
 from .base import Model, raise_failure, read_formula
+
+
+class SupScoreTest(NamedTuple):
+    """The largest absolute score statistic, its p-value, and the column that has it."""
+
+    statistic: float
+    pvalue: float
+    strongest: Hashable
 
 
 class Penalized(Model):
@@ -68,6 +77,21 @@ class Penalized(Model):
             raise ValueError("A path takes one value of l1_ratio or lam_fused.")
         path = trace(penalties[0], Resample(design), 0, as_grid(lams))
         return PathResult(self, self._full_title, layout, path)
+
+    def sup_score_test(self, *, reps: int = 10_000, seed: int = 0) -> SupScoreTest:
+        """Test that no candidate predicts the outcome (Chernozhukov, Chetverikov and Kato, 2013).
+
+        The statistic is the largest t statistic of a candidate's product with the outcome. Its
+        p-value comes from a multiplier bootstrap, and holds with more candidates than rows.
+        """
+        design = self.sample.design
+        columns = 1 + np.flatnonzero(design.scale[1:])
+        if self.family != "gaussian" or not len(columns):
+            raise ValueError("The sup-score test needs least squares, and at least one candidate.")
+        t, draws = sup_score(design, columns, reps, seed)
+        best = np.abs(t).argmax()
+        pvalue = (1 + (draws >= abs(t[best])).sum()) / (reps + 1)
+        return SupScoreTest(float(abs(t[best])), float(pvalue), self.sample.names[columns[best]])
 
     def _penalties(self, design: Design, base: Penalty) -> list[Penalty]:
         """The penalties to choose among, given the candidates and their weights."""

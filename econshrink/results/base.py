@@ -14,6 +14,7 @@ from ..engine.jit import Flags, Floats, Ints
 from ..errors import listing
 from ..methods import resampling
 from ..methods.design import Design
+from ..methods.selection import survey
 from .bootstrap import BootstrapResult
 from .grid import Grid
 
@@ -142,6 +143,7 @@ class Result(ABC):
             self._influence,
             self._sample_facts(),
             self._refusal(),
+            getattr(self, "_predictor", None),
         )
 
     def _sample_facts(self) -> Facts:
@@ -181,6 +183,14 @@ class Result(ABC):
     def __repr__(self) -> str:
         counts = f"{self.nobs:,} rows, {len(self.selected)} of {self.n_candidates:,} selected"
         return f"<{self.title} of {self.model.endog_names}: {counts}>"
+
+
+def surveyed_drops(sample: Sample) -> dict[Hashable, str]:
+    """The same as `dropped_columns`, for a result that ran no one lasso on the full sample."""
+    weights = np.full(len(sample.names), np.inf)
+    weights[sample.columns("X")] = 1.0
+    found = survey(sample.design, weights)
+    return dropped_columns(sample, found.twin, found.loadings[0] < np.inf)
 
 
 def dropped_columns(sample: Sample, twin: Ints, used: Flags) -> dict[Hashable, str]:

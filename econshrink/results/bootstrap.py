@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, Literal
@@ -35,9 +35,10 @@ class BootstrapResult:
     _draws: Draws
     _inclusion: pd.Series
     _positions: Ints
-    _influence: Callable[[], Floats | None]
+    _influence: Callable[[], Floats | None] | None
     _facts: list[tuple[str, str]]
     _refusal: str = ""
+    _predictor: Callable[..., pd.DataFrame] | None = None  # given rows of params
 
     def __post_init__(self) -> None:
         if self.n_failed:
@@ -100,7 +101,7 @@ class BootstrapResult:
 
     @cached_property
     def _smoothed_variance(self) -> Floats:
-        return self._draws.smoothed_variance(self._influence())
+        return self._draws.smoothed_variance(self._influence() if self._influence else None)
 
     @property
     def smoothed_bse(self) -> pd.Series:
@@ -147,10 +148,29 @@ class BootstrapResult:
             errors[name] = width * step / (2 * (high - low))
         return pd.DataFrame(errors, self._params.index)
 
+    def predict(self, X: Any, *, always: Any = None, offset: Any = None) -> "BootstrapResult":
+        """Return the same draws with a penalized regression's predictions at X as the targets.
+
+        This is Efron's own use. Its intervals describe how the prediction varies with the sample;
+        they do not correct the bias that shrinkage gives it.
+        """
+        if self._predictor is None:
+            raise ValueError(
+                "Only a penalized regression's bootstrap predicts. Or use es.bootstrap."
+            )
+        table = self._predictor(np.vstack([self._params, self._draws.params]), X, always, offset)
+        draws = replace(self._draws, params=table.to_numpy()[:, 1:].T)
+        changes: dict[str, Any] = {"_influence": None, "_refusal": "", "_predictor": None}
+        return replace(self, _params=table[0].rename(None), _draws=draws, **changes)
+
     def _expanded(self, k: int) -> tuple[Ints, Ints]:
         check_count("k", k, 0)
         if k >= self.reps:
             raise ValueError(f"k must be below the number of draws, {self.reps}, not {k}.")
+        if self._draws.method != "pairs":
+            raise ValueError(
+                f"A {self._draws.method} draw keeps every row, and changes the outcome."
+            )
         rows, dependence = self._draws.dependence.expand(self._draws.picks(k))
         return self._positions[rows], dependence.groups[:2]
 
@@ -197,7 +217,10 @@ class BootstrapResult:
         dependence = self._draws.dependence
         unit = "clusters" if len(dependence.groups) else "blocks" if dependence.lags else "rows"
         facts = [*self._facts, ("Draws", f"{self.reps:,}"), ("Failed draws", f"{self.n_failed:,}")]
-        facts += [("Resampled", unit), ("Seed", str(self._draws.seed))]
+        facts += [
+            ("Resampled", unit if self._draws.method == "pairs" else "noise"),
+            ("Seed", str(self._draws.seed)),
+        ]
         notes = [self._failure_note()] if self.n_failed else []
         if self._refusal:
             if (alpha, method) != (0.05, "percentile"):

@@ -12,6 +12,7 @@ import pandas as pd
 from ..engine.jit import Floats
 from ..errors import check_between
 from ..methods.regression import Covariance
+from ..methods.simultaneous import critical_value, romano_wolf
 from .base import Facts, Result, make_summary, series
 from .bootstrap import frame_grid
 from .grid import Grid
@@ -84,14 +85,48 @@ class InferenceResult(Result):
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance matrix of `params`."""
         index = self.params.index
-        return pd.DataFrame(self._covariance.matrix, index, index, copy=True)
+        return pd.DataFrame(self._joint(), index, index, copy=True)
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the bounds of 1 - alpha confidence intervals."""
+    def _joint(self) -> Floats:
+        return self._covariance.matrix
+
+    def adjusted_pvalues(
+        self, method: str = "romano-wolf", *, reps: int = 10_000, seed: int = 0
+    ) -> pd.Series:
+        """Return p-values that allow for testing all the targets.
+
+        "romano-wolf" steps down through the multiplier bootstrap's largest t statistic. Any
+        method of statsmodels' `multipletests`, such as "holm" or "fdr_bh", may be named instead.
+        """
+        from statsmodels.stats.multitest import multipletests
+
+        if method != "romano-wolf":
+            if (reps, seed) != (10_000, 0):
+                raise ValueError("reps and seed are for method='romano-wolf'.")
+            return series(multipletests(self.pvalues, method=method)[1], self._names)
+        adjusted = romano_wolf(
+            self._estimates / self._errors, self._joint(), self.df_resid, reps, seed
+        )
+        return series(np.maximum(adjusted, self.pvalues.to_numpy()), self._names)
+
+    def conf_int(
+        self, alpha: float = 0.05, *, simultaneous: bool = False, reps: int = 10_000, seed: int = 0
+    ) -> pd.DataFrame:
+        """Return the bounds of 1 - alpha confidence intervals.
+
+        If `simultaneous`, they cover all targets at once, by a multiplier bootstrap of `reps` draws.
+        """
         from scipy.special import stdtrit
 
         check_between("alpha", alpha, 0, 1)
-        half = stdtrit(self.df_resid, 1 - alpha / 2) * self._errors
+        critical = stdtrit(self.df_resid, 1 - alpha / 2)
+        if simultaneous and len(self._names) > 1:
+            critical = max(
+                critical, critical_value(self._joint(), self.df_resid, alpha, reps, seed)
+            )
+        elif not simultaneous and (reps, seed) != (10_000, 0):
+            raise ValueError("reps and seed are for simultaneous=True.")
+        half = critical * self._errors
         return pd.DataFrame(
             np.c_[self._estimates - half, self._estimates + half], self.params.index
         )
@@ -105,7 +140,7 @@ class InferenceResult(Result):
 
         matrix, values = self._restrictions(restrictions)
         effect = matrix @ self._estimates
-        error = np.sqrt(np.diag(matrix @ self._covariance.matrix @ matrix.T))
+        error = np.sqrt(np.diag(matrix @ self._joint() @ matrix.T))
         return ContrastResults(
             effect=effect, t=(effect - values) / error, sd=error, df_denom=self.df_resid
         )
@@ -116,7 +151,7 @@ class InferenceResult(Result):
 
         everything = np.eye(len(self._names))
         matrix, values = self._restrictions(everything if restrictions is None else restrictions)
-        variance = matrix @ self._covariance.matrix @ matrix.T
+        variance = matrix @ self._joint() @ matrix.T
         error = np.sqrt(np.diag(variance))
         correlation, gap = (
             variance / np.outer(error, error),

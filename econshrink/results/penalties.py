@@ -43,12 +43,12 @@ def penalty_notes(sample: Sample, lassos: Lassos, fits: Fits) -> list[str]:
     ]
 
 
-def lasso_loadings(design: Design, lassos: Lassos, fits: Fits) -> Floats:
-    """The first equation's f_j, in the data's units."""
-    own = estimates_loadings(lassos.rules[0], design.dependence) and not lassos.root
+def lasso_loadings(design: Design, lassos: Lassos, fits: Fits, e: int = 0) -> Floats:
+    """An equation's f_j, in the data's units."""
+    own = estimates_loadings(lassos.rules[e], design.dependence) and not lassos.root
     standard = design.standard(None)
-    unit = design.scale[lassos.targets[0]] if own else 1.0
-    return np.asarray(fits.loadings[0] / np.where(standard > 0, standard, 1.0) * unit)
+    unit = design.scale[lassos.targets[e]] if own else 1.0
+    return np.asarray(fits.loadings[e] / np.where(standard > 0, standard, 1.0) * unit)
 
 
 def edge_notes(tuning: Tuning, equation: str) -> list[str]:

@@ -122,6 +122,25 @@ def frequencies(ax: Any, shares: pd.Series, most: int) -> Any:
     return ax
 
 
+def sensitivity(ax: Any, table: pd.DataFrame, name: Hashable, alpha: float) -> Any:
+    """Draw an estimate and its interval at each multiple of the penalty."""
+    ax = _axes(
+        ax, "Multiple of the penalty", f"Effect of {name}, with {100 * (1 - alpha):g}% interval"
+    )
+    steps, low, high = np.arange(len(table)), table.iloc[:, 4], table.iloc[:, 5]
+    ax.fill_between(steps, low, high, color=_COLOURS[0], alpha=0.2, linewidth=0)
+    ax.plot(steps, table["coef"], color=_COLOURS[0], marker="o", markersize=3)
+    fitted = steps[table.index == 1]
+    ax.plot(fitted, table["coef"].iloc[fitted], "D", color=_COLOURS[1], label="As fitted")
+    ticks = steps[(steps[-1] - steps) % (1 + len(steps) // 12) == 0]
+    ax.set_xticks(ticks, [f"{scale:.2g}" for scale in table.index[ticks]])
+    top = ax.secondary_xaxis("top")
+    top.set_xticks(ticks, table["selected"].iloc[ticks])
+    top.set_xlabel("Controls selected")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
 def coefplot(
     results: Sequence[Any] | Mapping[str, Any],
     ax: Any = None,

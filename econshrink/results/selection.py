@@ -1,36 +1,40 @@
-"""The result of double selection."""
+"""The results of double selection and of partialling out."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..engine.jit import Floats
 from ..engine.lassos import LASSO, Fits
-from ..errors import listing
-from ..methods.regression import Covariance, Regression, covariance, effective_clusters, regress
+from ..errors import ConvergenceError, DataError, check_between, listing
+from ..methods.regression import Covariance, Regression, covariance, effective_clusters
 from ..methods.selection import Lassos
+from . import plots
 from .base import Facts, dropped_columns, series
 from .grid import Figure, Grid
 from .inference import InferenceResult
-from .penalties import describe, penalty_levels, penalty_notes
+from .penalties import describe, lasso_loadings, penalty_levels, penalty_notes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DoubleSelectionResult(InferenceResult):
-    """Treatment effects from OLS with the controls that any equation selected."""
+class SelectionResult(InferenceResult):
+    """Treatment effects after one lasso for the outcome and one for each treatment."""
 
     _lassos: Lassos
     _fits: Fits
     _cov_type: str | None
     _notes: list[str]
+    _regress: Callable[[], Regression]
+    _again: Callable[[Lassos], "SelectionResult"]  # the same estimator with other lassos
 
     @cached_property
     def _regression(self) -> Regression:
-        targets, controls = self._lassos.targets, np.flatnonzero(self._fits.union[0])
-        return regress(self.model.sample.design, targets[0], targets[1:], controls)
+        return self._regress()
 
     def _estimate_covariance(self) -> Covariance:
         return covariance(self._regression, self._cov_type)
@@ -65,6 +69,67 @@ class DoubleSelectionResult(InferenceResult):
         used = self._fits.loadings.min(axis=0) < np.inf
         return dropped_columns(self.model.sample, self._fits.twin, used)
 
+    def sensitivity(self, scales: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the estimates as every penalty is multiplied by each of `scales`.
+
+        The loadings stay as fitted, so scale 1 is this result. By default the scale runs from no
+        controls to all of them (scale 0) or, if there is no room for all, to half the rows.
+        With several treatments, the index is scale and treatment.
+        """
+        design, lassos = self.model.sample.design, self._lassos
+        levels = self.lam.to_numpy()
+        fits = replace(lassos, joint=False, keep=None).fit(design, loadings=True)
+        weights = np.array([lasso_loadings(design, lassos, fits, e) for e in range(len(levels))])
+
+        def at(scale: float) -> SelectionResult:
+            check_between("scales", scale, 0, closed=True)
+            if scale == 0:
+                everything = weights.min(axis=0) < np.inf
+                if lassos.joint:
+                    return self._again(
+                        replace(
+                            lassos,
+                            weights=weights + np.inf,
+                            rules=(1.0,) * len(levels),
+                            keep=everything,
+                        )
+                    )
+            return self._again(
+                replace(lassos, weights=weights, rules=tuple(map(float, levels * scale)))
+            )
+
+        results = {float(s): at(s) for s in ([] if scales is None else np.ravel(scales))}
+        if scales is None:
+            room = (self.nobs - design.absorbed) / 2
+            with suppress(DataError):  # low penalties may reproduce the treatment
+                for scale in 2 ** (np.arange(60) / 2):
+                    results[scale] = at(scale)
+                    if not results[scale].selection.any(axis=None):
+                        break
+                for scale in 2 ** -(np.arange(1, 13) / 2):
+                    if len((result := at(scale)).selected) > room:
+                        break
+                    results[scale] = result
+                if self.n_candidates < 1.5 * room:
+                    results[0.0] = at(0.0)
+        tables = {
+            s: r._coefficients(alpha).assign(selected=len(r.selected))
+            for s, r in sorted(results.items(), reverse=True)
+        }
+        table = pd.concat(tables, names=["scale", "treatment"])
+        return table.droplevel(1) if len(self._names) == 1 else table
+
+    def plot_sensitivity(
+        self, ax: Any = None, *, name: Hashable = None, alpha: float = 0.05
+    ) -> Any:
+        """Draw `sensitivity()` for one treatment, by default the first."""
+        table, name = self.sensitivity(alpha=alpha), self._names[0] if name is None else name
+        if name not in self._names:
+            raise ValueError(f"{name!r} is not among the treatments, {listing(self._names)}.")
+        return plots.sensitivity(
+            ax, table.xs(name, level=1) if len(self._names) > 1 else table, name, alpha
+        )
+
     def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
         sample, selection, lassos = self.model.sample, self.selection, self._lassos
         facts = [("Candidates", f"{self.n_candidates:,}"), ("Selected", f"{len(selection):,}")]
@@ -93,3 +158,56 @@ class DoubleSelectionResult(InferenceResult):
             [Grid([header], [rows], "llrrr")],
             notes + self._notes + penalty_notes(sample, lassos, self._fits),
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DoubleSelectionResult(SelectionResult):
+    """Treatment effects from OLS with the controls that any equation selected."""
+
+    _guard: Callable[[], "DoubleSelectionResult"] | None  # None if this is the guarded fit
+
+    @cached_property
+    def guarded(self) -> "DoubleSelectionResult":
+        """The same fit with ``guard=True``."""
+        return self._guard() if self._guard else self
+
+    @cached_property
+    def _comparison(self) -> "DoubleSelectionResult | str":
+        try:
+            return self.guarded
+        except (DataError, ConvergenceError) as error:
+            return f"There is no guarded estimate. With the guard's controls added: {error}"
+
+    def _summary_rows(self, alpha: float) -> pd.DataFrame:
+        table, other = self._coefficients(alpha), self._comparison
+        if other is self or isinstance(other, str):
+            return table
+        guarded = other._coefficients(alpha).rename(lambda name: f"{name} (guarded)")
+        return pd.concat([table, guarded]).iloc[np.arange(2 * len(table)).reshape(2, -1).T.ravel()]
+
+    def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
+        (facts, grids, notes), other = super()._details(alpha), self._comparison
+        if isinstance(other, str):
+            return facts, grids, [other, *notes]
+        if other is self:
+            added = int((~self.selection.any(axis=1)).sum())
+            return (
+                facts,
+                grids,
+                [f"The guard added {added:,} more predictors of the treatment.", *notes],
+            )
+        added = len(other.selected) - len(self.selected)
+        first = [
+            f"The guarded estimate also controls for the next {added:,} predictors of the treatment."
+        ]
+        # Hausman's contrast, but never for a gap under one standard error.
+        gap, noise = (
+            (other.params - self.params).abs(),
+            (other.bse**2 - self.bse**2).clip(lower=0) ** 0.5,
+        )
+        for name in gap.index[(gap > 2 * noise) & (gap > self.bse)]:
+            first.append(
+                f"The two estimates for {name} disagree, by {gap[name] / self.bse[name]:.1f} standard "
+                "errors. The lasso has probably missed confounders: prefer the guarded one."
+            )
+        return facts, grids, first + notes

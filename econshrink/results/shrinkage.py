@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..data.prediction import predict
 from ..engine.jit import Flags, Floats, Ints
-from ..errors import warn
+from ..errors import DataError, warn
 from ..methods.design import Design
 from ..methods.fused import Fused
 from ..methods.penalties import Grouped, Penalty
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 NO_INFERENCE = (
     "Penalized coefficients are biased, and the data chose the columns, so ordinary standard "
-    "errors and bootstrap intervals are both invalid. For inference use DoubleSelection."
+    "errors and bootstrap intervals are both invalid. For inference use DebiasedLasso, "
+    "SampleSplit or DoubleSelection."
 )
 _SEPARATION = (
     "Separation: the selected columns predict some outcomes perfectly. Only the penalty keeps "
@@ -232,6 +233,17 @@ class ShrinkageResult(Result):
         """
         params = (self.post_params if post else self.params).to_numpy()
         return predict(self.model.sample, params, self._reported, X, always, absorb, offset)
+
+    def _predictor(self, params: Floats, X: Any, always: Any, offset: Any) -> pd.DataFrame:
+        if self._design.effects:
+            raise ValueError(
+                "A draw has fixed effects of its own. To predict with them, use es.bootstrap."
+            )
+        values = predict(self.model.sample, params.T, self._reported, X, always, None, offset)
+        table = pd.DataFrame(values)
+        if table[0].isna().any():
+            raise DataError("Some rows to predict at have missing values.")
+        return table
 
     def summary(self) -> "Summary":
         """Return a statsmodels Summary with the shrunken and refitted coefficients side by side."""

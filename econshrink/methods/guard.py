@@ -1,0 +1,89 @@
+"""The guard: add the next predictors of the treatment to what double selection chose.
+
+Confounders just under the lasso's threshold bias the published estimator (Wuthrich and Zhu,
+2023). Lowering the outcome's penalty would pick columns by the outcome's noise, which is a bias
+of its own. So the added columns are chosen without looking at the outcome.
+"""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from ..engine.jit import Flags, Floats
+from ..engine.lassos import LASSO, POST, Fits
+from .design import Design
+from .double_selection import DoubleSelection
+from .resampling import Estimates, one_at_a_time
+from .selection import Lassos, checked, least_squares
+
+_ROWS_PER_COLUMN = 12
+
+
+def budget(n: float) -> int:
+    """How many columns to add: one for 12 rows, capped so that n k^2 stays affordable."""
+    return int(min(n / _ROWS_PER_COLUMN, max(sqrt(1e9 / n), 50)))
+
+
+def guarded_set(design: Design, counts: Floats | None, lassos: Lassos, fits: Fits) -> Flags:
+    """Follow each treatment's lasso downward until its share of the budget has entered."""
+    chosen, rows = fits.union[0].copy(), None if counts is None else counts[None]
+    n = (design.n if counts is None else counts.sum()) - design.absorbed
+    wanted = min(budget(max(n, 1)), int(n - chosen.sum()) // 2) // (len(lassos.targets) - 1)
+    for e in range(1, len(lassos.targets) if wanted > 0 else 0):
+        candidates = fits.loadings[e] < np.inf
+        unused = candidates & (fits.coef[0, LASSO, e] == 0)
+        if unused.sum() <= wanted:
+            chosen |= candidates
+            continue
+        target, lam = (
+            lassos.targets[e],
+            _first_guess(design, counts, lassos, fits, e, unused, wanted),
+        )
+        weights = np.where(candidates, 1.0, np.inf)[None]
+        for _ in range(12):
+            lower = checked(Lassos(np.array([target]), weights, (lam,)).fit(design, rows))
+            size = np.abs(lower.coef[0, LASSO, 0]) * lower.scale * unused
+            if (entered := np.count_nonzero(size)) >= wanted:
+                break
+            lam *= min(max(0.9 * entered / wanted, 0.3), 0.8)
+        chosen[np.argsort(-size)[: min(wanted, entered)]] = True
+    return chosen
+
+
+def _first_guess(
+    design: Design,
+    counts: Floats | None,
+    lassos: Lassos,
+    fits: Fits,
+    e: int,
+    unused: Flags,
+    wanted: int,
+) -> float:
+    """The level at which enough columns would enter if they were orthogonal, and a margin."""
+    target, coef = lassos.targets[e], fits.coef[:1, POST, e]
+    times = np.ones(design.n) if counts is None else counts
+    residual = design.residuals(target, coef, None if counts is None else counts[None])[0]
+    pull = np.abs(design.values @ (residual * times))[unused] / fits.scale[unused]
+    return float(0.7 * np.sort(pull)[-wanted] / (times @ design.weights) * design.scale[target])
+
+
+@dataclass(frozen=True, eq=False)
+class Guarded:
+    """Double selection with the guard, as a pipeline."""
+
+    lassos: Lassos
+    batched = False
+
+    def extend(self, design: Design, counts: Floats | None, fits: Fits) -> Fits:
+        """Redo the joint refit with the guard's columns."""
+        chosen = guarded_set(design, counts, self.lassos, fits)
+        refit = least_squares(design, counts, self.lassos.targets, chosen)
+        return fits._replace(union=refit.union, cross=refit.cross, df=refit.df)
+
+    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
+        def once(row: Floats | None) -> Estimates:
+            fits = self.lassos.fit(design, None if row is None else row[None])
+            return DoubleSelection(self.lassos).estimate(design, self.extend(design, row, fits))
+
+        return one_at_a_time(once, design, counts, len(self.lassos.targets) - 1)

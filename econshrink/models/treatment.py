@@ -1,0 +1,92 @@
+"""What the models of a treatment effect share."""
+
+from collections.abc import Hashable
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from ..data.sample import Roles, build_sample
+from ..engine.equations import SATURATED
+from ..engine.lassos import Fits
+from ..engine.view import NEGLIGIBLE
+from ..errors import DataError, listing
+from ..methods.design import orthonormal
+from ..methods.problems import Resample
+from ..methods.regression import check_cov_type
+from ..methods.resampling import UNCONVERGED, Stalled
+from ..methods.selection import Lassos
+from ..results.penalties import edge_notes
+from .base import Model, by_equation, read_formula
+
+
+class TreatmentModel(Model):
+    """An outcome, treatments, and candidate controls."""
+
+    def __init__(self, y: Any, d: Any, X: Any, **roles: Unpack[Roles]) -> None:
+        self.sample = build_sample({"y": y, "d": d, "X": X}, **roles)
+
+    @classmethod
+    def from_formula(cls, formula: str, data: Any, *, controls: Any, **roles: Any) -> Self:
+        """Build the model from ``"y ~ treatments"`` and a pandas or polars frame.
+
+        `controls` is a formula, a list of columns, or a frame; ``"."`` means every column that
+        has no other role. The other roles may name columns too: ``absorb="state + year"``.
+        """
+        arguments = read_formula(formula, "d", data, {"controls": controls, **roles})
+        return cls(X=arguments.pop("controls"), **arguments)
+
+    @property
+    def exog_names(self) -> list[Hashable]:
+        """The treatments' names."""
+        return self.sample.named(self.sample.spans["d"])
+
+    @property
+    def _equations(self) -> list[tuple[str, Hashable]]:
+        treatments = self.sample.named(self.sample.spans.get("d", ()))
+        return [("outcome", self.sample.names[0]), *(("treatment", d) for d in treatments)]
+
+    def _lassos(self, lam: Any, cov_type: str | None, **options: Any) -> Lassos:
+        """Check the options that all share, and set up a lasso for the outcome and each treatment."""
+        check_cov_type(cov_type, self.sample.design.dependence)
+        rules = tuple(map(self._rule, by_equation(lam, "lam", self._equations, "plugin")))
+        return Lassos(np.arange(len(rules)), self._candidates(len(rules)), rules, **options)
+
+    def _select(self, lassos: Lassos) -> tuple[Fits, list[str]]:
+        """Run the lassos on the full sample, and note any tuning that ended at its grid's edge."""
+        tuned, tunings = lassos.tuned(Resample(self.sample.design))
+        names = (name for _, name in self._equations)
+        notes = [edge_notes(t, f" for {name}") for name, t in zip(names, tunings, strict=True) if t]
+        return tuned.fit(self.sample.design), [note for each in notes for note in each]
+
+    def _check(self, fits: Fits, failure: str) -> None:
+        """Say why the final regression cannot be run, if it cannot."""
+        sample, design, count = self.sample, self.sample.design, len(self.exog_names)
+        if failure == UNCONVERGED:
+            raise Stalled
+        chosen = np.flatnonzero(fits.union[0])
+        saturated = failure and (fits.state["status"] == SATURATED).any()
+        if saturated or fits.df[0] - design.absorbed - count <= 0:
+            raise DataError(
+                f"No degrees of freedom are left: {design.n:,} rows, {len(chosen):,} selected "
+                f"controls and {design.absorbed + count:,} other parameters. Raise the penalty, "
+                "or use fewer candidates."
+            )
+        for t, left in enumerate(fits.cross[0].diagonal().tolist()):
+            if left <= NEGLIGIBLE:
+                values = design.values[chosen]
+                coef = np.linalg.lstsq(values.T, design.values[t])[0]
+                culprits = listing(sample.named(chosen[np.abs(coef) > 1e-5]))
+                raise DataError(
+                    f"The {'treatment' if t else 'outcome'} {sample.names[t]!r} is reproduced by "
+                    f"the selected controls ({culprits}), "
+                    "so no effect can be estimated. Remove them from the candidates."
+                )
+        if failure:
+            independent = orthonormal(design.values[np.r_[chosen, 1 : count + 1]])[1] - len(chosen)
+            last = [
+                d for t, d in enumerate(self.exog_names) if t not in independent
+            ] or self.exog_names
+            raise DataError(
+                f"The treatment {listing(last)} is reproduced by the selected controls and the "
+                "other treatments, so their effects cannot be told apart. Drop one of them."
+            )

@@ -1,0 +1,109 @@
+"""Results of the estimators that work from scores or from splits."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.jit import Flags, Floats, Ints
+from ..errors import check_between
+from ..methods.regression import Covariance
+from ..methods.sample_split import Splits
+from .base import Facts, series, surveyed_drops
+from .grid import Grid
+from .inference import InferenceResult
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What an estimator found besides its estimates."""
+
+    covariance: Covariance
+    equations: Ints  # each selection's target
+    chosen: Flags  # by equation and column
+    facts: Facts
+    notes: list[str] = field(default_factory=list)
+    influence: Floats | None = None
+    effective_clusters: float = np.inf
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EffectResult(InferenceResult):
+    """Estimates from orthogonal scores."""
+
+    _findings: Findings
+
+    def _estimate_covariance(self) -> Covariance:
+        return self._findings.covariance
+
+    def _effective_clusters(self) -> float:
+        return self._findings.effective_clusters
+
+    def _influence(self) -> Floats | None:
+        return self._findings.influence
+
+    @property
+    def selected(self) -> list[Hashable]:
+        """The candidates that some lasso chose, in any equation, fold or split."""
+        return self.model.sample.named(np.flatnonzero(self._findings.chosen.any(axis=0)))
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """Which equation chose which column: a row for each of `selected`, a column for each."""
+        chosen, names = self._findings.chosen, self.model.sample.named(self._findings.equations)
+        return pd.DataFrame(chosen[:, chosen.any(axis=0)].T, self.selected, names)
+
+    @property
+    def dropped(self) -> dict[Hashable, str]:
+        """Columns that could carry no information, each with the reason."""
+        return surveyed_drops(self.model.sample)
+
+    def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
+        counts = [("Candidates", f"{self.n_candidates:,}"), ("Selected", f"{len(self.selected):,}")]
+        return counts + self._findings.facts, [], list(self._findings.notes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SplitResult(EffectResult):
+    """Inference combined over sample splits.
+
+    With several splits, `pvalues` and `conf_int` follow the combining rule, and `bse` is the
+    standard error that the 95% interval implies. `t_test` and `wald_test` use that.
+    """
+
+    _splits: Splits
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Twice the median p-value. For selected coefficients, they control the family-wise error."""
+        return series(self._splits.pvalues(), self._names)
+
+    def conf_int(self, alpha: float = 0.05, **simultaneous: Any) -> pd.DataFrame:  # type: ignore[override]
+        """Return the values that the combined test does not reject at level alpha."""
+        check_between("alpha", alpha, 0, 1)
+        if simultaneous.pop("simultaneous", False) and self.model.sample.spans.get("d"):
+            alpha /= len(self._names)  # Bonferroni, as splits have no joint scores
+        if simultaneous:
+            raise TypeError(
+                f"Sample splitting draws no multipliers, so it takes no {list(simultaneous)}."
+            )
+        return pd.DataFrame(self._splits.bounds(alpha), self.params.index)
+
+    def _summary_rows(self, alpha: float) -> pd.DataFrame:
+        table = self._coefficients(alpha)
+        return table[np.isfinite(table["std err"])]
+
+    def _refusal(self) -> str:
+        if self.model.sample.spans.get("d"):
+            return ""
+        return "Bootstrap intervals for selected coefficients are invalid. Use the result's own conf_int()."
+
+    def _joint(self) -> Floats:
+        if not self.model.sample.spans.get("d"):
+            raise ValueError(
+                "The splits select different models, so their coefficients have no joint "
+                "covariance. `pvalues` already allow for multiple testing; or use DebiasedLasso."
+            )
+        return super()._joint()

@@ -1,0 +1,140 @@
+"""How often does each method's 95% interval cover the true effect?
+
+Run `python -m replication.coverage [samples] [bootstrap samples] [part of a method's name]`.
+It prints Markdown tables. The full study, 2,000 and 500 samples, takes a while on two cores.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+from joblib import Parallel, delayed
+
+import econshrink as es
+from benchmarks import designs
+
+DRAWS = 300
+
+
+def factors(rng, n=300, p=100):
+    """Controls share three factors, and the errors are skewed."""
+    X = rng.standard_normal((n, 3)) @ rng.standard_normal((3, p)) / 2 + rng.standard_normal((n, p))
+    d = X[:, :4] @ [0.8, 0.5, 0.3, 0.2] + rng.exponential(size=n)
+    return {
+        "y": designs.EFFECT * d + X[:, 2:6] @ [0.2, 0.4, 0.6, 0.8] + rng.exponential(size=n),
+        "d": d,
+        "X": X,
+    }
+
+
+def weighted_clusters(rng, groups=60, p=80):
+    """Unequal clusters with their own shocks, and sampling weights."""
+    cluster = np.repeat(np.arange(groups), rng.integers(3, 15, groups))
+    noise = (
+        rng.standard_normal((len(cluster), p + 2))
+        + 0.6 * rng.standard_normal((groups, p + 2))[cluster]
+    )
+    X = noise[:, 2:]
+    signal = X @ (1 / np.arange(1, p + 1) ** 2)
+    d = signal + noise[:, 0]
+    weights = rng.uniform(0.5, 2, len(cluster))
+    return {
+        "y": designs.EFFECT * d + signal + noise[:, 1],
+        "d": d,
+        "X": X,
+        "cluster": cluster,
+        "weights": weights,
+    }
+
+
+DESIGNS = (
+    designs.SPARSE | designs.HARD | {"factors": factors, "weighted clusters": weighted_clusters}
+)
+
+
+def row(result, **options):
+    return result.params.iloc[0], *result.conf_int(**options).iloc[0]
+
+
+def naive(y, d, X, **roles):
+    """One lasso for the outcome, then OLS as if its columns had been chosen in advance."""
+    lasso = es.Lasso(y, X, always=d, **roles).fit()
+    chosen = X[:, [int(name[1:]) - 1 for name in lasso.selected]]
+    return es.DoubleSelection(y, d, X[:, :0], always=chosen, **roles).fit()
+
+
+def debiased(y, d, X, **roles):
+    return es.DebiasedLasso(y, np.c_[d, X], **roles).fit(targets=["x1"])
+
+
+METHODS = {
+    "Naive OLS": naive,
+    "Double selection": lambda **data: es.DoubleSelection(**data).fit(),
+    "Guarded": lambda **data: es.DoubleSelection(**data).fit(guard=True),
+    "Partialling out": lambda **data: es.PartiallingOut(**data).fit(),
+    "Cross-fit": lambda **data: es.CrossFit(**data).fit(),
+    "Sample split": lambda **data: es.SampleSplit(**data).fit(),
+    "Debiased": debiased,
+}
+
+
+def one_sample(design, k, methods, with_bootstrap):
+    """Return each method's estimate and interval. One that raises counts as not covering."""
+    data = DESIGNS[design](np.random.default_rng([k, list(DESIGNS).index(design)]))
+    if "unit" in data:
+        data["absorb"] = data["cluster"] = data.pop("unit")
+    rows = {}
+    for name in methods:
+        try:
+            rows[name] = row(METHODS[name](**data))
+        except es.DataError:
+            rows[name] = (np.nan,) * 3
+    if with_bootstrap:
+        boot = es.DoubleSelection(**data).fit().bootstrap(DRAWS, seed=k, n_jobs=1)
+        for method in "percentile", "normal", "smoothed":
+            centre = boot.smoothed_params if method == "smoothed" else boot.params
+            rows[f"Bootstrap, {method}"] = centre.iloc[0], *boot.conf_int(method=method).iloc[0]
+    return rows
+
+
+def batch(design, ks, methods, boots):
+    warnings.simplefilter("ignore", es.EconshrinkWarning)
+    return [one_sample(design, k, methods, k < boots) for k in ks]
+
+
+def band_covers(k, n=200, p=50):
+    """Whether the simultaneous band holds all p coefficients."""
+    rng = np.random.default_rng([k, 99])
+    X, truth = designs.correlated(rng, n, p, 0.5), np.r_[1, -1, 0.75, np.zeros(p - 3)]
+    y = X @ truth + rng.standard_normal(n) * (0.7 + 0.3 * np.abs(X[:, 0]))
+    band = es.DebiasedLasso(y, X).fit().conf_int(simultaneous=True, reps=2000, seed=k)
+    return bool(((band[0] < truth) & (truth < band[1])).all())
+
+
+def study(samples=2000, boots=500, only=""):
+    """Yield each design, with each method's coverage, bias and width, and their Monte Carlo errors."""
+    methods = [name for name in METHODS if only in name]
+    for design in DESIGNS:
+        tasks = [delayed(batch)(design, range(k, samples, 16), methods, boots) for k in range(16)]
+        rows = [each for part in Parallel(-1)(tasks) for each in part]
+        found = {}
+        for name in rows[0]:
+            estimate, low, high = np.array([each[name] for each in rows if name in each]).T
+            covered = (low < designs.EFFECT) & (high > designs.EFFECT)
+            found[name] = [
+                (np.nanmean(values), np.nanstd(values) / len(values) ** 0.5)
+                for values in (covered * 1.0, estimate - designs.EFFECT, high - low)
+            ]
+        yield design, found
+
+
+if __name__ == "__main__":
+    samples, boots, only = [*sys.argv[1:], *["2000", "500", ""][len(sys.argv) - 1 :]]
+    print("| Design | Method | Coverage | Bias | Width |\n| --- | --- | ---: | ---: | ---: |")
+    for design, found in study(int(samples), int(boots), only):
+        for name, statistics in found.items():
+            cells = " | ".join(f"{value:.3f} ({error:.3f})" for value, error in statistics)
+            print(f"| {design} | {name} | {cells} |", flush=True)
+    if only in "Debiased":
+        held = np.mean(Parallel(-1)(delayed(band_covers)(k) for k in range(int(samples))))
+        print(f"\nSimultaneous bands for 50 coefficients held in {held:.3f} of the samples.")
