@@ -10,7 +10,8 @@ import tempfile
 
 from .timing import _once, header, race, row
 
-DATA = "import numpy as np; X = np.random.default_rng(0).normal(size=(200, 22)); y = X[:, :3].sum(1) + X[:, 0]; "
+DATA = "import numpy as np; X = np.random.default_rng(0).normal(size=(200, 22)); "
+DATA += "y = X[:, :3].sum(1) + X[:, 0]; "
 OURS = "import econshrink as es; print(es.DoubleSelection(y, X[:, 1], X[:, 2:]).fit().summary())"
 THEIRS = "import statsmodels.api as sm; print(sm.OLS(y, X[:, 1:]).fit().summary())"
 

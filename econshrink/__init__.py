@@ -3,7 +3,8 @@
 from .data.dictionary import expand
 from .errors import ConvergenceError, DataError, EconshrinkWarning
 from .methods.plugin import PlugIn
-from .methods.tuning import CV, HoldOut, InformationCriterion, Rolling
+from .methods.tuning import InformationCriterion
+from .methods.validation import CV, HoldOut, Rolling
 from .models.bootstrap import bootstrap
 from .models.double_selection import DoubleSelection
 from .models.effects import CrossFit, DebiasedLasso, PartiallingOut, SampleSplit

@@ -112,7 +112,7 @@ def band_covers(k, n=200, p=50):
 
 
 def study(samples=2000, boots=500, only=""):
-    """Yield each design, with each method's coverage, bias and width, and their Monte Carlo errors."""
+    """Yield each design, with each method's coverage, bias and width, and their errors."""
     methods = [name for name in METHODS if only in name]
     for design in DESIGNS:
         tasks = [delayed(batch)(design, range(k, samples, 16), methods, boots) for k in range(16)]

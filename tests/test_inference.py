@@ -15,7 +15,7 @@ import econshrink as es
 from benchmarks import designs
 from econshrink.methods import parallel
 from econshrink.methods.problems import Resample
-from econshrink.methods.tuning import random_part
+from econshrink.methods.validation import random_part
 from replication import coverage
 
 from .support import cases, confounded, controls_of, dataset, panel, with_products
@@ -230,7 +230,9 @@ def test_debiased_lasso_follows_its_formula():
     y, _, X = confounded(p=80)
     result, lasso = es.DebiasedLasso(y, X).fit(), es.Lasso(y, X).fit()
     for j in 1, 40, 79:
-        v = X[:, j] - es.Lasso(X[:, j], np.delete(X, j, axis=1)).fit().predict(post=True)
+        v = X[:, j] - es.Lasso(X[:, j], np.delete(X, j, axis=1)).fit(
+            lam=es.PlugIn(c=0.75, first=1, max_fits=2)
+        ).predict(post=True)
         expected = lasso.post_params.iloc[j + 1] + v @ (y - lasso.predict(post=True)) / (
             v @ X[:, j]
         )
@@ -340,3 +342,18 @@ def test_predictions_as_a_bootstrap_target():
     np.testing.assert_allclose(boot.params, result.predict(X[:3]))
     np.testing.assert_allclose(boot.draws.iloc[5], es.Lasso(y[i], X[i]).fit().predict(X[:3]))
     assert boot.conf_int().shape == (3, 2)
+
+
+def test_cross_validation_inside_cross_fitting_uses_the_other_folds():
+    y, d, X = confounded()
+    folds, residuals = np.arange(200) % 4, np.array([y, d])
+    for z in residuals:
+        target, grid = z.copy(), es.Lasso(z, X).path().lams
+        for k in range(4):
+            train = folds != k
+            lasso = es.Lasso(target[train], X[train]).fit(lam=es.CV(folds[train], lams=grid))
+            z[~train] -= lasso.predict(X[~train])
+    u, v = residuals
+    assert es.CrossFit(y, d, X).fit(lam="cv", folds=folds).params["d"] == pytest.approx(
+        u @ v / (v @ v)
+    )

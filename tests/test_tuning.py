@@ -7,7 +7,7 @@ import statsmodels.api as sm
 
 import econshrink as es
 from econshrink.methods.problems import Resample
-from econshrink.methods.tuning import assign_folds
+from econshrink.methods.validation import assign_folds
 
 from .support import confounded, controls_of, panel
 

@@ -26,7 +26,8 @@ from .sources import Block, missing_by_column
 
 _MOST_TERMS = 20_000  # formulaic takes about a minute to expand this many
 _POWER = re.compile(r"\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)\s*(?:\*\*|\^)\s*(\d+)")
-_METHODS = r"shift|diff|pct_change|cum\w+|rolling|expanding|ewm|[fb]fill|interpolate|fillna|isna|isnull|notna"
+_METHODS = r"shift|diff|pct_change|cum\w+|rolling|expanding|ewm"
+_METHODS += r"|[fb]fill|interpolate|fillna|isna|isnull|notna"
 _NEEDS_ALL_ROWS = re.compile(rf"\b(lag|nan_to_num|isnan)\(|\.({_METHODS})\(")
 _SHIFTS = re.compile(r"\blag\(|\.(shift|diff|pct_change|rolling)\(")
 _COMPARES = re.compile(r"[<>]|[=!]=|\.(isin|between)\(|\bcut\(")

@@ -1,7 +1,7 @@
 """Cross-fitting (Chernozhukov and others, 2018): each row's residuals come from the other folds."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from .regression import Regression
 from .resampling import Estimates, one_at_a_time
 from .scores import partial
 from .selection import Lassos, checked
-from .tuning import Tuner, assign_folds, trace
+from .tuning import Tuner, trace
+from .validation import DefaultCV, across_folds, assign_folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,43 +37,64 @@ class CrossFit:
 
     def fit(self, resample: Resample, n_jobs: int | None) -> tuple[list[Regression], Flags]:
         """Return each split's regression, and the columns that some lasso chose, by equation."""
-        design, rows, tests = resample.design, resample.rows, []
+        design, tasks, splits = resample.design, [], []
         for split in range(self.splits):
             labels = assign_folds(resample, self.folds, parallel.stream(self.seed, split))
-            tests += [(split, labels == label) for label in np.unique(labels[rows])]
-        folds = parallel.run(
-            self._fold, (design, resample.times), [t for _, t in tests], n_jobs, label="folds"
-        )
+            tests = [labels == label for label in np.unique(labels[resample.rows])]
+            tasks += zip(tests, self._tuned(resample, labels, len(tests), n_jobs), strict=True)
+            splits += [split] * len(tests)
+        folds = parallel.run(self._fold, (design, resample.times), tasks, n_jobs, label="folds")
         residuals = np.zeros((self.splits, len(self.learners), design.n))
-        for (split, test), (part, _) in zip(tests, folds, strict=True):
+        for split, (test, _), (part, _) in zip(splits, tasks, folds, strict=True):
             residuals[split][:, test] = part
         fits = [
             partial(design, self.lassos.targets, r * np.sqrt(resample.times)) for r in residuals
         ]
         return fits, np.any([chosen for _, chosen in folds], axis=0)
 
-    def _fold(self, design: Design, times: Floats, test: Flags) -> tuple[Floats, Flags]:
+    def _tuned(
+        self, resample: Resample, labels: Ints, count: int, n_jobs: int | None
+    ) -> list[Lassos]:
+        """Each fold's lassos. The default cross-validation takes the other folds as its own."""
+        rules = [list(self.lassos.rules) for _ in range(count)]
+        own = [
+            e
+            for e, rule in enumerate(self.lassos.rules)
+            if isinstance(rule, DefaultCV) and self.learners[e] is None
+        ]
+        if own and count >= 4:
+            fresh = Resample(resample.design, resample.counts)
+            folds = fresh.folds(labels)
+            fresh.prepare(n_jobs)
+            for e in own:
+                levels = across_folds(
+                    self.lassos.penalty(e), fresh, folds, self.lassos.targets[e], n_jobs
+                )
+                for each, lam in zip(rules, levels, strict=True):
+                    each[e] = lam
+        return [replace(self.lassos, rules=tuple(each)) for each in rules]
+
+    def _fold(
+        self, design: Design, times: Floats, task: tuple[Flags, Lassos]
+    ) -> tuple[Floats, Flags]:
+        test, lassos = task
         train, rows = Resample(design, times * ~test), np.flatnonzero(test)
         residuals = np.empty((len(self.learners), len(rows)))
-        coef = np.zeros(self.lassos.weights.shape)
+        coef = np.zeros(lassos.weights.shape)
         own = [e for e, learner in enumerate(self.learners) if learner is None]
-        direct = [e for e in own if not isinstance(self.lassos.rules[e], Tuner)]
+        direct = [e for e in own if not isinstance(lassos.rules[e], Tuner)]
         if (
             direct
         ):  # a plug-in penalty shrinks too much to predict with, so its selection is refitted
-            fits = checked(self.lassos.only(direct).fit(design, train.times[None]))
+            fits = checked(lassos.only(direct).fit(design, train.times[None]))
             for i, e in enumerate(direct):
-                coef[e] = fits.coef[
-                    0, POST if isinstance(self.lassos.rules[e], PlugIn) else LASSO, i
-                ]
-        for e, (target, rule) in enumerate(
-            zip(self.lassos.targets, self.lassos.rules, strict=True)
-        ):
+                coef[e] = fits.coef[0, POST if isinstance(lassos.rules[e], PlugIn) else LASSO, i]
+        for e, (target, rule) in enumerate(zip(lassos.targets, lassos.rules, strict=True)):
             if e not in own:
                 residuals[e] = self._learn(e, design, train.times, rows)
                 continue
             if isinstance(rule, Tuner):
-                penalty = self.lassos.penalty(e)
+                penalty = lassos.penalty(e)
                 lams = np.array([rule.tune([penalty], train, target).lam])
                 coef[e] = trace(penalty, train, target, lams).coefficients[0][0]
             residuals[e] = design.residuals(target, coef[e : e + 1], train.times[None])[0, rows]
@@ -106,6 +128,6 @@ class CrossFit:
         def once(row: Floats | None) -> Estimates:
             fits, chosen = self.fit(Resample(design, row), 1)
             params = np.median([fit.coef * fit.units for fit in fits], axis=0)
-            return Estimates(params[None], chosen.any(axis=0)[None], [""])
+            return Estimates(params[None], chosen.max(axis=0)[None], [""])
 
         return one_at_a_time(once, design, counts, len(self.learners) - 1)

@@ -93,7 +93,9 @@ class Design:
         moment = (residual * counts) @ self.basis.T
         if len(self.basis) == 1:
             return np.asarray(moment / np.maximum(gram[:, 0], 1e-300))
-        return (np.linalg.pinv(gram, 1e-12, hermitian=True) @ moment[:, :, None])[:, :, 0]
+        return np.asarray(
+            (np.linalg.pinv(gram, 1e-12, hermitian=True) @ moment[:, :, None])[:, :, 0]
+        )
 
     def residuals(self, target: int, coef: Floats, counts: Floats | None) -> Floats:
         """Every row's residual, for each row of coef, with the basis fitted on that resample."""
@@ -109,7 +111,7 @@ class Design:
         return result
 
     def deviance(self, target: int, coef: Floats, on_basis: Floats, counts: Floats) -> Floats:
-        """The weighted sum of squared errors, or deviances, over some rows, for each row of coef."""
+        """The sum of squared errors, or deviances, over some rows, for each row of coef."""
         used, total = np.flatnonzero(coef.any(axis=0)), np.zeros(len(coef))
         coef, everything = coef[:, used], np.flatnonzero(counts)
         for rows in np.array_split(everything, 1 + len(everything) // 2000):

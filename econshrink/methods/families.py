@@ -58,6 +58,6 @@ class Outcome:
                     break
                 new = (new + coef) / 2
             if np.abs(moved - eta).max() < 1e-7:
-                return new
+                return np.asarray(new)
             coef, eta, loss = new, moved, float(weights @ self.deviance(moved))
         return None

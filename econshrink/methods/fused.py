@@ -87,7 +87,7 @@ class Fused(Penalty):
 
 def _spreads(problem: Problem) -> Floats:
     """The columns' spreads in the data's units."""
-    return problem.scale * problem.design.scale[problem.columns]
+    return np.asarray(problem.scale * problem.design.scale[problem.columns])
 
 
 def _violators(pull: Floats, cost: Floats, end: float, spread: Floats) -> set[tuple[int, int]]:

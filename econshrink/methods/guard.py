@@ -48,7 +48,7 @@ def guarded_set(design: Design, counts: Floats | None, lassos: Lassos, fits: Fit
                 break
             lam *= min(max(0.9 * entered / wanted, 0.3), 0.8)
         chosen[np.argsort(-size)[: min(wanted, entered)]] = True
-    return chosen
+    return np.asarray(chosen)
 
 
 def _first_guess(

@@ -74,7 +74,7 @@ class Penalty:
         return float(np.max(np.abs(gradient) / np.where(l1 > 0, l1, np.inf), initial=0.0))
 
     def grid(self, problem: Problem, count: int = 100) -> Floats:
-        """Levels from the empty model down by a factor of 10,000, or 100 on a wide design."""
+        """Levels from the empty model down by a factor of 10,000, or 100 if p is over n / 2."""
         free = np.flatnonzero(self.weights == 0)
         gradient, sigma = problem.gradient_at_zero(), problem.norm
         if len(free):
@@ -84,7 +84,7 @@ class Penalty:
                 raise Stalled
             gradient, sigma = problem.gradient(walk.tracer, coef)[0], sigmas[0]
         top = max(self.largest(gradient), 1e-12) * self.unit(problem) / (sigma if self.root else 1)
-        depth = 4 if len(problem.columns) < problem.free else 2
+        depth = 4 if 2 * len(problem.columns) < problem.free else 2
         return top * (1 + 1e-12) * 10.0 ** np.linspace(0, -depth, count)
 
     def solve(self, problem: Problem, lams: Floats, tolerance: float) -> Floats:
@@ -166,7 +166,7 @@ class ElasticNet(Penalty):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Grouped(ElasticNet):
-    """The sparse group lasso. Columns are sorted by group; `weights` is that of each one's group."""
+    """The sparse group lasso. Columns are sorted by group; each has its group's weight."""
 
     groups: Ints
 

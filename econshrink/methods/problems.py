@@ -50,11 +50,14 @@ class Resample:
     def within(self, mask: Flags) -> "Resample":
         return Resample(self.design, self.times * mask)
 
+    def without(self, part: "Resample") -> "Resample":
+        return Resample(self.design, self.times - part.times, (self, part))
+
     def folds(self, labels: Ints) -> "list[tuple[Resample, Resample]]":
         """Return (training, test) pairs. Their Gram matrices cost one pass over the rows in all."""
         self._parts = [self.within(labels == label) for label in np.unique(labels[self.rows])]
         whole = Resample(self.design, self.counts, None, self._parts)  # not self: no cycle
-        return [(Resample(self.design, self.times - p.times, (whole, p)), p) for p in self._parts]
+        return [(whole.without(part), part) for part in self._parts]
 
     @cached_property
     def cross(self) -> Floats:
@@ -105,7 +108,7 @@ class Resample:
 
 
 class Problem(ABC):
-    """A target and the candidates that vary in a resample, each with a standard deviation of one."""
+    """A target, and the candidates that vary in a resample, standardized."""
 
     norm: float  # the target's root mean square
     complete: bool  # whether to solve on all columns at once
@@ -139,7 +142,7 @@ class Problem(ABC):
         return len(self.resample.rows) - self.design.absorbed
 
     def _moments(self, variables: Ints) -> tuple[Floats, Floats, Floats]:
-        """Mean squares of the variables, their mean products with the basis, and the basis's own."""
+        """The variables' mean squares, their mean products with the basis, and its own."""
         design, counts = self.design, self.resample.counts
         if counts is None:
             k = len(design.basis)
@@ -157,14 +160,14 @@ class Problem(ABC):
 
     def values(self, picks: Any) -> Floats:
         """Some candidates on the rows in use, scaled so that products of rows are mean products."""
-        return (
+        return np.asarray(
             self._loaded(self.columns[picks], self._on_basis[:, 1:][:, picks])
             / self.scale[picks, None]
         )
 
     @cached_property
     def y(self) -> Floats:
-        return self._loaded(np.array([self.target]), self._on_basis[:, :1])[0]
+        return np.asarray(self._loaded(np.array([self.target]), self._on_basis[:, :1])[0])
 
     @cached_property
     def _root(self) -> Floats:
@@ -192,7 +195,7 @@ class Problem(ABC):
 
     @abstractmethod
     def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
-        """Minus the loss's gradient in all candidates, for each row of the tracer's coefficients."""
+        """Minus the loss's gradient in all candidates, for each row of coef."""
 
     def gradient_at_zero(self) -> Floats:
         return np.asarray(self._spread(self.y[None])[0])
@@ -222,7 +225,7 @@ class Problem(ABC):
         out = out.take(self.columns, axis=1)
         # Rounded away from zero, so that no violation can hide.
         out += np.copysign(BLUR * self._widest * np.linalg.norm(residuals, axis=1)[:, None], out)
-        return out / self.scale
+        return np.asarray(out / self.scale)
 
 
 class Crossed(Problem):
@@ -262,10 +265,10 @@ class Crossed(Problem):
         return slots
 
     def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
-        return self.moment - coef @ self._gram
+        return np.asarray(self.moment - coef @ self._gram)
 
     def gradient_at_zero(self) -> Floats:
-        return self.moment
+        return np.asarray(self.moment)
 
 
 class Wide(Problem):
@@ -291,7 +294,7 @@ class Wide(Problem):
 
 
 class Weighted(Problem):
-    """A likelihood. The tracer's first columns are the basis, which least squares can project out."""
+    """A likelihood. The tracer's first columns are the basis, which cannot be projected out."""
 
     def __init__(self, resample: Resample, target: int, columns: Ints) -> None:
         super().__init__(resample, target, columns)

@@ -14,7 +14,7 @@ from .problems import Resample
 from .regression import Regression, covariance, regress
 from .resampling import Estimates, one_at_a_time
 from .selection import Lassos, checked
-from .tuning import random_part
+from .validation import random_part
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +80,10 @@ class SampleSplit:
                 independent[independent <= len(chosen)],
                 np.arange(len(chosen) + 1, len(columns)),
             )
-            testable = np.isin(targets, independent).all()
+            testable = bool(np.isin(targets, independent).all())
         else:  # where the second half cannot tell the selected columns apart, it tests none
             controls, targets = independent[:0], independent
-            testable = 0 < len(independent) == np.count_nonzero(half.scale[1:])
+            testable = 0 < len(independent) == int(np.count_nonzero(half.scale[1:]))
         testable &= (
             half.scale[0] > 0
             and half.n > half.absorbed + len(independent)

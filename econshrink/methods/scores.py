@@ -23,7 +23,7 @@ def partial(design: Design, targets: Ints, residuals: Floats, spent: int = 0) ->
             "A treatment is reproduced by the selected controls or the other treatments: nothing "
             "is left of it to estimate an effect from."
         )
-    directions = np.linalg.solve(v @ v.T, v)
+    directions = np.asarray(np.linalg.solve(v @ v.T, v), float)
     coef, basis = directions @ u, orthonormal(v.copy())[0]
     bare = replace(design, basis=design.basis[:0], effects=None)
     fit = Regression(

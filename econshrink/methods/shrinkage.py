@@ -32,7 +32,7 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class LassoRegression:
-    """The lasso or square-root lasso of the design's first variable, at a given or plug-in level."""
+    """The lasso or square-root lasso of variable 0, at a given or plug-in level."""
 
     lassos: Lassos
     layout: Layout

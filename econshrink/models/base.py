@@ -14,11 +14,12 @@ from ..errors import DataError, check_between, check_choice, listing
 from ..methods.plugin import PlugIn
 from ..methods.resampling import UNCONVERGED, Stalled
 from ..methods.selection import Rule
-from ..methods.tuning import CV, InformationCriterion, LeaveOneOut, Tuner
+from ..methods.tuning import InformationCriterion, LeaveOneOut, Tuner
+from ..methods.validation import DefaultCV
 
 _NAMED_RULES: dict[str, Rule] = {
     "plugin": PlugIn(),
-    "cv": CV(),
+    "cv": DefaultCV(),
     "loo": LeaveOneOut(),
     "aic": InformationCriterion("aic"),
     "aicc": InformationCriterion("aicc"),

@@ -81,10 +81,8 @@ def bootstrap(
     else:
         maker = _noise(table, dependence, order, method, outcome, fitted, sigma)
     params = _values(statistic(table.data.copy() if table.is_pandas else data))
-    if not np.isfinite(params).all():
-        raise DataError(
-            f"The statistic is not finite on the full data: {listing(params.index[~np.isfinite(params)])}."
-        )
+    if len(absent := params.index[~np.isfinite(params)]):
+        raise DataError(f"The statistic is not finite on the full data: {listing(absent)}.")
     scheme = Draws(np.empty((0, 0)), np.empty(0), [], dependence, seed, method)
     size = min(-(-reps // 8), 10)
     batches = [range(low, min(low + size, reps)) for low in range(0, reps, size)]
@@ -185,7 +183,8 @@ def _noise(
         )
     if dependence.lags or len(dependence.groups) > (method == "wild"):
         raise ValueError(
-            "The wild bootstrap takes one `cluster` column; the parametric one, none. Neither takes `hac`."
+            "The wild bootstrap takes one `cluster` column; the parametric one, none. "
+            "Neither takes `hac`."
         )
     given, column = source(fitted, "fitted", "fitted"), table.select([outcome], "outcome")[outcome]
     if len(given) != len(table) or not (

@@ -12,6 +12,7 @@ from ..engine.jit import Floats
 from ..engine.lassos import POST
 from ..errors import DataError, check_count, listing
 from ..methods import cross_fit, debiased, double_selection, sample_split
+from ..methods.plugin import PlugIn
 from ..methods.problems import Resample
 from ..methods.regression import (
     Covariance,
@@ -29,6 +30,10 @@ from .base import Model, by_equation, read_formula
 from .treatment import TreatmentModel
 
 _WORTH_THREADS = 1_000_000  # values in the design, for tasks that are each one plug-in fit
+
+# The bias left is the outcome's omitted terms times what a target's own lasso omits. At the usual
+# level, intervals covered 0.90 on a sparse panel; this one brings them to about 0.94.
+_LIGHTER = PlugIn(c=0.75, first=1.0, max_fits=2)
 
 
 def _rules(model: Model, lassos: Lassos) -> str:
@@ -126,7 +131,8 @@ class CrossFit(TreatmentModel):
         ----------
         lam : float, str, rule, or a mapping
             For the equations that use our lasso, as in `DoubleSelection.fit`. The default,
-            "plugin", predicts by post-lasso; any other by the lasso itself.
+            "plugin", predicts by post-lasso; any other by the lasso itself. With four folds or
+            more, "cv" validates over the other folds; a `CV` makes inner folds of its own.
         learners : object or mapping, optional
             Anything with `fit` and `predict`, for all equations or under "outcome", "treatment"
             or a target's name. It is copied, and sees the candidates and `always` as given (with
@@ -162,9 +168,9 @@ class CrossFit(TreatmentModel):
         foreign = [type(learner).__name__ for learner in learners if learner is not None]
         fits, chosen = pipeline.fit(Resample(design), _jobs(self, lassos, n_jobs, bool(foreign)))
         params, found = median_rule(fits, cov_type)
-        used = [_rules(self, lassos)] * (len(foreign) < len(learners)) + list(
-            dict.fromkeys(foreign)
-        )
+        used = [_rules(self, lassos).replace("10-fold CV", "CV")] * (
+            len(foreign) < len(learners)
+        ) + list(dict.fromkeys(foreign))
         count = len(np.unique(folds)) if np.ndim(folds) else folds
         facts = [("Learners", " / ".join(used)), ("Folds", str(count)), ("Splits", str(splits))]
         influence = np.mean([fit.influence for fit in fits], axis=0)
@@ -212,7 +218,7 @@ class SampleSplit(TreatmentModel):
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, *, controls: Any = None, **roles: Any) -> Self:
-        """Build the model from ``"y ~ treatments"`` with `controls`, or from ``"y ~ candidates"``."""
+        """Build it from ``"y ~ treatments"`` with `controls`, or from ``"y ~ candidates"``."""
         if controls is None:
             return cls(**read_formula(formula, "X", data, roles))
         arguments = read_formula(formula, "d", data, {"controls": controls, **roles})
@@ -259,7 +265,8 @@ class SampleSplit(TreatmentModel):
         ] * (count > 1)
         if "d" not in sample.spans:
             notes.append(
-                "P-values and intervals allow for multiple testing. Columns that most splits left out are not shown."
+                "P-values and intervals allow for multiple testing. "
+                "Columns that most splits left out are not shown."
             )
         facts = [("Penalty", _rules(self, lassos)), ("Splits", str(count))]
         findings = Findings(
@@ -299,15 +306,17 @@ class DebiasedLasso(Model):
     def fit(
         self, *, lam: Any = "plugin", targets: Any = None, cov_type: str | None = None
     ) -> EffectResult:
-        """Estimate the coefficients of `targets`, a list of names; by default, of all that have one.
+        """Estimate the coefficients of `targets`, a list of names; by default, all there are.
 
         A mapping in `lam` takes "outcome" and "treatment", the latter for every target's own
-        lasso. `cov_type` is as for `DoubleSelection.fit`.
+        lasso, where "plugin" means ``PlugIn(c=0.75, first=1, max_fits=2)``: a lighter penalty
+        leaves less bias. `cov_type` is as for `DoubleSelection.fit`.
         """
         sample, design = self.sample, self.sample.design
         check_cov_type(cov_type, design.dependence)
         equations: list[tuple[str, Hashable]] = [("outcome", "outcome"), ("treatment", "treatment")]
-        rules = [self._rule(each) for each in by_equation(lam, "lam", equations, "plugin")]
+        outcome, own = by_equation(lam, "lam", equations, "plugin")
+        rules = [self._rule(outcome), _LIGHTER if own == "plugin" else self._rule(own)]
         candidates: Floats = self._candidates(1)[0]
         usable = np.flatnonzero(survey(design, candidates).loadings[0] < np.inf)
         if targets is None:

@@ -18,7 +18,8 @@ from ..methods.problems import Resample
 from ..methods.selection import Lassos, Rule, survey
 from ..methods.shrinkage import LassoRegression, Layout, PenalizedRegression
 from ..methods.simultaneous import sup_score
-from ..methods.tuning import CV, Tuner, as_grid, trace
+from ..methods.tuning import Tuner, as_grid, trace
+from ..methods.validation import CV
 from ..results.path import PathResult
 from ..results.penalties import describe, edge_notes, lasso_loadings, penalty_levels, penalty_notes
 from ..results.shrinkage import ShrinkageResult, Solution

@@ -46,7 +46,7 @@ class TreatmentModel(Model):
         return [("outcome", self.sample.names[0]), *(("treatment", d) for d in treatments)]
 
     def _lassos(self, lam: Any, cov_type: str | None, **options: Any) -> Lassos:
-        """Check the options that all share, and set up a lasso for the outcome and each treatment."""
+        """Check the shared options, and set up a lasso for the outcome and each treatment."""
         check_cov_type(cov_type, self.sample.design.dependence)
         rules = tuple(map(self._rule, by_equation(lam, "lam", self._equations, "plugin")))
         return Lassos(np.arange(len(rules)), self._candidates(len(rules)), rules, **options)

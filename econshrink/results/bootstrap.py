@@ -189,7 +189,7 @@ class BootstrapResult:
         return groups[0] if len(groups) == 1 else groups.T
 
     def plot(self, ax: Any = None, *, name: Hashable = None, alpha: float = 0.05) -> Any:
-        """Draw one coefficient's draws with its intervals; by default the first, bar the intercept."""
+        """Draw one coefficient's draws and intervals; by default the first slope's."""
         names = list(self._params.index)
         if name is None:
             name = next((each for each in names if each != "Intercept"), names[0])

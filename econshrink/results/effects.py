@@ -77,10 +77,10 @@ class SplitResult(EffectResult):
 
     @property
     def pvalues(self) -> pd.Series:
-        """Twice the median p-value. For selected coefficients, they control the family-wise error."""
+        """Twice the median p-value; for selected coefficients, adjusted for their number."""
         return series(self._splits.pvalues(), self._names)
 
-    def conf_int(self, alpha: float = 0.05, **simultaneous: Any) -> pd.DataFrame:  # type: ignore[override]
+    def conf_int(self, alpha: float = 0.05, **simultaneous: Any) -> pd.DataFrame:
         """Return the values that the combined test does not reject at level alpha."""
         check_between("alpha", alpha, 0, 1)
         if simultaneous.pop("simultaneous", False) and self.model.sample.spans.get("d"):
@@ -98,7 +98,7 @@ class SplitResult(EffectResult):
     def _refusal(self) -> str:
         if self.model.sample.spans.get("d"):
             return ""
-        return "Bootstrap intervals for selected coefficients are invalid. Use the result's own conf_int()."
+        return "Bootstrap intervals for selected coefficients are invalid: use the result's own."
 
     def _joint(self) -> Floats:
         if not self.model.sample.spans.get("d"):

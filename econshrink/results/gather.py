@@ -27,7 +27,7 @@ def has_errors(fit: Any) -> bool:
 
 
 def named(fit: Any, attribute: str) -> pd.Series:
-    """Return a statistic by name. statsmodels gives bare arrays to a model that was given arrays."""
+    """Return a statistic by name. A statsmodels model given arrays returns bare arrays."""
     if attribute == "bse" and not hasattr(fit, "bse"):
         attribute = "std_errors"
     values = getattr(fit, attribute)

@@ -114,7 +114,7 @@ class InferenceResult(Result):
     ) -> pd.DataFrame:
         """Return the bounds of 1 - alpha confidence intervals.
 
-        If `simultaneous`, they cover all targets at once, by a multiplier bootstrap of `reps` draws.
+        If `simultaneous`, they cover all targets at once, by `reps` multiplier draws.
         """
         from scipy.special import stdtrit
 

@@ -55,7 +55,8 @@ def edge_notes(tuning: Tuning, equation: str) -> list[str]:
     """Say, and warn, if a better level may lie beyond the grid."""
     if not tuning.edge:
         return []
-    note = f"The chosen lam{equation}, {tuning.lam:.4g}, is at the edge of the grid: the {tuning.edge} tried."
+    note = f"The chosen lam{equation}, {tuning.lam:.4g}, is at the edge of the grid: "
+    note += f"the {tuning.edge} tried."
     if tuning.edge == "largest" and tuning.rule.lams is None:  # the default grid starts at no fit
         return [f"{note} No candidate improves the fit."]
     note += " A better one may lie beyond it."

@@ -86,6 +86,14 @@ def validation(ax: Any, table: pd.DataFrame, lam: float, ylabel: str) -> Any:
             ax.fill_between(curve.lam, curve.score - curve.se, curve.score + curve.se, **band)
     ax.axvline(lam, color="black", linestyle=":", linewidth=1, label=f"Chosen: {lam:.3g}")
     _falling_log(ax, table.lam.to_numpy())
+    best, rise = (
+        table.score.min(),
+        table.score[table.lam == table.lam.max()].max() - table.score.min(),
+    )
+    if table.score.max() > best + 2 * rise > best:  # overfitting would flatten all the rest
+        ax.set_ylim(
+            best - max(0.3 * rise, 1.5 * table.se.fillna(0)[table.score.idxmin()]), best + 2 * rise
+        )
     ax.legend(frameon=False, fontsize="small")
     return ax
 

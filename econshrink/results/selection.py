@@ -197,9 +197,7 @@ class DoubleSelectionResult(SelectionResult):
                 [f"The guard added {added:,} more predictors of the treatment.", *notes],
             )
         added = len(other.selected) - len(self.selected)
-        first = [
-            f"The guarded estimate also controls for the next {added:,} predictors of the treatment."
-        ]
+        first = [f"The guarded estimate controls for {added:,} more predictors of the treatment."]
         # Hausman's contrast, but never for a gap under one standard error.
         gap, noise = (
             (other.params - self.params).abs(),
@@ -207,7 +205,7 @@ class DoubleSelectionResult(SelectionResult):
         )
         for name in gap.index[(gap > 2 * noise) & (gap > self.bse)]:
             first.append(
-                f"The two estimates for {name} disagree, by {gap[name] / self.bse[name]:.1f} standard "
-                "errors. The lasso has probably missed confounders: prefer the guarded one."
+                f"The two estimates for {name} disagree, by {gap[name] / self.bse[name]:.1f} "
+                "standard errors. The lasso has probably missed confounders: prefer the guard."
             )
         return facts, grids, first + notes

@@ -110,7 +110,7 @@ class ShrinkageResult(Result):
 
     @property
     def tuning(self) -> pd.DataFrame | None:
-        """What the tuning rule tried: `lam`, its `score` (lower is better) and that score's `se`."""
+        """What the tuning rule tried: `lam`, its `score` (lower is better) and `se`."""
         tuning = self._solution.tuning
         if tuning is None:
             return None
