@@ -37,7 +37,7 @@ class CrossFit:
 
     def fit(self, resample: Resample, n_jobs: int | None) -> tuple[list[Regression], Flags]:
         """Return each split's regression, and the columns that some lasso chose, by equation."""
-        design, tasks, splits = resample.design, [], []
+        design, tasks, splits = resample.design, list[tuple[Flags, Lassos]](), []
         for split in range(self.splits):
             labels = assign_folds(resample, self.folds, parallel.stream(self.seed, split))
             tests = [labels == label for label in np.unique(labels[resample.rows])]
