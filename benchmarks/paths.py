@@ -51,7 +51,7 @@ def ours(job, y, X, folds):
     """Return the call to time, and the levels that it fits."""
     if job == "sqrt":
         lam = es.SqrtLasso(y, X).fit(lam=es.PlugIn.stata()).lam / 2
-        return lambda: es.SqrtLasso(y, X).fit(lam=lam).params.to_frame().T, np.array([lam])
+        return lambda: es.SqrtLasso(y, X).fit(lam=lam).params, np.array([lam])
 
     def model():
         if job == "group":
@@ -97,7 +97,7 @@ def measure(label, job, y, X, folder, needed):
         {},
     )
     if job != "cv":
-        Z, b = (X - X.mean(axis=0)) / X.std(axis=0), call().to_numpy()
+        Z, b = (X - X.mean(axis=0)) / X.std(axis=0), np.atleast_2d(call())
         best = objective(
             job, y, Z, lams, np.c_[b[:, 0] + b[:, 1:] @ X.mean(axis=0), b[:, 1:] * X.std(axis=0)]
         )

@@ -6,8 +6,11 @@ from .methods.plugin import PlugIn
 from .methods.tuning import InformationCriterion
 from .methods.validation import CV, HoldOut, Rolling
 from .models.bootstrap import bootstrap
+from .models.cross_fit import CrossFit
+from .models.debiased import DebiasedLasso
 from .models.double_selection import DoubleSelection
-from .models.effects import CrossFit, DebiasedLasso, PartiallingOut, SampleSplit
+from .models.partialling_out import PartiallingOut
+from .models.sample_split import SampleSplit
 from .models.shrinkage import (
     AdaptiveLasso,
     ElasticNet,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..engine.jit import Floats
 from ..errors import DataError, check_count, listing
-from ..methods.selection import redundant_columns
+from ..methods.redundancy import redundant_columns
 from . import columns as column_types
 from .frames import Table, as_frame
 from .limits import check_size

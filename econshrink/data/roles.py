@@ -13,7 +13,7 @@ from .sources import Source, from_frame
 
 _LABELS = ("absorb", "cluster")
 _SINGLE = ("y", "weights", "offset")
-_NUMERIC = ("always", "weights", "offset", "controls", "instrument", "instruments")
+_NUMERIC = ("always", "weights", "offset", "controls")
 
 
 def split_formula(formula: str) -> tuple[str, str]:

@@ -20,7 +20,7 @@ from .rows import Rows, choose_rows
 from .sources import Block, Recipe, Source, source
 
 INTERCEPT = "Intercept"
-_STEMS = {"y": "y", "d": "d", "X": "x", "Z": "z", "always": "w"}
+_STEMS = {"y": "y", "d": "d", "X": "x", "always": "w"}
 _SINGLE = ("y", "weights", "offset")
 
 
@@ -164,7 +164,7 @@ def build_sample(
         if block:
             names += block.names
             terms += block.terms or block.names
-    leading = sum(len(span) for role, span in spans.items() if role not in ("X", "Z"))
+    leading = sum(len(span) for role, span in spans.items() if role != "X")
     prepared = prepare(
         _stack(list(blocks.values()), n),
         _stack([extra], n)[:, :n] if extra else np.empty((0, n)),

@@ -170,7 +170,7 @@ def source(given: Any, role: str, stem: str) -> Source:
         values = as_matrix(given, role).astype(float, copy=False)
         return Numbers(_names(stem, values.shape[1]), False, values, None)
     if isinstance(given, pd.Series) and columns.is_plain(given.dtype):
-        name = stem + "1" * (stem in "xzw") if given.name is None else given.name
+        name = _names(stem, 1)[0] if given.name is None else given.name
         return Numbers([name], given.name is not None, columns.numbers(given)[:, None], given.index)
     return from_frame(*as_frame(given, role, stem))
 

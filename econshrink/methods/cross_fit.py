@@ -15,7 +15,7 @@ from .plugin import PlugIn
 from .problems import Resample
 from .regression import Regression
 from .resampling import Estimates, one_at_a_time
-from .scores import partial
+from .scores import regress_residuals
 from .selection import Lassos, checked
 from .tuning import Tuner, trace
 from .validation import DefaultCV, across_folds, assign_folds
@@ -48,7 +48,8 @@ class CrossFit:
         for split, (test, _), (part, _) in zip(splits, tasks, folds, strict=True):
             residuals[split][:, test] = part
         fits = [
-            partial(design, self.lassos.targets, r * np.sqrt(resample.times)) for r in residuals
+            regress_residuals(design, self.lassos.targets, r * np.sqrt(resample.times))
+            for r in residuals
         ]
         return fits, np.any([chosen for _, chosen in folds], axis=0)
 

@@ -118,6 +118,8 @@ def effective_clusters(fit: Regression) -> float:
     This is the G* of Carter, Schnepel and Steigerwald (2017) at zero correlation within
     clusters, for the least favourable target and way of clustering.
     """
+    if not len(fit.design.dependence.groups):
+        return np.inf
     shares = [group_sums(fit.directions**2, codes) for codes in fit.design.dependence.groups[:2]]
     return float(min((s.sum(axis=1) ** 2 / (s**2).sum(axis=1)).min() for s in shares))
 

@@ -12,7 +12,9 @@ from .design import Design, orthonormal
 from .regression import Covariance, Regression, covariance
 
 
-def partial(design: Design, targets: Ints, residuals: Floats, spent: int = 0) -> Regression:
+def regress_residuals(
+    design: Design, targets: Ints, residuals: Floats, spent: int = 0
+) -> Regression:
     """Regress the outcome's residual, the first row, on the treatments' (Robinson, 1988).
 
     `spent` counts the parameters that the residuals were fitted with on these same rows.

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..engine.equations import HOMOSKEDASTIC, INDEPENDENT, RULE, SATURATED, SOLVED
-from ..engine.jit import Flags, Floats, Ints, aligned
+from ..engine.jit import Flags, Floats, Ints
 from ..engine.lassos import LASSO, POST, Fits, Request, fit_lassos
 from ..errors import DataError
-from .dependence import Dependence
-from .design import Design, prepare
+from .design import Design
 from .penalties import Penalty
 from .plugin import PlugIn, Setting, fixed_setting
 from .problems import Resample
@@ -163,32 +162,3 @@ def least_squares(design: Design, counts: Floats | None, targets: Ints, columns:
     barred = np.full((len(targets), len(columns)), np.inf)
     lassos = Lassos(targets, barred, (1.0,) * len(targets), joint=True, keep=columns)
     return lassos.fit(design, None if counts is None else counts[None])
-
-
-def survey(design: Design, weights: Floats) -> Fits:
-    """Find which candidates are constant or duplicates, by a lasso that selects nothing."""
-    return Lassos(np.zeros(1, np.int64), weights[None], (1e100,)).fit(design)
-
-
-def redundant_columns(values: Floats) -> dict[int, int | None]:
-    """Map each constant row of values to None, and each copy of an earlier row to that row."""
-    count, n = values.shape
-    columns = aligned(count + 1, n)
-    columns[0], columns[1:, :n] = 0.0, values
-    patterns: dict[bytes, int] = {}
-    pattern = np.zeros(count + 1, int)
-    for j, row in enumerate(columns[:, :n]):  # copies must also lack the same values
-        gaps = np.isnan(row)
-        if gaps.any():
-            pattern[j] = patterns.setdefault(np.packbits(gaps).tobytes(), len(patterns) + 1)
-            known = row[~gaps] if not gaps.all() else np.zeros(1)
-            row[gaps] = known[0] + (known - known[0]).mean()
-    design = prepare(columns, np.empty((0, n)), np.ones(n), True, Dependence(n), None).design
-    twin = survey(design, np.ones(count + 1)).twin
-    first: dict[tuple[int, int], int] = {}
-    found: dict[int, int | None] = {}
-    for j in range(count):
-        original = first.setdefault((twin[j + 1], pattern[j + 1]), j)
-        if design.scale[j + 1] == 0 or original != j:
-            found[j] = original if design.scale[j + 1] else None
-    return found

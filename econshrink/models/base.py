@@ -10,9 +10,8 @@ import numpy as np
 from ..data.roles import resolve, split_formula
 from ..data.sample import Sample
 from ..engine.jit import Floats
-from ..errors import DataError, check_between, check_choice, listing
+from ..errors import check_between, check_choice, listing
 from ..methods.plugin import PlugIn
-from ..methods.resampling import UNCONVERGED, Stalled
 from ..methods.selection import Rule
 from ..methods.tuning import InformationCriterion, LeaveOneOut, Tuner
 from ..methods.validation import DefaultCV
@@ -43,10 +42,10 @@ class Model:
         """Rows in the sample."""
         return self.sample.design.n
 
-    def _candidates(self, equations: int, role: str = "X") -> Floats:
-        """Penalty weights for equations that may select any column of a role."""
+    def _candidates(self, equations: int) -> Floats:
+        """Penalty weights for equations that may select any candidate."""
         weights = np.full((equations, len(self.sample.names)), np.inf)
-        span = self.sample.spans[role]
+        span = self.sample.spans["X"]
         weights[:, span.start : span.stop] = 1.0
         return weights
 
@@ -84,11 +83,3 @@ def by_equation(
     if unknown:
         raise ValueError(f"`{option}` has the key {listing(unknown)}; it takes {listing(known)}.")
     return [given.get(name, given.get(role, default)) for role, name in equations]
-
-
-def raise_failure(failure: str, detail: str = "") -> None:
-    """Turn a pipeline's reason for having no estimate into an error."""
-    if failure == UNCONVERGED:
-        raise Stalled
-    if failure:
-        raise DataError(detail or f"There is no estimate: {failure}.")

@@ -15,7 +15,9 @@ from ..methods.design import Design
 from ..methods.penalties import Penalty
 from ..methods.plugin import PlugIn
 from ..methods.problems import Resample
-from ..methods.selection import Lassos, Rule, survey
+from ..methods.redundancy import survey
+from ..methods.resampling import Stalled
+from ..methods.selection import Lassos, Rule
 from ..methods.shrinkage import LassoRegression, Layout, PenalizedRegression
 from ..methods.simultaneous import sup_score
 from ..methods.tuning import Tuner, as_grid, trace
@@ -23,7 +25,7 @@ from ..methods.validation import CV
 from ..results.path import PathResult
 from ..results.penalties import describe, edge_notes, lasso_loadings, penalty_levels, penalty_notes
 from ..results.shrinkage import ShrinkageResult, Solution
-from .base import Model, raise_failure, read_formula
+from .base import Model, read_formula
 
 
 class SupScoreTest(NamedTuple):
@@ -203,7 +205,8 @@ class Penalized(Model):
         fits = lassos.fit(design, loadings=True)
         pipeline = LassoRegression(lassos.after(fits), layout)
         estimates = pipeline.estimate(design, None, fits)
-        raise_failure(estimates.failures[0])
+        if estimates.failures[0]:
+            raise Stalled
         notes = penalty_notes(self.sample, lassos, fits)
         if fits.state["status"][0, 0] == SATURATED:
             notes = [

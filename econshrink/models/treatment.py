@@ -9,14 +9,16 @@ from ..data.sample import Roles, build_sample
 from ..engine.equations import SATURATED
 from ..engine.lassos import Fits
 from ..engine.view import NEGLIGIBLE
-from ..errors import DataError, listing
+from ..errors import DataError, check_count, listing
 from ..methods.design import orthonormal
 from ..methods.problems import Resample
 from ..methods.regression import check_cov_type
 from ..methods.resampling import UNCONVERGED, Stalled
 from ..methods.selection import Lassos
-from ..results.penalties import edge_notes
+from ..results.penalties import describe, edge_notes
 from .base import Model, by_equation, read_formula
+
+_WORTH_THREADS = 1_000_000  # values in the design, for tasks that are each one plug-in fit
 
 
 class TreatmentModel(Model):
@@ -50,6 +52,24 @@ class TreatmentModel(Model):
         check_cov_type(cov_type, self.sample.design.dependence)
         rules = tuple(map(self._rule, by_equation(lam, "lam", self._equations, "plugin")))
         return Lassos(np.arange(len(rules)), self._candidates(len(rules)), rules, **options)
+
+    def _describe(self, lassos: Lassos) -> str:
+        rules = (describe(rule, self.sample.design.dependence) for rule in lassos.rules)
+        return " / ".join(dict.fromkeys(rules))
+
+    def _jobs(self, lassos: Lassos, n_jobs: int | None, heavy: bool = False) -> int | None:
+        light = lassos.batched and not heavy and self.sample.design.columns.size < _WORTH_THREADS
+        return 1 if light and n_jobs is None else n_jobs
+
+    @staticmethod
+    def _count_splits(splits: int | None, default: int, fixed: bool, seed: int) -> int:
+        check_count("seed", seed, 0)
+        if splits is None:
+            return 1 if fixed else default
+        check_count("splits", splits, 1)
+        if fixed and splits > 1:
+            raise ValueError("`splits` must be 1 when labels or time order fix the parts.")
+        return splits
 
     def _select(self, lassos: Lassos) -> tuple[Fits, list[str]]:
         """Run the lassos on the full sample, and note any tuning that ended at its grid's edge."""

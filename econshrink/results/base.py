@@ -14,7 +14,7 @@ from ..engine.jit import Flags, Floats, Ints
 from ..errors import listing
 from ..methods import resampling
 from ..methods.design import Design
-from ..methods.selection import survey
+from ..methods.redundancy import survey
 from .bootstrap import BootstrapResult
 from .grid import Grid
 
@@ -133,7 +133,7 @@ class Result(ABC):
         """
         sample = self.model.sample
         draws = resampling.bootstrap(self._pipeline, self._resampled, reps, seed, n_jobs)
-        offered = [j for role in ("X", "Z") for j in sample.spans.get(role, ())]
+        offered = list(sample.spans["X"])
         return BootstrapResult(
             self.title,
             self.params,
@@ -196,7 +196,7 @@ def surveyed_drops(sample: Sample) -> dict[Hashable, str]:
 def dropped_columns(sample: Sample, twin: Ints, used: Flags) -> dict[Hashable, str]:
     """Explain each candidate that the engine did not use, and each redundant `always` column."""
     design, prepared, reasons = sample.design, sample.prepared, {}
-    offered = [j for role in ("X", "Z") for j in sample.spans.get(role, ())]
+    offered = list(sample.spans["X"])
     standing = {twin[j]: sample.names[j] for j in offered if used[j]}
     for j in offered:
         if prepared.spread[j] == 0:

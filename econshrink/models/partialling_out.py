@@ -1,0 +1,58 @@
+"""Treatment effects from post-lasso residuals."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..engine.lassos import POST
+from ..methods import double_selection
+from ..methods.scores import regress_residuals
+from ..methods.selection import Lassos
+from ..results.selection import SelectionResult
+from .treatment import TreatmentModel
+
+
+class PartiallingOut(TreatmentModel):
+    """Regress the outcome's post-lasso residual on the treatment's (Chernozhukov, Hansen and
+    Spindler, 2015).
+
+    It is asymptotically the same as `DoubleSelection`, whose arguments it takes.
+
+    Examples
+    --------
+    >>> import numpy as np, econshrink as es
+    >>> X = np.random.default_rng(0).standard_normal((2000, 52))
+    >>> d = X[:, 0] + X[:, 2]
+    >>> es.PartiallingOut(d + X[:, 1] + X[:, 2], d, X[:, 2:]).fit().params.round(1).tolist()
+    [1.0]
+    """
+
+    def fit(self, *, lam: Any = "plugin", cov_type: str | None = None) -> SelectionResult:
+        """Estimate the effects. The options are those of `DoubleSelection.fit`."""
+        return self._fit(self._lassos(lam, cov_type), cov_type)
+
+    def _fit(self, lassos: Lassos, cov_type: str | None) -> SelectionResult:
+        design, (fits, notes) = self.sample.design, self._select(lassos)
+        pipeline = double_selection.DoubleSelection(lassos.after(fits))
+        estimates = pipeline.estimate(design, fits)
+        self._check(fits, estimates.failures[0])
+        used = np.flatnonzero(fits.union[0])
+        residuals = (
+            design.values[lassos.targets] - fits.coef[0, POST][:, used] @ design.values[used]
+        )
+        regression = partial(regress_residuals, design, lassos.targets, residuals, len(used))
+        again = partial(self._fit, cov_type=cov_type)
+        return SelectionResult(
+            self,
+            "Partialling out",
+            pipeline,
+            self.exog_names,
+            estimates.params[0],
+            lassos,
+            fits,
+            cov_type,
+            notes,
+            regression,
+            again,
+        )
