@@ -349,6 +349,9 @@ def test_a_dictionary_too_large_for_memory_is_refused_before_it_is_built(model):
 def test_unknown_options_and_bad_values(model, data):
     with pytest.raises(TypeError, match="clusters"):
         build(model, data, clusters="unit")
+    if model not in PENALIZED_MODELS:
+        with pytest.raises(TypeError, match="family"):
+            build(model, data, family="binomial")
     with pytest.raises(TypeError, match="lamda"):
         build(model, data).fit(lamda=1)
     for roles in {"hac": -1}, {"hac": 2, "cluster": "unit"}, {"absorb": "unit", "intercept": False}:

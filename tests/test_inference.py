@@ -357,3 +357,23 @@ def test_cross_validation_inside_cross_fitting_uses_the_other_folds():
     assert es.CrossFit(y, d, X).fit(lam="cv", folds=folds).params["d"] == pytest.approx(
         u @ v / (v @ v)
     )
+
+
+def test_a_statistic_that_reads_cluster_labels_is_refused():
+    def gap(frame):
+        return frame.y[frame.unit >= 15].mean() - frame.y[frame.unit < 15].mean()
+
+    data = panel().assign(y=lambda f: f.y + 20 * (f.unit >= 15), id=lambda f: f.unit)
+    with pytest.raises(es.DataError, match="'unit' gets other labels"):
+        es.bootstrap(gap, data, cluster="unit")
+    kept = es.bootstrap(gap, data, cluster="unit", relabel=False, reps=20)
+    assert kept.draws.equals(es.bootstrap(gap, data, cluster="id", reps=20).draws)
+    assert kept.draws.min().iloc[0] > 15
+
+
+def test_a_classifier_cannot_learn_a_demeaned_treatment():
+    y, d, X = confounded()
+    with pytest.raises(ValueError, match="`absorb`"):
+        es.CrossFit(y, d > 0, X, absorb=np.arange(200) % 5).fit(
+            learners={"treatment": LogisticRegression()}
+        )

@@ -11,7 +11,7 @@ import econshrink as es
 from .support import cases, confounded, dataset, panel
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore:Separation"),
+    pytest.mark.filterwarnings("ignore:Separation", "ignore:The chosen lam"),
     pytest.mark.filterwarnings("ignore:Solution may be inaccurate"),
 ]
 
@@ -316,3 +316,23 @@ def test_options_without_a_meaning_are_refused():
     for message, call in refusals.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_copy_in_another_group_is_kept():
+    y, _, X = confounded(p=6)
+    groups, X = np.array(list("aaaaaab")), np.c_[X, X[:, 1]]
+    first = es.GroupLasso(y, X, groups=groups).fit(lam=0.4)
+    again = es.GroupLasso(y, X[:, ::-1], groups=groups[::-1]).fit(lam=0.4)
+    np.testing.assert_allclose(first.params[1:], again.params[:0:-1], atol=1e-7)
+    assert "x7" in first.selected
+    assert not first.dropped
+
+
+def test_the_fused_path_defaults_to_the_cross_validated_fusion():
+    y, _, X = confounded(p=8)
+    model = es.FusedLasso(y, X)
+    result, path = model.fit(), model.path()
+    assert path.settings == {"lam_fused": result.lam_fused}
+    np.testing.assert_allclose(
+        path.params.iloc[np.abs(path.lams - result.lam).argmin()], result.params, atol=1e-8
+    )

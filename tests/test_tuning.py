@@ -193,3 +193,13 @@ def test_plots_draw_the_numbers_on_the_axes_given():
     np.testing.assert_array_equal(axes[2].lines[1].get_xdata(), boot.conf_int().loc["d"])
     assert axes[3].patches[0].get_width() == boot.inclusion.max()
     assert axes[4].lines[0].get_xdata()[0] == result.params["d"]
+
+
+def test_a_draw_that_cannot_be_tuned_counts_as_failed():
+    y, d, X = confounded(n=120, p=5)
+    result = es.DoubleSelection(y, d, X, cluster=np.arange(120) // 10).fit(lam=es.CV(8))
+    with pytest.warns(es.EconshrinkWarning, match="8 folds need"):
+        boot = result.bootstrap(20)
+    assert list(boot.failures.index) == [
+        k for k in range(20) if len(set(boot.indices(k) // 10)) < 8
+    ]

@@ -102,19 +102,18 @@ class Sample:
 
 def build_sample(
     variables: Mapping[str, Any],
+    roles: Roles,
     *,
-    keep_raw: bool = False,
     family: str = "gaussian",
     offset: Any = None,
-    always: Any = None,
-    absorb: Any = None,
-    cluster: Any = None,
-    weights: Any = None,
-    hac: int | None = None,
-    intercept: bool = True,
-    drop_singletons: bool = True,
+    keep_raw: bool = False,
 ) -> Sample:
     """Clean the data. `variables` has the outcome first, then other targets, then candidates."""
+    for unknown in roles.keys() - Roles.__annotations__:
+        hint = suggestion(unknown, Roles.__annotations__)
+        raise TypeError(f"This model got an unexpected keyword argument {unknown!r}.{hint}")
+    always, absorb, cluster, weights = map(roles.get, ("always", "absorb", "cluster", "weights"))
+    intercept, drop_singletons = roles.get("intercept", True), roles.get("drop_singletons", True)
     if absorb is not None and not intercept:
         raise ValueError(
             "Fixed effects include an intercept, so it cannot be left out with `absorb`."
@@ -145,7 +144,7 @@ def build_sample(
             raise DataError(f"`{role}` must be one column of numbers. Found: {found}.")
 
     n, role_names = len(rows.positions), {role: each.names for role, each in groups.items()}
-    dependence = dependence_of(n, codes.get("cluster"), groups.get("cluster"), hac)
+    dependence = dependence_of(n, codes.get("cluster"), groups.get("cluster"), roles.get("hac"))
     effects = Effects(codes["absorb"], drop_singletons) if "absorb" in codes else None
     check_coding(blocks, intercept)
     recipes = {role: block.recipe for role, block in blocks.items()}

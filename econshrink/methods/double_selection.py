@@ -8,7 +8,7 @@ from ..engine.jit import Floats
 from ..engine.lassos import Fits
 from ..engine.view import NEGLIGIBLE, VANISHED
 from .design import Design
-from .resampling import COLLINEAR, NO_FREEDOM, Estimates
+from .resampling import COLLINEAR, NO_FREEDOM, Estimates, one_at_a_time
 from .selection import Lassos, lasso_failures
 
 
@@ -26,7 +26,14 @@ class DoubleSelection:
         return self.lassos.batched
 
     def __call__(self, design: Design, counts: Floats | None) -> Estimates:
-        return self.estimate(design, self.lassos.fit(design, counts))
+        def once(row: Floats | None) -> Estimates:
+            return self.estimate(
+                design, self.lassos.fit(design, None if row is None else row[None])
+            )
+
+        if self.batched:
+            return self.estimate(design, self.lassos.fit(design, counts))
+        return one_at_a_time(once, design, counts, len(self.lassos.targets) - 1)  # tuning can fail
 
     def estimate(self, design: Design, fits: Fits) -> Estimates:
         """Regress the outcome's residual on the treatments' (Frisch, Waugh and Lovell)."""

@@ -29,6 +29,7 @@ def bootstrap(
     seed: int = 0,
     n_jobs: int | None = None,
     cluster: str | list[Hashable] | None = None,
+    relabel: bool | None = None,
     hac: int | None = None,
     method: Literal["pairs", "wild", "parametric"] = "pairs",
     outcome: Hashable = None,
@@ -50,6 +51,9 @@ def bootstrap(
     cluster : str or list, optional
         One or two columns. Whole clusters are drawn, and these columns are relabelled, so a
         cluster drawn twice is two clusters.
+    relabel : bool, optional
+        By default, a statistic that changes when the clusters get other labels is refused. True
+        skips that check; False keeps the labels as they are.
     hac : int, optional
         Draw blocks of rows, as a model with these lags would.
     method : {"pairs", "wild", "parametric"}
@@ -77,12 +81,22 @@ def bootstrap(
     if method == "pairs":
         if outcome is not None or fitted is not None or sigma is not None:
             raise ValueError("outcome, fitted and sigma are for method='wild' or 'parametric'.")
-        maker: _Rows | _Noise = _Rows(table, dependence, order, names)
+        maker: _Rows | _Noise = _Rows(table, dependence, order, [] if relabel is False else names)
     else:
         maker = _noise(table, dependence, order, method, outcome, fitted, sigma)
     params = _values(statistic(table.data.copy() if table.is_pandas else data))
     if len(absent := params.index[~np.isfinite(params)]):
         raise DataError(f"The statistic is not finite on the full data: {listing(absent)}.")
+    if relabel is not None and not (names and method == "pairs"):
+        raise ValueError("relabel is for draws of whole clusters.")
+    if relabel is None and names and method == "pairs":
+        codes = dependence.groups[:2, np.argsort(order)]
+        _check_labels(
+            statistic,
+            _changed(table, None, dict(zip(names, codes.max() - codes, strict=True))),
+            params,
+            names,
+        )
     scheme = Draws(np.empty((0, 0)), np.empty(0), [], dependence, seed, method)
     size = min(-(-reps // 8), 10)
     batches = [range(low, min(low + size, reps)) for low in range(0, reps, size)]
@@ -121,6 +135,23 @@ def _dependence(
     )
 
 
+def _check_labels(
+    statistic: Callable[[Any], Any], relabelled: Any, params: pd.Series, names: list[Hashable]
+) -> None:
+    """Relabelled draws would be nonsense to a statistic that reads the labels' values."""
+    try:
+        again = _values(statistic(relabelled))
+        same = again.index.equals(params.index) and np.allclose(again, params, 1e-6, 0)
+    except (ValueError, ArithmeticError, LookupError):
+        same = False
+    if not same:
+        raise DataError(
+            f"The statistic changes when {listing(names)} gets other labels, as it does in each "
+            "draw. Cluster on a copy of the column that the statistic uses only to group rows. "
+            "If it changes only because it is random, pass relabel=True."
+        )
+
+
 def _changed(table: Table, rows: Ints | None, new: dict[Any, Any]) -> Any:
     """Some rows of the data, in its own kind of frame, with some columns replaced."""
     if not table.is_pandas:
@@ -151,7 +182,7 @@ class _Rows:
     def __call__(self, scheme: Draws, k: int) -> Any:
         rows, drawn = self.dependence.expand(scheme.picks(k))
         return _changed(
-            self.table, self.order[rows], dict(zip(self.clusters, drawn.groups[:2], strict=True))
+            self.table, self.order[rows], dict(zip(self.clusters, drawn.groups, strict=False))
         )
 
 

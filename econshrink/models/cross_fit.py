@@ -34,7 +34,7 @@ class CrossFit(TreatmentModel):
     """
 
     def __init__(self, y: Any, d: Any, X: Any, **roles: Unpack[Roles]) -> None:
-        self.sample = build_sample({"y": y, "d": d, "X": X}, keep_raw=True, **roles)
+        self.sample = build_sample({"y": y, "d": d, "X": X}, roles, keep_raw=True)
 
     def fit(
         self,
@@ -77,6 +77,10 @@ class CrossFit(TreatmentModel):
                 hasattr(learner, "fit") and hasattr(learner, "predict")
             ):
                 raise ValueError(f"A learner needs fit and predict; {learner!r} has not.")
+            if design.effects and hasattr(learner, "predict_proba"):
+                raise ValueError(
+                    f"With `absorb`, {name!r} is demeaned: use a regressor, not a classifier."
+                )
             if learner is not None and isinstance(lam, Mapping) and (role in lam or name in lam):
                 raise ValueError(f"The equation of {name!r} has both a learner and a `lam`.")
         if lam is not None and all(learner is not None for learner in learners):

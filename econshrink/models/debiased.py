@@ -43,7 +43,7 @@ class DebiasedLasso(Model):
     """
 
     def __init__(self, y: Any, X: Any, **roles: Unpack[Roles]) -> None:
-        self.sample = build_sample({"y": y, "X": X}, **roles)
+        self.sample = build_sample({"y": y, "X": X}, roles)
         self.exog_names = self.sample.names[1:]
 
     @classmethod

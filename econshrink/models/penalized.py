@@ -10,6 +10,7 @@ import pandas as pd
 from ..data.sample import Roles, build_sample
 from ..engine.equations import SATURATED
 from ..engine.jit import Floats, Ints
+from ..engine.lassos import Fits
 from ..errors import DataError, check_choice, warn
 from ..methods.design import Design
 from ..methods.penalties import Penalty
@@ -54,7 +55,7 @@ class Penalized(Model):
     ) -> None:
         check_choice(f"The family of {type(self).__name__}", family, self._families)
         self.family = family
-        self.sample = sample = build_sample({"y": y, "X": X}, family=family, offset=offset, **roles)
+        self.sample = sample = build_sample({"y": y, "X": X}, roles, family=family, offset=offset)
         self._reported = sample.columns("X")
         if taken := set(sample.unpenalized).intersection(sample.names[1:]):  # reported in `always`
             self._reported = self._reported[[name not in taken for name in sample.names[1:]]]
@@ -99,6 +100,10 @@ class Penalized(Model):
     def _penalties(self, design: Design, base: Penalty) -> list[Penalty]:
         """The penalties to choose among, given the candidates and their weights."""
         return [base]
+
+    def _distinct(self, found: Fits, weights: Floats) -> Ints:
+        """The columns to fit: of each set of duplicates, the first of the least penalized."""
+        return np.flatnonzero(found.loadings[0] < np.inf)
 
     def _weights(self, given: Any) -> Floats:
         """Read `penalty_weights`, in the design's order."""
@@ -151,7 +156,7 @@ class Penalized(Model):
         """Build the penalties on the columns that are neither constant, copies nor barred."""
         weights = self._checked_weights(penalty_weights)
         found = survey(design, np.where(np.isnan(weights), 1.0, weights))
-        columns = np.flatnonzero(found.loadings[0] < np.inf)
+        columns = self._distinct(found, weights)
         base = Penalty(
             columns, weights[columns], outcome_scale=self.sample.design.scale[0] / design.scale[0]
         )

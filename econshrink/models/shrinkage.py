@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Floats
+from ..engine.jit import Floats, Ints
+from ..engine.lassos import Fits
 from ..errors import DataError, check_between, listing
 from ..methods import penalties, ridge
 from ..methods.design import Design
@@ -15,6 +16,7 @@ from ..methods.fused import Fused
 from ..methods.penalties import Penalty
 from ..methods.problems import Resample
 from ..methods.shrinkage import Layout
+from ..results.path import PathResult
 from ..results.shrinkage import ShrinkageResult, Solution
 from .penalized import Penalized
 
@@ -268,6 +270,15 @@ class GroupLasso(Penalized):
             )
         return super()._weights(np.asarray(given)[self._codes] if np.ndim(given) else given)
 
+    def _distinct(self, found: Fits, weights: Floats) -> Ints:
+        """A copy in another group is no duplicate: that is how groups are made to overlap."""
+        usable = np.flatnonzero((found.scale > 0) & (weights < np.inf))
+        usable = usable[np.argsort(weights[usable], kind="stable")]
+        codes = self._codes[usable - 1]
+        codes = np.where(np.bincount(codes)[codes] > 1, codes + 1, 0)  # lone columns are all alike
+        first = np.unique(codes * len(weights) + found.twin[usable], return_index=True)[1]
+        return np.sort(usable[first])
+
     def _penalties(self, design: Design, base: Penalty, l1_ratio: Any = 0.0) -> list[Penalty]:
         codes = self._codes[base.columns - 1]
         order = np.argsort(codes, kind="stable")
@@ -316,6 +327,12 @@ class FusedLasso(Penalized):
         same for all columns. Other options are those of `Lasso.fit`.
         """
         return self._fit(lam, prior_mean, penalty_weights=penalty_weights, lam_fused=lam_fused)
+
+    def path(self, lams: Any = None, *, prior_mean: Any = None, **options: Any) -> PathResult:
+        """Fit each of `lams` at one `lam_fused`; by default the one that cross-validation picks."""
+        if options.get("lam_fused") is None:
+            options["lam_fused"] = self.fit(prior_mean=prior_mean, **options).lam_fused
+        return super().path(lams, prior_mean=prior_mean, **options)
 
     def _centred(self, prior_mean: Any) -> tuple[Design, Layout]:
         design, layout = super()._centred(prior_mean)

@@ -25,7 +25,7 @@ class TreatmentModel(Model):
     """An outcome, treatments, and candidate controls."""
 
     def __init__(self, y: Any, d: Any, X: Any, **roles: Unpack[Roles]) -> None:
-        self.sample = build_sample({"y": y, "d": d, "X": X}, **roles)
+        self.sample = build_sample({"y": y, "d": d, "X": X}, roles)
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, *, controls: Any, **roles: Any) -> Self:

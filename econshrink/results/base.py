@@ -111,7 +111,7 @@ class Result(ABC):
     def n_candidates(self) -> int:
         """Candidates left once constant and duplicate columns are dropped."""
         sample = self.model.sample
-        offered = {name for role in ("X", "Z") for name in sample.named(sample.spans.get(role, ()))}
+        offered = set(sample.named(sample.spans["X"]))
         return len(offered - self.dropped.keys())
 
     def bootstrap(

@@ -37,6 +37,11 @@ class PathResult:
         """The penalty levels, falling."""
         return self._path.lams.copy()
 
+    @property
+    def settings(self) -> dict[str, float]:
+        """The `l1_ratio` or `lam_fused` that is held fixed along the path."""
+        return self._path.penalty.setting
+
     def _by_lam(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, pd.Index(self.lams, name="lam"), name=name, copy=True)
 
@@ -108,6 +113,7 @@ class PathResult:
                 )
             )
         facts = [("Dep. variable", self.model.endog_names), ("No. observations", f"{self.nobs:,}")]
+        facts += [(name, f"{value:.4g}") for name, value in self.settings.items()]
         grid = Grid([("lam", "df", "R-squared", "BIC", "Entering")], [rows], "rrrrl")
         return make_summary(f"{self.title} path", facts, [grid], [])
 
