@@ -92,12 +92,9 @@ def model(columns, unit, year, weights):
 
 def large():
     data = simulated(100_000, 10, 100)
-    alone, fit, errors = race(
-        lambda: demean(*data),
-        lambda: model(*data).fit().params,
-        lambda: model(*data).fit().bse,
-        least=3,
-    )
+    # Not in turn: whichever followed the other would pay to get back the memory that it freed.
+    calls = lambda: demean(*data), lambda: model(*data).fit().params, lambda: model(*data).fit().bse
+    alone, fit, errors = (race(call)[0] for call in calls)
     header("1,000,000 x 100", "ms", "Over demeaning")
     for label, seconds in ("Demeaning alone", alone), ("Fit", fit), ("With the jackknife", errors):
         row(label, ms(seconds), f"{seconds / alone:.2f}x")
