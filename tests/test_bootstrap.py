@@ -2,6 +2,7 @@
 
 import _thread
 import io
+import signal
 import sys
 import threading
 import tracemalloc
@@ -166,7 +167,10 @@ def test_memory_does_not_grow_with_draws_times_rows():
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_stops_it(n_jobs):
+def test_ctrl_c_stops_it(n_jobs, request):
+    # A background job starts with SIGINT ignored, and would run all the draws.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     result = es.DoubleSelection(*confounded(n=2000, p=200)).fit()
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
