@@ -87,7 +87,7 @@ class CrossFit:
         if (
             direct
         ):  # a plug-in penalty shrinks too much to predict with, so its selection is refitted
-            fits = checked(lassos.only(direct).fit(design, train.times[None]))
+            fits = checked(lassos.only(direct).fit_one(design, train.times))
             for i, e in enumerate(direct):
                 coef[e] = fits.coef[0, POST if isinstance(lassos.rules[e], PlugIn) else LASSO, i]
         for e, (target, rule) in enumerate(zip(lassos.targets, lassos.rules, strict=True)):

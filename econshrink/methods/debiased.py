@@ -34,17 +34,14 @@ class Debiased:
 
     def fit(self, design: Design, counts: Floats | None) -> tuple[Regression, Flags]:
         """Return the estimates with their scores, and each equation's selection."""
-        equations, rows = (
-            np.concatenate([[0], self.targets]),
-            None if counts is None else counts[None],
-        )
+        equations = np.concatenate([[0], self.targets])
         rules = (self.outcome_rule, *[self.target_rule] * len(self.targets))
         weights = np.tile(self.candidates, (len(equations), 1))
         weights[np.arange(len(equations)), equations] = np.inf
         lassos = Lassos(equations, weights, rules)
         parts = np.array_split(np.arange(len(equations)), -(-len(equations) // _AT_ONCE))
         coef = np.vstack(
-            [checked(lassos.only(part).fit(design, rows)).coef[0, POST] for part in parts]
+            [checked(lassos.only(part).fit_one(design, counts)).coef[0, POST] for part in parts]
         )
         chosen, used = coef != 0, np.flatnonzero(coef.any(axis=0))
         residuals = design.local(equations, counts) - coef[:, used] @ design.local(used, counts)

@@ -27,9 +27,7 @@ class DoubleSelection:
 
     def __call__(self, design: Design, counts: Floats | None) -> Estimates:
         def once(row: Floats | None) -> Estimates:
-            return self.estimate(
-                design, self.lassos.fit(design, None if row is None else row[None])
-            )
+            return self.estimate(design, self.lassos.fit_one(design, row))
 
         if self.batched:
             return self.estimate(design, self.lassos.fit(design, counts))

@@ -27,7 +27,7 @@ def budget(n: float) -> int:
 
 def guarded_set(design: Design, counts: Floats | None, lassos: Lassos, fits: Fits) -> Flags:
     """Follow each treatment's lasso downward until its share of the budget has entered."""
-    chosen, rows = fits.union[0].copy(), None if counts is None else counts[None]
+    chosen = fits.union[0].copy()
     n = (design.n if counts is None else counts.sum()) - design.absorbed
     wanted = min(budget(max(n, 1)), int(n - chosen.sum()) // 2) // (len(lassos.targets) - 1)
     for e in range(1, len(lassos.targets) if wanted > 0 else 0):
@@ -42,7 +42,7 @@ def guarded_set(design: Design, counts: Floats | None, lassos: Lassos, fits: Fit
         )
         weights = np.where(candidates, 1.0, np.inf)[None]
         for _ in range(12):
-            lower = checked(Lassos(np.array([target]), weights, (lam,)).fit(design, rows))
+            lower = checked(Lassos(np.array([target]), weights, (lam,)).fit_one(design, counts))
             size = np.abs(lower.coef[0, LASSO, 0]) * lower.scale * unused
             if (entered := np.count_nonzero(size)) >= wanted:
                 break
@@ -83,7 +83,7 @@ class Guarded:
 
     def __call__(self, design: Design, counts: Floats | None) -> Estimates:
         def once(row: Floats | None) -> Estimates:
-            fits = self.lassos.fit(design, None if row is None else row[None])
+            fits = self.lassos.fit_one(design, row)
             return DoubleSelection(self.lassos).estimate(design, self.extend(design, row, fits))
 
         return one_at_a_time(once, design, counts, len(self.lassos.targets) - 1)

@@ -60,6 +60,10 @@ class Lassos:
         settings = [self._setting(design, first, e) for e in range(len(self.rules))]
         return self._run(design, counts, settings, loadings)
 
+    def fit_one(self, design: Design, counts: Floats | None) -> Fits:
+        """Fit on the full sample, or on one resample's counts."""
+        return self.fit(design, None if counts is None else counts[None])
+
     def tuned(self, resample: Resample) -> tuple["Lassos", list[Tuning | None]]:
         """Replace each tuning rule by the level that it chooses, and say how it chose."""
         tunings = [
@@ -161,4 +165,4 @@ def least_squares(design: Design, counts: Floats | None, targets: Ints, columns:
     """Regress each target on the same columns, by lassos that have no candidates."""
     barred = np.full((len(targets), len(columns)), np.inf)
     lassos = Lassos(targets, barred, (1.0,) * len(targets), joint=True, keep=columns)
-    return lassos.fit(design, None if counts is None else counts[None])
+    return lassos.fit_one(design, counts)

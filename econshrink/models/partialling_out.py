@@ -37,11 +37,13 @@ class PartiallingOut(TreatmentModel):
         pipeline = double_selection.DoubleSelection(lassos.after(fits))
         estimates = pipeline.estimate(design, fits)
         self._check(fits, estimates.failures[0])
-        used = np.flatnonzero(fits.union[0])
-        residuals = (
-            design.values[lassos.targets] - fits.coef[0, POST][:, used] @ design.values[used]
+        coef = fits.coef[0, POST]
+        residuals = np.vstack(
+            [design.residuals(t, coef[e : e + 1], None) for e, t in enumerate(lassos.targets)]
         )
-        regression = partial(regress_residuals, design, lassos.targets, residuals, len(used))
+        regression = partial(
+            regress_residuals, design, lassos.targets, residuals, int(fits.union.sum())
+        )
         again = partial(self._fit, cov_type=cov_type)
         return SelectionResult(
             self,
