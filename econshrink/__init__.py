@@ -5,10 +5,12 @@ from .errors import ConvergenceError, DataError, EconshrinkWarning
 from .methods.plugin import PlugIn
 from .methods.tuning import InformationCriterion
 from .methods.validation import CV, HoldOut, Rolling
+from .models.average_effects import TreatmentEffect
 from .models.bootstrap import bootstrap
 from .models.cross_fit import CrossFit
 from .models.debiased import DebiasedLasso
 from .models.double_selection import DoubleSelection
+from .models.instruments import LassoIV
 from .models.partialling_out import PartiallingOut
 from .models.sample_split import SampleSplit
 from .models.shrinkage import (
@@ -40,12 +42,14 @@ __all__ = [
     "HoldOut",
     "InformationCriterion",
     "Lasso",
+    "LassoIV",
     "PartiallingOut",
     "PlugIn",
     "Ridge",
     "Rolling",
     "SampleSplit",
     "SqrtLasso",
+    "TreatmentEffect",
     "bootstrap",
     "coefplot",
     "expand",

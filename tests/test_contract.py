@@ -349,7 +349,7 @@ def test_a_dictionary_too_large_for_memory_is_refused_before_it_is_built(model):
 def test_unknown_options_and_bad_values(model, data):
     with pytest.raises(TypeError, match="clusters"):
         build(model, data, clusters="unit")
-    if model not in PENALIZED_MODELS:
+    if model not in (*PENALIZED_MODELS, es.DoubleSelection):
         with pytest.raises(TypeError, match="family"):
             build(model, data, family="binomial")
     with pytest.raises(TypeError, match="lamda"):

@@ -101,7 +101,7 @@ def descend(gram, moment, penalty, b, sweeps, tolerance):
     gradient = moment - gram @ b
     for _ in range(sweeps):
         moved = 0.0
-        for j in range(len(b)):
+        for j in np.flatnonzero(np.diag(gram)):
             pull = gradient[j] + gram[j, j] * b[j]
             step = np.sign(pull) * max(abs(pull) - penalty[j], 0) / gram[j, j] - b[j]
             if step:
@@ -124,7 +124,7 @@ def cyclic_selection(y, X, sweeps, tolerance):
         b[support] = np.linalg.lstsq(gram[np.ix_(support, support)], moment[support], 1e-14)[0]
         return b
 
-    start = ols(np.argsort(-np.abs(moment) / np.sqrt(np.diag(gram)))[:5])
+    start = ols(np.argsort(-np.abs(moment) / np.sqrt(np.diag(gram) + 1e-300))[:5])
     residual, spread = y - X @ start, y.std(ddof=1)
     for step in range(15):
         penalty = level / (1 + (step == 0)) * np.sqrt(residual**2 @ squares / n)
@@ -217,3 +217,109 @@ def test_stata_pdslasso(case):
     )
     assert result.params.iloc[0] == pytest.approx(expected["pds"]["estimate"], rel=1e-5)
     assert error == pytest.approx(expected["pds"]["se"], rel=1e-5)
+
+
+SELECT = {(1, 1): "both", (1, 0): "controls", (0, 1): "instruments", (0, 0): "none"}
+
+
+def hdm_iv(case):
+    spec, data = case["spec"], dataset(case["data"])
+    columns = [data[spec[role]] for role in ("outcome", "treatment", "instruments")]
+    columns.append(with_products(data, spec["controls"]))
+    return columns, SELECT[spec["options"]["select_X"], spec["options"]["select_Z"]]
+
+
+def fitted(target, columns):
+    columns = np.c_[np.ones(len(columns)), columns]
+    return columns @ np.linalg.lstsq(columns, target)[0]
+
+
+def just_identified(y, d, z, controls, cutoff=1e-15):
+    instruments = np.c_[z, controls].T
+    return (np.linalg.pinv(instruments @ np.c_[d, controls], cutoff) @ instruments @ y)[0]
+
+
+@cases("hdm.json", lambda c: c["id"].startswith(("blp", "ajr_iv")) and not c["id"].endswith("_z"))
+def test_hdm_iv(case):
+    (columns, select), expected = hdm_iv(case), case["results"]
+    options = {"select": select, "cov_type": "nonrobust" if select == "controls" else "HC0"}
+    if "ajr" in case["id"]:  # hdm counts six columns of zeros among its 21
+        options["lam"] = es.PlugIn(gamma=0.1 / np.log(64) * 15 / 21)
+    result = es.LassoIV(*columns).fit(**options)
+    assert result.params.iloc[0] == pytest.approx(expected["estimate"], rel=1e-8)
+    # Its classical error divides by n - 1, as if no control had been fitted.
+    factor = np.sqrt(result.df_resid / (result.nobs - 1)) if select == "controls" else 1
+    assert result.bse.iloc[0] * factor == pytest.approx(expected["se"], rel=1e-8)
+
+
+@cases("hdm.json", lambda case: case["id"].endswith("iv_select_z"))
+def test_hdm_iv_differs_by_its_second_stage(case):
+    """It has no intercept, and drops singular values under 1.5e-8 of the largest."""
+    (y, d, Z, X), _ = hdm_iv(case)
+    chosen = case["results"]["selected_first_stage"]
+    result = es.LassoIV(y, d, Z, X).fit(select="instruments")
+    assert result.selected_instruments == [z for z in chosen if z in Z and z not in result.dropped]
+    instrument = fitted(d, X.join(Z)[chosen])
+    assert just_identified(y, d, instrument, X, 2**-26) == pytest.approx(
+        case["results"]["estimate"], 1e-6
+    )
+    instrument -= fitted(instrument, X)
+    right = instrument @ y / (instrument @ d)
+    assert result.params.iloc[0] == pytest.approx(right, rel=1e-7)
+
+
+@cases("hdm.json", lambda case: case["id"] == "eminent_gdp_iv_select_xz")
+def test_hdm_eminent_domain_differs_only_by_its_solver(case):
+    (y, d, Z, X), _ = hdm_iv(case)
+    expected, result = case["results"], es.LassoIV(y, d, Z, X).fit()
+    assert result.dropped["z37"] == "duplicate of 'x2'"  # hdm takes that control for an instrument
+    optimal = pd.Series(fitted(d, X.join(Z)[expected["selected_first_stage"]]))
+
+    def estimate(controls, sweeps, tolerance):
+        for_y, for_d = (cyclic_selection(t, controls, sweeps, tolerance) for t in (y, optimal))
+        explained = fitted(optimal, X[list(for_d)])
+        u, v = y - fitted(y, X[list(for_y)]), optimal - explained
+        return v @ u / (v @ (d - explained))
+
+    assert estimate(X, 999, 1e-5) == pytest.approx(expected["estimate"], rel=1e-7)
+    exact = estimate(X.drop(columns="x50"), 10**7, 1e-11)
+    assert result.params.iloc[0] == pytest.approx(exact, rel=1e-7)
+
+
+@cases("stata.json", method("ivlasso"))
+@pytest.mark.parametrize("row", ["chs_lasso", "chs_post_lasso", "pds"])
+def test_stata_ivlasso(case, row):
+    spec, data, options = case["spec"], dataset(case["data"]), case["spec"]["options"]
+    robust, exogenous = options.get("robust", False), options.get("exogenous")
+    # Stata leaves an exogenous regressor out of the lasso, so it is not among the p = 6.
+    gamma = 0.1 / np.log(spec["n"]) * 7 / 6 if exogenous else options["gamma"]
+    columns = (data[spec[role]] for role in ("outcome", "treatment", "instruments"))
+    result = es.LassoIV(*columns, data[exogenous or spec["controls"]]).fit(
+        lam=es.PlugIn.stata(robust=robust, gamma=gamma, max_fits=options.get("maxpsiiter", 2)),
+        select="instruments" if exogenous else "both",
+        method={"chs_lasso": "lasso", "chs_post_lasso": "post-lasso", "pds": "union"}[row],
+        cov_type="HC0" if robust else "nonrobust",
+    )
+    chosen, expected = case["results"]["selected_first_stage"], case["results"][row]
+    assert result.selected_instruments == [z for z in chosen if z in spec["instruments"]]
+    error = result.bse.iloc[0] * (1 if robust else np.sqrt(result.df_resid / result.nobs))
+    assert result.params.iloc[0] == pytest.approx(expected["estimate"], rel=1e-5)
+    assert error == pytest.approx(expected["se"], rel=1e-5)
+
+
+@cases("hdm.json", lambda case: "ATE" in case["spec"]["method"])
+def test_hdm_average_effects(case):
+    spec, expected, data = case["spec"], case["results"], dataset(case["data"])
+    instrument = data[spec["instruments"]] if "instruments" in spec else None
+    model = es.TreatmentEffect(data.tw, data.p401, data[spec["controls"]], instrument)
+    result = model.fit(estimand=spec["method"][6:].replace("TET", "TT"))
+    assert abs(result.params.iloc[0] - expected["estimate"]) < 0.5 * expected["se"]
+    assert result.bse.iloc[0] == pytest.approx(expected["se"], rel=0.1)
+
+
+@cases("hdm.json", method("rlassologitEffect"))
+def test_hdm_logit_effect(case):
+    data, expected = dataset(case["data"]), case["results"]
+    X = data[case["spec"]["controls"]]
+    result = es.DoubleSelection(data.pira, data.e401, X, family="binomial").fit()
+    assert abs(result.params.iloc[0] - expected["estimate"]) < 0.25 * expected["se"]

@@ -71,6 +71,8 @@ def check_targets(
 
     if np.abs(prepared.overlap).max() > 0.999:
         allowed = _COPY + (prepared.noise + prepared.noise[:leading, None]) ** 2
+        for j in spans.get("instrument", ()):  # everyone may comply
+            allowed[1:, j] = -1.0
         for t, j in np.argwhere(1 - prepared.overlap**2 < np.minimum(allowed, 1e-3))[:1]:
             net = (
                 ", net of `always` and `absorb`" if design.effects or len(design.basis) > 1 else ""

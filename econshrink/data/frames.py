@@ -125,6 +125,6 @@ def as_matrix(given: Any, role: str) -> Any:
 
 def default_names(stem: str, count: int) -> list[Hashable]:
     """x1, x2, ...; a lone outcome or treatment is just y or d."""
-    if count == 1 and stem not in ("x", "w"):
+    if count == 1 and stem not in ("x", "z", "w"):
         return [stem]
     return [f"{stem}{j}" for j in range(1, count + 1)]

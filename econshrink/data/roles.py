@@ -13,15 +13,29 @@ from .sources import Source, from_frame
 
 _LABELS = ("absorb", "cluster")
 _SINGLE = ("y", "weights", "offset")
-_NUMERIC = ("always", "weights", "offset", "controls")
+_NUMERIC = ("always", "weights", "offset", "controls", "instrument")
+_PART = r"(?:`[^`]*`|\[[^\[\]]*\]|[^\[\]~`])+"
+_INSTRUMENTED = re.compile(rf"\[({_PART})~({_PART})\]")
 
 
-def split_formula(formula: str) -> tuple[str, str]:
-    """Return the two sides of "y ~ ..."."""
+def split_formula(formula: str, *roles: str) -> dict[str, str]:
+    """Read "y ~ terms" or, for two roles, linearmodels' "y ~ always + [first ~ second]"."""
     left, tilde, right = formula.partition("~") if isinstance(formula, str) else ("", "", "")
     if not (tilde and left.strip() and right.strip()):
         raise DataError(f"The formula must read 'outcome ~ terms', not {formula!r}.")
-    return left.strip(), right.strip()
+    sides, brackets = {"y": left.strip()}, list(_INSTRUMENTED.finditer(right))
+    if len(roles) == 1:
+        if brackets:
+            raise DataError(f"This model takes no [d ~ z] in its formula, as {formula!r} has.")
+        return sides | {roles[0]: right.strip()}
+    if len(brackets) != 1:
+        raise DataError(f"The formula must read 'y ~ [d ~ z1 + z2]', not {formula!r}.")
+    before, after = right[: brackets[0].start()].strip(), right[brackets[0].end() :].strip()
+    if before[-1:] not in "+" or after[:1] not in "+-":
+        raise DataError(f"In {formula!r}, other terms can only be added to the brackets.")
+    rest = f"{before.removesuffix('+')} {after}".strip().removeprefix("+").strip()
+    sides |= {role: part.strip() for role, part in zip(roles, brackets[0].groups(), strict=True)}
+    return sides if rest in ("", "1") else sides | {"always": rest}
 
 
 def resolve(
@@ -34,7 +48,10 @@ def resolve(
     """
     table, used = Table(data), set[Hashable]()
     resolved = dict(options)
-    specs = {**sides, **{k: v for k, v in options.items() if k in _LABELS + _NUMERIC}}
+    if twice := [role for role in sides if options.get(role) is not None]:
+        raise DataError(f"The formula gives `{twice[0]}` already. Name it in one place.")
+    specs = {**{k: v for k, v in options.items() if k in _LABELS + _NUMERIC}, **sides}
+    specs = {role: specs[role] for role in (*sides, *specs)}
     dotted = [
         role for role, spec in specs.items() if isinstance(spec, str) and _has_dot(spec, table)
     ]

@@ -20,7 +20,8 @@ from .rows import Rows, choose_rows
 from .sources import Block, Recipe, Source, source
 
 INTERCEPT = "Intercept"
-_STEMS = {"y": "y", "d": "d", "X": "x", "always": "w"}
+_STEMS = {"y": "y", "d": "d", "X": "x", "Z": "z", "instrument": "z", "always": "w"}
+CANDIDATES = ("X", "Z")
 _SINGLE = ("y", "weights", "offset")
 
 
@@ -60,6 +61,11 @@ class Sample:
     def columns(self, role: str) -> Ints:
         """A role's positions in the design."""
         return np.arange(self.spans[role].start, self.spans[role].stop)
+
+    @property
+    def candidates(self) -> range:
+        """The positions of the candidate controls and instruments."""
+        return range(len(self.prepared.overlap), len(self.names))
 
     def named(self, positions: Any) -> list[Hashable]:
         return [self.names[j] for j in positions]
@@ -131,7 +137,7 @@ def build_sample(
     sources: dict[str, Source] = {
         role: source(value, role, _STEMS.get(role, role))
         for role, value in given.items()
-        if value is not None or role in ("y", "d")
+        if value is not None or role in ("y", "d", "Z")
     }
     grouping = {"absorb": absorb, "cluster": cluster}
     groups = {role: labels(value, role) for role, value in grouping.items() if value is not None}
@@ -163,7 +169,7 @@ def build_sample(
         if block:
             names += block.names
             terms += block.terms or block.names
-    leading = sum(len(span) for role, span in spans.items() if role != "X")
+    leading = sum(len(span) for role, span in spans.items() if role not in CANDIDATES)
     prepared = prepare(
         _stack(list(blocks.values()), n),
         _stack([extra], n)[:, :n] if extra else np.empty((0, n)),

@@ -11,47 +11,68 @@ from ..engine.lassos import LASSO, POST
 from ..errors import DataError
 from . import parallel
 from .design import Design
+from .levels import fit_penalty, unpenalized
 from .plugin import PlugIn
 from .problems import Resample
 from .regression import Regression
-from .resampling import Estimates, one_at_a_time
+from .resampling import Estimates, Pipeline
 from .scores import regress_residuals
-from .selection import Lassos, checked
-from .tuning import Tuner, trace
+from .selection import Lassos, Rule, checked
+from .tuning import Tuner
 from .validation import DefaultCV, across_folds, assign_folds
 
 
+def _refitted(rule: Rule) -> bool:
+    """A plug-in penalty shrinks too much to predict with, so its selection is refitted."""
+    return isinstance(rule, PlugIn)
+
+
 @dataclass(frozen=True, eq=False)
-class CrossFit:
+class CrossFit(Pipeline):
     """The first of the lassos' targets is the outcome, and the rest are the treatments."""
 
     lassos: Lassos
-    learners: tuple[
-        Any, ...
-    ]  # for each target: an object with fit and predict, or None for a lasso
+    learners: tuple[Any, ...]  # by target: an object with fit and predict, or None for a lasso
     raw: Floats | None  # the variables and then `always`, as given, if a learner needs them
     folds: int | Ints
     splits: int
     seed: int
-    batched = False
 
     def fit(self, resample: Resample, n_jobs: int | None) -> tuple[list[Regression], Flags]:
         """Return each split's regression, and the columns that some lasso chose, by equation."""
+        residuals, chosen = self.residuals(resample, n_jobs)
+        root = np.sqrt(resample.times)
+        fits = [
+            regress_residuals(resample.design, self.lassos.targets, r * root) for r in residuals
+        ]
+        return fits, chosen
+
+    @property
+    def foreign(self) -> bool:
+        """Whether a user's learner replaces some lasso."""
+        return any(learner is not None for learner in self.learners)
+
+    def only(self, e: int) -> "CrossFit":
+        """One of the equations, on the same folds."""
+        return replace(self, lassos=self.lassos.only([e]), learners=self.learners[e : e + 1])
+
+    def residuals(
+        self, resample: Resample, n_jobs: int | None, arm: Flags | None = None
+    ) -> tuple[Floats, Flags]:
+        """Out-of-fold residuals by split, equation and row, from fits on the rows of one arm."""
         design, tasks, splits = resample.design, list[tuple[Flags, Lassos]](), []
+        seen = resample if arm is None else resample.within(arm)
         for split in range(self.splits):
             labels = assign_folds(resample, self.folds, parallel.stream(self.seed, split))
-            tests = [labels == label for label in np.unique(labels[resample.rows])]
-            tasks += zip(tests, self._tuned(resample, labels, len(tests), n_jobs), strict=True)
-            splits += [split] * len(tests)
-        folds = parallel.run(self._fold, (design, resample.times), tasks, n_jobs, label="folds")
+            folds = np.unique(labels[resample.rows])
+            tuned = self._tuned(seen, labels, len(folds), n_jobs)
+            tasks += zip(labels == folds[:, None], tuned, strict=True)
+            splits += [split] * len(folds)
+        parts = parallel.run(self._fold, (design, seen.times), tasks, n_jobs, label="folds")
         residuals = np.zeros((self.splits, len(self.learners), design.n))
-        for split, (test, _), (part, _) in zip(splits, tasks, folds, strict=True):
+        for split, (test, _), (part, _) in zip(splits, tasks, parts, strict=True):
             residuals[split][:, test] = part
-        fits = [
-            regress_residuals(design, self.lassos.targets, r * np.sqrt(resample.times))
-            for r in residuals
-        ]
-        return fits, np.any([chosen for _, chosen in folds], axis=0)
+        return residuals, np.any([chosen for _, chosen in parts], axis=0)
 
     def _tuned(
         self, resample: Resample, labels: Ints, count: int, n_jobs: int | None
@@ -63,7 +84,7 @@ class CrossFit:
             for e, rule in enumerate(self.lassos.rules)
             if isinstance(rule, DefaultCV) and self.learners[e] is None
         ]
-        if own and count >= 4:
+        if own and len(np.unique(labels[resample.rows])) == count >= 4:
             fresh = Resample(resample.design, resample.counts)
             folds = fresh.folds(labels)
             fresh.prepare(n_jobs)
@@ -80,25 +101,33 @@ class CrossFit:
     ) -> tuple[Floats, Flags]:
         test, lassos = task
         train, rows = Resample(design, times * ~test), np.flatnonzero(test)
+        if not len(train.rows):
+            raise DataError("A fold holds every row of one arm: use more folds, or more data.")
         residuals = np.empty((len(self.learners), len(rows)))
-        coef = np.zeros(lassos.weights.shape)
+        coef, outcome = np.zeros(lassos.weights.shape), design.outcome
         own = [e for e, learner in enumerate(self.learners) if learner is None]
-        direct = [e for e in own if not isinstance(lassos.rules[e], Tuner)]
-        if (
-            direct
-        ):  # a plug-in penalty shrinks too much to predict with, so its selection is refitted
+        direct = [e for e in own if not (outcome or isinstance(lassos.rules[e], Tuner))]
+        if direct:
             fits = checked(lassos.only(direct).fit_one(design, train.times))
             for i, e in enumerate(direct):
-                coef[e] = fits.coef[0, POST if isinstance(lassos.rules[e], PlugIn) else LASSO, i]
+                coef[e] = fits.coef[0, POST if _refitted(lassos.rules[e]) else LASSO, i]
         for e, (target, rule) in enumerate(zip(lassos.targets, lassos.rules, strict=True)):
-            if e not in own:
+            if outcome and not np.ptp(outcome.y[train.rows]):  # one-sided compliance
+                mean = outcome.y[train.rows[0]]
+            elif e not in own:
                 residuals[e] = self._learn(e, design, train.times, rows)
                 continue
-            if isinstance(rule, Tuner):
-                penalty = lassos.penalty(e)
-                lams = np.array([rule.tune([penalty], train, target).lam])
-                coef[e] = trace(penalty, train, target, lams).coefficients[0][0]
-            residuals[e] = design.residuals(target, coef[e : e + 1], train.times[None])[0, rows]
+            elif e not in direct:
+                path = fit_penalty([lassos.penalty(e)], rule, train, target)[0]
+                path = unpenalized(path) if _refitted(rule) else path
+                coef[e], on_basis = (each[0] for each in path.coefficients)
+                if outcome:
+                    mean = outcome.mean(design.fitted(coef[e], on_basis)[rows])
+            if outcome:
+                residuals[e] = (outcome.y[rows] - mean) * np.sqrt(design.weights[rows])
+                residuals[e] /= design.scale[target]
+            else:
+                residuals[e] = design.residuals(target, coef[e : e + 1], train.times[None])[0, rows]
         return residuals, coef != 0
 
     def _learn(self, e: int, design: Design, times: Floats, test: Ints) -> Floats:
@@ -125,10 +154,10 @@ class CrossFit:
             )
         return np.asarray((values[test, target] - predicted) * root[test] / design.scale[target])
 
-    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
-        def once(row: Floats | None) -> Estimates:
-            fits, chosen = self.fit(Resample(design, row), 1)
-            params = np.median([fit.coef * fit.units for fit in fits], axis=0)
-            return Estimates(params[None], chosen.max(axis=0)[None], [""])
+    def size(self, design: Design) -> int:
+        return len(self.learners) - 1
 
-        return one_at_a_time(once, design, counts, len(self.learners) - 1)
+    def once(self, design: Design, counts: Floats | None) -> Estimates:
+        fits, chosen = self.fit(Resample(design, counts), 1)
+        params = np.median([fit.coef * fit.units for fit in fits], axis=0)
+        return Estimates(params[None], chosen.max(axis=0)[None], [""])

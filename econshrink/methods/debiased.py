@@ -10,10 +10,8 @@ from ..engine.view import NEGLIGIBLE
 from ..errors import DataError
 from .design import Design, orthonormal
 from .regression import Regression
-from .resampling import Estimates, one_at_a_time
-from .selection import Lassos, Rule, checked
-
-_AT_ONCE = 32  # equations that share passes over the data; each needs a factor of its own
+from .resampling import Estimates, Pipeline
+from .selection import Rule, fit_each
 
 
 class Reproduced(DataError):
@@ -23,14 +21,13 @@ class Reproduced(DataError):
 
 
 @dataclass(frozen=True, eq=False)
-class Debiased:
+class Debiased(Pipeline):
     """theta_j = b_j + v_j'e / v_j'x_j: e is the outcome's residual, v_j that of x_j on the rest."""
 
     candidates: Floats  # penalty weights, by column
     targets: Ints
     outcome_rule: Rule
     target_rule: Rule
-    batched = False
 
     def fit(self, design: Design, counts: Floats | None) -> tuple[Regression, Flags]:
         """Return the estimates with their scores, and each equation's selection."""
@@ -38,11 +35,7 @@ class Debiased:
         rules = (self.outcome_rule, *[self.target_rule] * len(self.targets))
         weights = np.tile(self.candidates, (len(equations), 1))
         weights[np.arange(len(equations)), equations] = np.inf
-        lassos = Lassos(equations, weights, rules)
-        parts = np.array_split(np.arange(len(equations)), -(-len(equations) // _AT_ONCE))
-        coef = np.vstack(
-            [checked(lassos.only(part).fit_one(design, counts)).coef[0, POST] for part in parts]
-        )
+        coef = fit_each(design, counts, equations, weights, rules)[POST]
         chosen, used = coef != 0, np.flatnonzero(coef.any(axis=0))
         residuals = design.local(equations, counts) - coef[:, used] @ design.local(used, counts)
         e, v = residuals[0], residuals[1:]
@@ -56,9 +49,9 @@ class Debiased:
         estimates = coef[0, self.targets] + directions @ e
         return Regression(design, 0, self.targets, None, estimates, directions, e, basis), chosen
 
-    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
-        def once(row: Floats | None) -> Estimates:
-            fit, chosen = self.fit(design, row)
-            return Estimates((fit.coef * fit.units)[None], chosen[:1], [""])
+    def size(self, design: Design) -> int:
+        return len(self.targets)
 
-        return one_at_a_time(once, design, counts, len(self.targets))
+    def once(self, design: Design, counts: Floats | None) -> Estimates:
+        fit, chosen = self.fit(design, counts)
+        return Estimates((fit.coef * fit.units)[None], chosen[:1], [""])

@@ -133,14 +133,31 @@ class Design:
         if self.outcome:
             offset = self.outcome.offset + self.index(np.zeros(len(self.explained)), prior)
             return replace(self, outcome=replace(self.outcome, offset=offset))
-        design = self.only(np.arange(len(prior)))
         rest = self.scale[0] * self.values[0] - (prior * self.scale) @ self.values
-        size = np.sqrt(rest @ rest / self.n)
-        size = size if size > 1e-13 * self.scale[0] else np.inf  # the prior fits every row
-        design.values[0] = design.rough[0, : self.n] = rest / size
-        design.scale[0] = self.scale[0] if size == np.inf else size
+        design = self.replaced(np.zeros(1, np.int64), rest[None])
         design.explained[:, 0] -= self.explained @ prior
         return design
+
+    def replaced(self, targets: Ints, values: Floats) -> "Design":
+        """A copy with other targets, given in the data's units times the root weights."""
+        design = self.only(np.arange(len(self.scale)))
+        for j, row in zip(targets, values, strict=True):
+            size = np.sqrt(row @ row / self.n)
+            size = size if size > 1e-13 * self.scale[j] else np.inf  # nothing is left
+            design.values[j] = design.rough[j, : self.n] = row / size
+            design.scale[j] = self.scale[j] if size == np.inf else size
+        return design
+
+    def fitted(self, coef: Floats, on_basis: Floats) -> Floats:
+        """A likelihood's index, given one fit's coefficients on `values` and on the basis."""
+        assert self.outcome
+        used = np.flatnonzero(coef)
+        total = coef[used] @ self.values[used] + on_basis @ self.basis
+        return np.asarray(self.outcome.offset + total / np.sqrt(self.weights))
+
+    def reweighted(self, factor: Floats) -> "Design":
+        """The least-squares design whose weights are these times a factor."""
+        return replace(self, outcome=None).take(np.arange(self.n), self.dependence, factor)
 
     def standard(self, counts: Floats | None) -> Floats:
         """Each variable's standard deviation over its root mean square: one, if it is centred."""
@@ -201,8 +218,8 @@ class Design:
             explained=np.ascontiguousarray(self.explained[:, columns]),
         )
 
-    def take(self, rows: Ints, dependence: Dependence) -> "Design":
-        """Prepare some rows afresh, as if they were the data. Rows may repeat."""
+    def take(self, rows: Ints, dependence: Dependence, factor: Floats | float = 1.0) -> "Design":
+        """Prepare some rows afresh, with their weights times a factor. Rows may repeat."""
         effects = self.effects.take(rows) if self.effects else None
         if effects and effects.drop_singletons:
             keep = np.flatnonzero(without_singletons(effects.codes))
@@ -210,9 +227,11 @@ class Design:
                 rows, effects, dependence = rows[keep], effects.take(keep), dependence.subset(keep)
         root = np.sqrt(self.weights[rows])
         columns = aligned(len(self.columns), len(rows))
-        np.divide(self.values[:, rows], root, out=columns[:, : len(rows)])
+        for old, line in zip(self.values, columns[:, : len(rows)], strict=True):
+            np.divide(old[rows], root, out=line)
         always = self.basis[:, rows] / root
-        new = prepare(columns, always, root**2, False, dependence, effects, floor=VANISHED).design
+        weights = root**2 * factor
+        new = prepare(columns, always, weights, False, dependence, effects, floor=VANISHED).design
         return replace(
             new,
             scale=new.scale * self.scale,

@@ -8,12 +8,12 @@ from ..engine.jit import Floats
 from ..engine.lassos import Fits
 from ..engine.view import NEGLIGIBLE, VANISHED
 from .design import Design
-from .resampling import COLLINEAR, NO_FREEDOM, Estimates, one_at_a_time
+from .resampling import COLLINEAR, NO_FREEDOM, Estimates, Pipeline
 from .selection import Lassos, lasso_failures
 
 
 @dataclass(frozen=True, eq=False)
-class DoubleSelection:
+class DoubleSelection(Pipeline):
     """Select for the outcome, select for each treatment, and run OLS with all that was selected.
 
     The first of the lassos' targets is the outcome, and the rest are the treatments.
@@ -25,13 +25,16 @@ class DoubleSelection:
     def batched(self) -> bool:
         return self.lassos.batched
 
-    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
-        def once(row: Floats | None) -> Estimates:
-            return self.estimate(design, self.lassos.fit_one(design, row))
+    def size(self, design: Design) -> int:
+        return len(self.lassos.targets) - 1
 
+    def once(self, design: Design, counts: Floats | None) -> Estimates:
+        return self.estimate(design, self.lassos.fit_one(design, counts))
+
+    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
         if self.batched:
             return self.estimate(design, self.lassos.fit(design, counts))
-        return one_at_a_time(once, design, counts, len(self.lassos.targets) - 1)  # tuning can fail
+        return super().__call__(design, counts)  # tuning can fail
 
     def estimate(self, design: Design, fits: Fits) -> Estimates:
         """Regress the outcome's residual on the treatments' (Frisch, Waugh and Lovell)."""

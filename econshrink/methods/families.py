@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.jit import Floats, Ints
+from ..engine.jit import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +20,19 @@ class Outcome:
 
     def mean(self, eta: Floats) -> Floats:
         """The expected outcome at an index that includes the offset."""
-        return np.exp(-np.logaddexp(0, -eta) if self.binomial else np.minimum(eta, 500))
+        odds: Floats = np.exp(np.clip(eta, -700, 500))
+        return odds / (1 + odds) if self.binomial else odds
 
     def variance(self, eta: Floats) -> Floats:
-        return self.mean(eta) * self.mean(-eta) if self.binomial else self.mean(eta)
+        if not self.binomial:
+            return self.mean(eta)
+        small = self.mean(-np.abs(eta))
+        return small * (1 - small)
+
+    def _cumulant(self, eta: Floats) -> Floats:
+        if not self.binomial:
+            return self.mean(eta)
+        return np.asarray(np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))))
 
     def deviance(self, eta: Floats) -> Floats:
         """Twice each row's log-likelihood below that of a perfect fit."""
@@ -32,32 +41,52 @@ class Outcome:
             return p * np.log(np.where(p > 0, p, 1.0))
 
         y = self.y
-        if self.binomial:
-            return 2 * (np.logaddexp(0, eta) - y * eta + entropy(y) + entropy(1 - y))
-        return 2 * (self.mean(eta) - y * eta + entropy(y) - y)
+        perfect = entropy(y) + (entropy(1 - y) if self.binomial else -y)
+        return 2 * (self._cumulant(eta) - y * eta + perfect)
 
-    def maximize(self, columns: Floats, weights: Floats) -> Floats | None:
+    def maximize(
+        self, columns: Floats, weights: Floats, start: Floats | None = None
+    ) -> Floats | None:
         """Return the maximum-likelihood coefficients, or None if the columns separate the outcome.
 
-        Under separation every Newton step moves some rows' index by about one, without end. A
-        maximum that exists is reached in far fewer than the steps allowed here.
+        `start` is an index to begin from.
         """
-        start = (
-            (self.y + 0.5) / 2 if self.binomial else (self.y + weights @ self.y / weights.sum()) / 2
-        )
-        eta = np.log(start / (1 - start) if self.binomial else start)
-        coef, loss = np.zeros(len(columns)), np.inf
+        coef, drifting = self.newton(columns, weights, start)
+        return None if drifting.any() else coef
+
+    def newton(
+        self, columns: Floats, weights: Floats, start: Floats | None = None
+    ) -> tuple[Floats, Flags]:
+        """Return the last of Newton's coefficients, and the rows that the columns separate.
+
+        Under separation every step moves those rows' index by about one, without end. A maximum
+        that exists is reached in far fewer than the steps allowed here.
+        """
+        if start is None:
+            mean = (self.y + (0.5 if self.binomial else weights @ self.y / weights.sum())) / 2
+            start = np.log(mean / (1 - mean) if self.binomial else mean)
+        eta, coef, loss = start, np.zeros(len(columns)), np.inf
+        gap = eta - self.offset  # what coef leaves of the index
         for _ in range(30):
+            mean = self.mean(eta)
             variance = np.maximum(self.variance(eta), 1e-200)
             root = np.sqrt(weights * variance)
-            working = eta - self.offset + (self.y - self.mean(eta)) / variance
-            new = np.linalg.lstsq((columns * root).T, working * root, 1e-13)[0]
+            step = _least_squares(columns * root, (gap + (self.y - mean) / variance) * root)
             for _ in range(30):
-                moved = self.offset + new @ columns
-                if weights @ self.deviance(moved) <= loss * (1 + 1e-12) + 1e-300:
+                moved = self.offset + (coef + step) @ columns
+                after = float(weights @ (self._cumulant(moved) - self.y * moved))
+                if after <= loss + 1e-12 * (abs(loss) + weights @ self.y):
                     break
-                new = (new + coef) / 2
-            if np.abs(moved - eta).max() < 1e-7:
-                return np.asarray(new)
-            coef, eta, loss = new, moved, float(weights @ self.deviance(moved))
-        return None
+                step /= 2
+            change, coef, eta, loss, gap = np.abs(moved - eta), coef + step, moved, after, 0 * gap
+            if change.max() < 1e-7:
+                break
+        return coef, change >= max(1e-7, 1e-3 * change.max())
+
+
+def _least_squares(rows: Floats, target: Floats) -> Floats:
+    """By the normal equations, unless those would lose the small directions that separate."""
+    sizes, vectors = np.linalg.eigh(rows @ rows.T)
+    if len(sizes) and sizes[0] > 1e-9 * sizes[-1]:
+        return np.asarray(vectors @ (rows @ target @ vectors / sizes))
+    return np.asarray(np.linalg.lstsq(rows.T, target, 1e-13)[0])

@@ -14,7 +14,7 @@ from ..engine.jit import Flags, Floats
 from ..engine.lassos import LASSO, POST, Fits
 from .design import Design
 from .double_selection import DoubleSelection
-from .resampling import Estimates, one_at_a_time
+from .resampling import Estimates, Pipeline
 from .selection import Lassos, checked, least_squares
 
 _ROWS_PER_COLUMN = 12
@@ -69,11 +69,10 @@ def _first_guess(
 
 
 @dataclass(frozen=True, eq=False)
-class Guarded:
+class Guarded(Pipeline):
     """Double selection with the guard, as a pipeline."""
 
     lassos: Lassos
-    batched = False
 
     def extend(self, design: Design, counts: Floats | None, fits: Fits) -> Fits:
         """Redo the joint refit with the guard's columns."""
@@ -81,9 +80,9 @@ class Guarded:
         refit = least_squares(design, counts, self.lassos.targets, chosen)
         return fits._replace(union=refit.union, cross=refit.cross, df=refit.df)
 
-    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
-        def once(row: Floats | None) -> Estimates:
-            fits = self.lassos.fit_one(design, row)
-            return DoubleSelection(self.lassos).estimate(design, self.extend(design, row, fits))
+    def size(self, design: Design) -> int:
+        return len(self.lassos.targets) - 1
 
-        return one_at_a_time(once, design, counts, len(self.lassos.targets) - 1)
+    def once(self, design: Design, counts: Floats | None) -> Estimates:
+        fits = self.lassos.fit_one(design, counts)
+        return DoubleSelection(self.lassos).estimate(design, self.extend(design, counts, fits))

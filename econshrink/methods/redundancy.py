@@ -14,6 +14,11 @@ def survey(design: Design, weights: Floats) -> Fits:
     return Lassos(np.zeros(1, np.int64), weights[None], (1e100,)).fit(design)
 
 
+def distinct(design: Design, weights: Floats) -> Floats:
+    """The same penalty weights, with constant and duplicate columns barred."""
+    return np.where(survey(design, weights).loadings[0] < np.inf, weights, np.inf)
+
+
 def redundant_columns(values: Floats) -> dict[int, int | None]:
     """Map each constant row of values to None, and each copy of an earlier row to that row."""
     count, n = values.shape

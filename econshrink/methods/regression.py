@@ -29,6 +29,7 @@ class Regression:
     residual: Floats
     basis: Floats  # orthonormal, spanning the controls and the targets
     spent: int = 0  # further parameters, whose leverage is not known row by row
+    noise: float | None = None  # the residual's variance, if a likelihood fixes it
 
     @property
     def df(self) -> int:
@@ -90,7 +91,8 @@ def covariance(fit: Regression, kind: str | None) -> Covariance:
         )
 
     if chosen == "nonrobust":
-        matrix = fit.directions @ fit.directions.T * (fit.residual @ fit.residual / fit.df)
+        matrix = fit.directions @ fit.directions.T
+        matrix *= fit.noise or fit.residual @ fit.residual / fit.df
     elif chosen == "HC3":
         changes = _leave_out(fit, None, notes)
         matrix = changes @ changes.T * n / (n - fit.spent)

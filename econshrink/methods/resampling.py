@@ -1,9 +1,9 @@
 """Efron's (2014) bootstrap of a whole pipeline, selection included."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -45,33 +45,41 @@ class Estimates(NamedTuple):
     failures: list[str]  # why there is no estimate, or ""
 
 
-class Pipeline(Protocol):
+class Pipeline(ABC):
     """An estimator with all its choices made, ready to run on any resample."""
+
+    takes_counts: ClassVar[bool] = True  # or else each draw's rows are prepared afresh
 
     @property
     def batched(self) -> bool:
         """Whether a resample costs about as little as a few passes over the data."""
+        return False
+
+    @abstractmethod
+    def size(self, design: Design) -> int:
+        """How many numbers it estimates."""
+
+    @abstractmethod
+    def once(self, design: Design, counts: Floats | None) -> Estimates:
+        """Run on the full sample, or on one resample."""
 
     def __call__(self, design: Design, counts: Floats | None) -> Estimates:
-        """Run on the full sample, or on each row of counts."""
-
-
-def one_at_a_time(
-    once: Callable[[Floats | None], Estimates], design: Design, counts: Floats | None, size: int
-) -> Estimates:
-    """Run a pipeline on each resample in turn. One that the data defeat counts as failed."""
-    answers = []
-    for row in [None] if counts is None else counts:
-        try:
-            answers.append(once(row))
-        except (DataError, ConvergenceError) as error:
-            why = (
-                UNCONVERGED if isinstance(error, Stalled) else str(error).partition(":")[0].lower()
-            )
-            nothing = np.zeros((1, len(design.scale)), bool)
-            answers.append(Estimates(np.full((1, size), np.nan), nothing, [why]))
-    params, selected, failures = zip(*answers, strict=True)
-    return Estimates(np.vstack(params), np.vstack(selected), [each[0] for each in failures])
+        """Run on the full sample, or on each row of counts. One that the data defeat has failed."""
+        answers = []
+        for row in [None] if counts is None else counts:
+            try:
+                answers.append(self.once(design, row))
+            except (DataError, ConvergenceError) as error:
+                why = str(error).partition(":")[0].lower()
+                answers.append(
+                    Estimates(
+                        np.full((1, self.size(design)), np.nan),
+                        np.zeros((1, len(design.scale)), bool),
+                        [UNCONVERGED if isinstance(error, Stalled) else why],
+                    )
+                )
+        params, selected, failures = zip(*answers, strict=True)
+        return Estimates(np.vstack(params), np.vstack(selected), [each[0] for each in failures])
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +154,7 @@ def bootstrap(
     size = min(max(100_000_000 // design.columns.size, 1), 50) if pipeline.batched else 1
     size = -(-reps // (4 * -(-reps // (4 * size))))
     batches = [range(low, min(low + size, reps)) for low in range(0, reps, size)]
-    shared = pipeline, design, design.countable, seed
+    shared = pipeline, design, design.countable if pipeline.takes_counts else None, seed
     parts = parallel.run(
         _batch, shared, batches, n_jobs, label="bootstrap", sizes=[len(b) for b in batches]
     )

@@ -12,7 +12,7 @@ from .dependence import Dependence
 from .design import Design, orthonormal
 from .problems import Resample
 from .regression import Regression, covariance, regress
-from .resampling import Estimates, one_at_a_time
+from .resampling import Estimates, Pipeline
 from .selection import Lassos, checked
 from .validation import random_part
 
@@ -53,14 +53,13 @@ class Splits:
 
 
 @dataclass(frozen=True, eq=False)
-class SampleSplit:
+class SampleSplit(Pipeline):
     """With treatments among the lassos' targets, their effects; without, the selected columns'."""
 
     lassos: Lassos
     reported: Ints
     splits: int
     seed: int
-    batched = False
 
     def _split(self, resample: Resample, k: int) -> tuple[Regression | None, Ints, Flags]:
         """Return OLS on the second half, the places of its coefficients, and the selections."""
@@ -133,15 +132,15 @@ class SampleSplit:
             raise DataError("No split could be used: the second half identifies no effect.")
         return np.asarray(np.median(params, axis=0))
 
-    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
-        def once(row: Floats | None) -> Estimates:
-            resample, params = Resample(design, row), np.zeros((self.splits, len(self.reported)))
-            tested, chosen = np.zeros(params.shape, bool), np.zeros(len(design.scale), bool)
-            for k in range(self.splits):
-                fit, places, selections = self._split(resample, k)
-                chosen |= selections.any(axis=0)
-                if fit:
-                    params[k, places], tested[k, places] = fit.coef * fit.units, True
-            return Estimates(self.estimate(params, tested)[None], chosen[None], [""])
+    def size(self, design: Design) -> int:
+        return len(self.reported)
 
-        return one_at_a_time(once, design, counts, len(self.reported))
+    def once(self, design: Design, counts: Floats | None) -> Estimates:
+        resample, params = Resample(design, counts), np.zeros((self.splits, len(self.reported)))
+        tested, chosen = np.zeros(params.shape, bool), np.zeros(len(design.scale), bool)
+        for k in range(self.splits):
+            fit, places, selections = self._split(resample, k)
+            chosen |= selections.any(axis=0)
+            if fit:
+                params[k, places], tested[k, places] = fit.coef * fit.units, True
+        return Estimates(self.estimate(params, tested)[None], chosen[None], [""])

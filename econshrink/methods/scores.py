@@ -34,6 +34,39 @@ def regress_residuals(
     return replace(fit, spent=spent + design.absorbed)
 
 
+def instrumented(design: Design, targets: Ints, residuals: Floats, z: Floats) -> Regression | None:
+    """Two-stage least squares of the first residual on the others; None if it is not identified.
+
+    The instruments `z` are orthonormal. Leverage is that of the second stage.
+    """
+    u, v = residuals[0], residuals[1:]
+    fitted = v @ z.T @ z
+    if not np.linalg.eigvalsh(fitted @ fitted.T)[0] > NEGLIGIBLE * design.n:
+        return None
+    fit = regress_residuals(design, targets, np.vstack([u, fitted]))
+    return replace(fit, residual=u - fit.coef @ v)
+
+
+def ratio_of_means(
+    design: Design, target: int, numerator: Floats, denominator: Floats, times: Floats | float = 1.0
+) -> Regression:
+    """An effect on the outcome that is a ratio of weighted means, given in the data's units."""
+    root = np.sqrt(design.weights * times)
+    directions = root / (root**2 @ denominator)
+    top = root * numerator * (design.scale[target] / design.scale[0])
+    coef, targets = directions @ top, np.array([target])
+    return Regression(
+        replace(design, basis=design.basis[:0], effects=None),
+        0,
+        targets,
+        None,
+        np.array([coef]),
+        directions[None],
+        top - coef * root * denominator,
+        root[None] / np.linalg.norm(root),
+    )
+
+
 def median_rule(fits: Sequence[Regression], kind: str | None) -> tuple[Floats, Covariance]:
     """Combine repeated splits (Chernozhukov and others, 2018, section 3.4).
 

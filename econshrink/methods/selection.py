@@ -18,6 +18,7 @@ from .resampling import NO_FREEDOM, UNCONVERGED, Stalled
 from .tuning import Tuner, Tuning
 
 Rule = float | PlugIn | Tuner
+_AT_ONCE = 32  # equations that share passes over the data; each needs a factor of its own
 
 
 def lasso_failures(fits: Fits) -> list[str]:
@@ -159,6 +160,16 @@ def checked(fits: Fits) -> Fits:
             "No degrees of freedom are left: a lasso's columns fit every row that it saw."
         )
     return fits
+
+
+def fit_each(
+    design: Design, counts: Floats | None, targets: Ints, weights: Floats, rules: tuple[Rule, ...]
+) -> Floats:
+    """Fit any number of lassos on one resample. Returns LASSO or POST, by equation and column."""
+    lassos = Lassos(targets, weights, rules)
+    parts = np.array_split(np.arange(len(targets)), -(-len(targets) // _AT_ONCE))
+    each = [checked(lassos.only(part).fit_one(design, counts)).coef[0] for part in parts]
+    return np.concatenate(each, axis=1)
 
 
 def least_squares(design: Design, counts: Floats | None, targets: Ints, columns: Flags) -> Fits:

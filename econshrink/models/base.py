@@ -45,7 +45,7 @@ class Model:
     def _candidates(self, equations: int) -> Floats:
         """Penalty weights for equations that may select any candidate."""
         weights = np.full((equations, len(self.sample.names)), np.inf)
-        span = self.sample.spans["X"]
+        span = self.sample.candidates
         weights[:, span.start : span.stop] = 1.0
         return weights
 
@@ -65,11 +65,14 @@ class Model:
         return f"<{type(self).__name__} model of {self.endog_names}: {self.nobs:,} rows>"
 
 
-def read_formula(formula: str, right: str, data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+def read_formula(
+    formula: str, data: Any, options: Mapping[str, Any], *roles: str
+) -> dict[str, Any]:
     """Return a constructor's arguments. Formulas see the names that from_formula's caller sees."""
     caller = sys._getframe(2)
-    sides = dict(zip(("y", right), split_formula(formula), strict=True))
-    return resolve(sides, options, data, caller.f_globals | dict(caller.f_locals))
+    scope = caller.f_globals | dict(caller.f_locals)
+    arguments = resolve(split_formula(formula, *roles), options, data, scope)
+    return {"X" if role == "controls" else role: given for role, given in arguments.items()}
 
 
 def by_equation(

@@ -6,19 +6,76 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..data.sample import Roles, build_sample
+from ..engine.jit import Flags, Floats
 from ..errors import check_count
 from ..methods import cross_fit
 from ..methods.problems import Resample
-from ..methods.regression import (
-    effective_clusters,
-)
+from ..methods.regression import Regression, effective_clusters
 from ..methods.scores import median_rule
 from ..results.effects import EffectResult, Findings
+from ..results.penalties import describe
 from .base import by_equation
 from .treatment import TreatmentModel
 
 
-class CrossFit(TreatmentModel):
+class CrossFitted(TreatmentModel):
+    """A model whose nuisance functions are learnt out of fold."""
+
+    def _cross_fit(
+        self,
+        lam: Any,
+        learners: Any,
+        folds: Any,
+        splits: int | None,
+        seed: int,
+        cov_type: str | None,
+    ) -> cross_fit.CrossFit:
+        """Check the options."""
+        sample, design = self.sample, self.sample.design
+        lassos = self._lassos(self._default_rule if lam is None else lam, cov_type)
+        learners = tuple(by_equation(learners, "learners", self._equations, None))
+        for learner, (role, name) in zip(learners, self._equations, strict=True):
+            if learner is not None and not (
+                hasattr(learner, "fit") and hasattr(learner, "predict")
+            ):
+                raise ValueError(f"A learner needs fit and predict; {learner!r} has not.")
+            if design.effects and hasattr(learner, "predict_proba"):
+                raise ValueError(
+                    f"With `absorb`, {name!r} is demeaned: use a regressor, not a classifier."
+                )
+            if learner is not None and isinstance(lam, Mapping) and (role in lam or name in lam):
+                raise ValueError(f"The equation of {name!r} has both a learner and a `lam`.")
+        if lam is not None and all(learner is not None for learner in learners):
+            raise ValueError("`lam` is for our lassos, but `learners` replaces them all.")
+        if np.ndim(folds):
+            folds = sample.row_labels(folds, "folds")
+        else:
+            check_count("folds", folds, 2)
+        splits = self._count_splits(
+            splits, 5, np.ndim(folds) > 0 or design.dependence.lags > 0, seed
+        )
+        return cross_fit.CrossFit(lassos, learners, sample.raw, folds, splits, seed)
+
+    def _findings(
+        self, parts: cross_fit.CrossFit, fits: list[Regression], chosen: Flags, cov_type: str | None
+    ) -> tuple[Floats, Findings]:
+        """Combine the splits."""
+        params, found = median_rule(fits, cov_type)
+        dependence = self.sample.design.dependence
+        used = dict.fromkeys(
+            describe(rule, dependence).replace("10-fold CV", "CV")
+            if learner is None
+            else type(learner).__name__
+            for rule, learner in zip(parts.lassos.rules, parts.learners, strict=True)
+        )
+        count = len(np.unique(parts.folds)) if np.ndim(parts.folds) else parts.folds
+        facts = [("Learners", " / ".join(used)), ("Folds", f"{count}"), ("Splits", f"{len(fits)}")]
+        influence = np.mean([fit.influence for fit in fits], axis=0)
+        clusters = effective_clusters(fits[0])
+        return params, Findings(found, parts.lassos.targets, chosen, facts, [], influence, clusters)
+
+
+class CrossFit(CrossFitted):
     """Double machine learning for the partially linear model (Chernozhukov and others, 2018).
 
     Each row's outcome and treatment are predicted from the other folds, and the one residual is
@@ -69,40 +126,9 @@ class CrossFit(TreatmentModel):
         n_jobs : int, optional
             As for `bootstrap`; by default, small problems use one.
         """
-        sample, design = self.sample, self.sample.design
-        lassos = self._lassos("plugin" if lam is None else lam, cov_type)
-        learners = tuple(by_equation(learners, "learners", self._equations, None))
-        for learner, (role, name) in zip(learners, self._equations, strict=True):
-            if learner is not None and not (
-                hasattr(learner, "fit") and hasattr(learner, "predict")
-            ):
-                raise ValueError(f"A learner needs fit and predict; {learner!r} has not.")
-            if design.effects and hasattr(learner, "predict_proba"):
-                raise ValueError(
-                    f"With `absorb`, {name!r} is demeaned: use a regressor, not a classifier."
-                )
-            if learner is not None and isinstance(lam, Mapping) and (role in lam or name in lam):
-                raise ValueError(f"The equation of {name!r} has both a learner and a `lam`.")
-        if lam is not None and all(learner is not None for learner in learners):
-            raise ValueError("`lam` is for our lassos, but `learners` replaces them all.")
-        if np.ndim(folds):
-            folds = sample.row_labels(folds, "folds")
-        else:
-            check_count("folds", folds, 2)
-        splits = self._count_splits(
-            splits, 5, np.ndim(folds) > 0 or design.dependence.lags > 0, seed
+        pipeline = self._cross_fit(lam, learners, folds, splits, seed, cov_type)
+        jobs = self._jobs(pipeline.lassos, n_jobs, pipeline.foreign)
+        found = self._findings(
+            pipeline, *pipeline.fit(Resample(self.sample.design), jobs), cov_type
         )
-        pipeline = cross_fit.CrossFit(lassos, learners, sample.raw, folds, splits, seed)
-        foreign = [type(learner).__name__ for learner in learners if learner is not None]
-        fits, chosen = pipeline.fit(Resample(design), self._jobs(lassos, n_jobs, bool(foreign)))
-        params, found = median_rule(fits, cov_type)
-        used = [self._describe(lassos).replace("10-fold CV", "CV")] * (
-            len(foreign) < len(learners)
-        ) + list(dict.fromkeys(foreign))
-        count = len(np.unique(folds)) if np.ndim(folds) else folds
-        facts = [("Learners", " / ".join(used)), ("Folds", str(count)), ("Splits", str(splits))]
-        influence = np.mean([fit.influence for fit in fits], axis=0)
-        findings = Findings(
-            found, lassos.targets, chosen, facts, [], influence, effective_clusters(fits[0])
-        )
-        return EffectResult(self, "Cross-fitting", pipeline, self.exog_names, params, findings)
+        return EffectResult(self, "Cross-fitting", pipeline, self.exog_names, *found)

@@ -49,7 +49,7 @@ class DebiasedLasso(Model):
     @classmethod
     def from_formula(cls, formula: str, data: Any, **roles: Any) -> Self:
         """Build the model from ``"y ~ candidates"`` and a frame. Roles may name its columns."""
-        return cls(**read_formula(formula, "X", data, roles))
+        return cls(**read_formula(formula, data, roles, "X"))
 
     def fit(
         self, *, lam: Any = "plugin", targets: Any = None, cov_type: str | None = None

@@ -1,16 +1,21 @@
 """Treatment effects after selecting controls."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
+from ..data.sample import Roles, build_sample
 from ..engine.lassos import Fits
 from ..errors import check_choice
 from ..methods import double_selection
 from ..methods.guard import Guarded
-from ..methods.regression import regress
+from ..methods.likelihood_selection import LikelihoodSelection, Maximum, Selection, marginal_effect
+from ..methods.regression import Covariance, covariance, effective_clusters, regress
 from ..methods.selection import Lassos
+from ..results.effects import Findings
+from ..results.likelihood import LikelihoodResult
+from ..results.penalties import describe_all, penalty_levels
 from ..results.selection import DoubleSelectionResult
 from .treatment import TreatmentModel
 
@@ -26,6 +31,12 @@ class DoubleSelection(TreatmentModel):
     ----------
     y, d, X : array-like
         The outcome, one or several treatments, and the candidate controls.
+    family : {"gaussian", "binomial", "poisson"}
+        The last two make the outcome's equation a logit or a Poisson regression, and weight the
+        treatments' by its fitted variance (Belloni, Chernozhukov and Wei, 2016). Their result
+        also has `ratios()` and `marginal_effects()`. They take no `absorb`.
+    offset : array-like, optional
+        Added to a likelihood's index: the log of exposure, say.
     always : array-like, optional
         Controls that are never penalized.
     absorb : array-like, optional
@@ -53,6 +64,20 @@ class DoubleSelection(TreatmentModel):
     (['x1', 'x2'], 0.5)
     """
 
+    def __init__(
+        self,
+        y: Any,
+        d: Any,
+        X: Any,
+        *,
+        family: Literal["gaussian", "binomial", "poisson"] = "gaussian",
+        offset: Any = None,
+        **roles: Unpack[Roles],
+    ) -> None:
+        check_choice("family", family, ("gaussian", "binomial", "poisson"))
+        self.family = family
+        self.sample = build_sample({"y": y, "d": d, "X": X}, roles, family=family, offset=offset)
+
     def fit(
         self,
         *,
@@ -61,7 +86,7 @@ class DoubleSelection(TreatmentModel):
         cov_type: str | None = None,
         selector: Literal["lasso", "sqrt"] = "lasso",
         keep: Any = None,
-    ) -> DoubleSelectionResult:
+    ) -> DoubleSelectionResult | LikelihoodResult:
         """Select the controls and estimate the effects.
 
         Parameters
@@ -91,7 +116,60 @@ class DoubleSelection(TreatmentModel):
             for positions in self.sample.positions(keep, "X", "keep"):
                 kept[positions] = True
         lassos = self._lassos(lam, cov_type, root=selector == "sqrt", joint=True, keep=kept)
-        return self._fit(lassos, cov_type, guard)
+        if self.family == "gaussian":
+            return self._fit(lassos, cov_type, guard)
+        if lassos.root:
+            raise ValueError("selector='sqrt' is for least squares, not for a likelihood.")
+        found = LikelihoodSelection(lassos, guard).select(self.sample.design)
+        return self._maximum(lassos, found, self._edge_notes(found.tunings), cov_type, guard)
+
+    def _maximum(
+        self, lassos: Lassos, found: Selection, notes: list[str], cov_type: str | None, guard: bool
+    ) -> LikelihoodResult:
+        design, pipeline = self.sample.design, LikelihoodSelection(lassos, guard)
+        best, name = (
+            pipeline.maximize(design, found),
+            {"binomial": "logit"}.get(self.family, "Poisson"),
+        )
+        fit, lost = best.fit, int(best.separated.sum())
+        separation = [
+            f"The selected controls predict {lost:,} outcomes perfectly (separation). Those rows "
+            "say nothing about the coefficients, which are estimated on the rest."
+        ] * (lost > 0)
+        influence = np.zeros((len(fit.coef), design.n))
+        influence[:, ~best.separated] = fit.influence
+        findings = Findings(
+            covariance(fit, cov_type),
+            lassos.targets,
+            found.chosen,
+            [("Penalty", describe_all(lassos.rules, design.dependence))],
+            notes + separation,
+            influence,
+            effective_clusters(fit),
+            np.flatnonzero(best.controls),
+        )
+        return LikelihoodResult(
+            self,
+            f"{'Guarded double' if guard else 'Double'} selection ({name})",
+            pipeline,
+            self.exog_names,
+            best.params,
+            findings,
+            np.r_[found.lam, penalty_levels(found.weighted, found.lassos, found.fits)[1:]],
+            partial(self._marginal, best, cov_type),
+            _guard=None if guard else partial(self._maximum, lassos, found, notes, cov_type, True),
+        )
+
+    def _marginal(self, best: Maximum, cov_type: str | None) -> list[tuple[float, Covariance]]:
+        design, effects = self.sample.design, []
+        for t, j in enumerate(self.sample.spans["d"]):
+            given = design.index(
+                np.zeros(len(design.explained)), np.eye(1, len(design.scale), j)[0]
+            )
+            binary = np.abs(given - (given > 0.5)).max() < 1e-9
+            fit = marginal_effect(design, best, t, given.round() if binary else None)
+            effects.append(((fit.coef * fit.units)[0], covariance(fit, cov_type)))
+        return effects
 
     def _fit(self, lassos: Lassos, cov_type: str | None, guard: bool) -> DoubleSelectionResult:
         return self._result(lassos, *self._select(lassos), cov_type, guard)
@@ -118,5 +196,5 @@ class DoubleSelection(TreatmentModel):
             notes,
             partial(regress, design, 0, lassos.targets[1:], np.flatnonzero(fits.union[0])),
             partial(self._fit, cov_type=cov_type, guard=guard),
-            None if guard else partial(self._result, lassos, fits, notes, cov_type, True),
+            _guard=None if guard else partial(self._result, lassos, fits, notes, cov_type, True),
         )

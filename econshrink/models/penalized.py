@@ -1,7 +1,6 @@
 """What every penalized regression does: read its options, run a pipeline, wrap the answer."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self, Unpack
 
 import numpy as np
@@ -63,7 +62,7 @@ class Penalized(Model):
     @classmethod
     def from_formula(cls, formula: str, data: Any, **roles: Any) -> Self:
         """Build the model from ``"y ~ candidates"`` and a frame. Roles may name its columns."""
-        return cls(**read_formula(formula, "X", data, roles))
+        return cls(**read_formula(formula, data, roles, "X"))
 
     @property
     def exog_names(self) -> list[Hashable]:
@@ -174,7 +173,6 @@ class Penalized(Model):
             rule = CV(lams=[rule])
         pipeline = PenalizedRegression(penalties, rule, layout)
         path, tuning = pipeline.fit(Resample(design))
-        path = replace(path, lams=path.lams[-1:], solutions=path.solutions[-1:])
         coef, on_basis = path.coefficients
         loadings = np.full(len(twin), np.inf)
         loadings[path.penalty.columns] = path.penalty.weights

@@ -8,11 +8,10 @@ import numpy as np
 from ..data.sample import Roles, build_sample
 from ..errors import DataError
 from ..methods import sample_split
-from ..methods.regression import (
-    Covariance,
-)
+from ..methods.regression import Covariance
 from ..methods.scores import with_errors
 from ..results.effects import Findings, SplitResult
+from ..results.penalties import describe_all
 from .base import read_formula
 from .treatment import TreatmentModel
 
@@ -49,9 +48,8 @@ class SampleSplit(TreatmentModel):
     def from_formula(cls, formula: str, data: Any, *, controls: Any = None, **roles: Any) -> Self:
         """Build it from ``"y ~ treatments"`` with `controls`, or from ``"y ~ candidates"``."""
         if controls is None:
-            return cls(**read_formula(formula, "X", data, roles))
-        arguments = read_formula(formula, "d", data, {"controls": controls, **roles})
-        return cls(X=arguments.pop("controls"), **arguments)
+            return cls(**read_formula(formula, data, roles, "X"))
+        return cls(**read_formula(formula, data, {"controls": controls, **roles}, "d"))
 
     @property
     def exog_names(self) -> list[Hashable]:
@@ -97,7 +95,7 @@ class SampleSplit(TreatmentModel):
                 "P-values and intervals allow for multiple testing. "
                 "Columns that most splits left out are not shown."
             )
-        facts = [("Penalty", self._describe(lassos)), ("Splits", str(count))]
+        facts = [("Penalty", describe_all(lassos.rules, design.dependence)), ("Splits", str(count))]
         findings = Findings(
             found, lassos.targets, chosen, facts, notes, None, design.dependence.units() / 2
         )

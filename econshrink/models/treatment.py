@@ -1,7 +1,7 @@
 """What the models of a treatment effect share."""
 
 from collections.abc import Hashable
-from typing import Any, Self, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from ..engine.lassos import Fits
 from ..engine.view import NEGLIGIBLE
 from ..errors import DataError, check_count, listing
 from ..methods.design import orthonormal
+from ..methods.plugin import PlugIn
 from ..methods.problems import Resample
 from ..methods.regression import check_cov_type
 from ..methods.resampling import UNCONVERGED, Stalled
 from ..methods.selection import Lassos
-from ..results.penalties import describe, edge_notes
+from ..methods.tuning import Tuning
+from ..results.penalties import edge_notes
 from .base import Model, by_equation, read_formula
 
 _WORTH_THREADS = 1_000_000  # values in the design, for tasks that are each one plug-in fit
@@ -23,6 +25,8 @@ _WORTH_THREADS = 1_000_000  # values in the design, for tasks that are each one 
 
 class TreatmentModel(Model):
     """An outcome, treatments, and candidate controls."""
+
+    _default_rule: ClassVar[PlugIn] = PlugIn()
 
     def __init__(self, y: Any, d: Any, X: Any, **roles: Unpack[Roles]) -> None:
         self.sample = build_sample({"y": y, "d": d, "X": X}, roles)
@@ -34,8 +38,7 @@ class TreatmentModel(Model):
         `controls` is a formula, a list of columns, or a frame; ``"."`` means every column that
         has no other role. The other roles may name columns too: ``absorb="state + year"``.
         """
-        arguments = read_formula(formula, "d", data, {"controls": controls, **roles})
-        return cls(X=arguments.pop("controls"), **arguments)
+        return cls(**read_formula(formula, data, {"controls": controls, **roles}, "d"))
 
     @property
     def exog_names(self) -> list[Hashable]:
@@ -44,18 +47,14 @@ class TreatmentModel(Model):
 
     @property
     def _equations(self) -> list[tuple[str, Hashable]]:
-        treatments = self.sample.named(self.sample.spans.get("d", ()))
-        return [("outcome", self.sample.names[0]), *(("treatment", d) for d in treatments)]
+        sample, words = self.sample, {"y": "outcome", "d": "treatment", "instrument": "instrument"}
+        return [(words[r], name) for r in words for name in sample.named(sample.spans.get(r, ()))]
 
     def _lassos(self, lam: Any, cov_type: str | None, **options: Any) -> Lassos:
         """Check the shared options, and set up a lasso for the outcome and each treatment."""
         check_cov_type(cov_type, self.sample.design.dependence)
-        rules = tuple(map(self._rule, by_equation(lam, "lam", self._equations, "plugin")))
+        rules = tuple(map(self._rule, by_equation(lam, "lam", self._equations, self._default_rule)))
         return Lassos(np.arange(len(rules)), self._candidates(len(rules)), rules, **options)
-
-    def _describe(self, lassos: Lassos) -> str:
-        rules = (describe(rule, self.sample.design.dependence) for rule in lassos.rules)
-        return " / ".join(dict.fromkeys(rules))
 
     def _jobs(self, lassos: Lassos, n_jobs: int | None, heavy: bool = False) -> int | None:
         light = lassos.batched and not heavy and self.sample.design.columns.size < _WORTH_THREADS
@@ -74,9 +73,11 @@ class TreatmentModel(Model):
     def _select(self, lassos: Lassos) -> tuple[Fits, list[str]]:
         """Run the lassos on the full sample, and note any tuning that ended at its grid's edge."""
         tuned, tunings = lassos.tuned(Resample(self.sample.design))
-        names = (name for _, name in self._equations)
-        notes = [edge_notes(t, f" for {name}") for name, t in zip(names, tunings, strict=True) if t]
-        return tuned.fit(self.sample.design), [note for each in notes for note in each]
+        return tuned.fit(self.sample.design), self._edge_notes(tunings)
+
+    def _edge_notes(self, tunings: list[Tuning | None]) -> list[str]:
+        pairs = zip(self._equations, tunings, strict=True)
+        return [note for (_, name), t in pairs if t for note in edge_notes(t, f" for {name}")]
 
     def _check(self, fits: Fits, failure: str) -> None:
         """Say why the final regression cannot be run, if it cannot."""

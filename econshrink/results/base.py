@@ -111,7 +111,7 @@ class Result(ABC):
     def n_candidates(self) -> int:
         """Candidates left once constant and duplicate columns are dropped."""
         sample = self.model.sample
-        offered = set(sample.named(sample.spans["X"]))
+        offered = set(sample.named(sample.candidates))
         return len(offered - self.dropped.keys())
 
     def bootstrap(
@@ -133,7 +133,7 @@ class Result(ABC):
         """
         sample = self.model.sample
         draws = resampling.bootstrap(self._pipeline, self._resampled, reps, seed, n_jobs)
-        offered = list(sample.spans["X"])
+        offered = list(sample.candidates)
         return BootstrapResult(
             self.title,
             self.params,
@@ -188,7 +188,7 @@ class Result(ABC):
 def surveyed_drops(sample: Sample) -> dict[Hashable, str]:
     """The same as `dropped_columns`, for a result that ran no one lasso on the full sample."""
     weights = np.full(len(sample.names), np.inf)
-    weights[sample.columns("X")] = 1.0
+    weights[sample.candidates] = 1.0
     found = survey(sample.design, weights)
     return dropped_columns(sample, found.twin, found.loadings[0] < np.inf)
 
@@ -196,7 +196,7 @@ def surveyed_drops(sample: Sample) -> dict[Hashable, str]:
 def dropped_columns(sample: Sample, twin: Ints, used: Flags) -> dict[Hashable, str]:
     """Explain each candidate that the engine did not use, and each redundant `always` column."""
     design, prepared, reasons = sample.design, sample.prepared, {}
-    offered = list(sample.spans["X"])
+    offered = list(sample.candidates)
     standing = {twin[j]: sample.names[j] for j in offered if used[j]}
     for j in offered:
         if prepared.spread[j] == 0:

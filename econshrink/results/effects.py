@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     influence: Floats | None = None
     effective_clusters: float = np.inf
+    used: Ints | None = None  # the columns in use, if not just those chosen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,20 +47,29 @@ class EffectResult(InferenceResult):
         return self._findings.influence
 
     @property
+    def _used(self) -> Ints:
+        found = self._findings
+        return np.flatnonzero(found.chosen.any(axis=0)) if found.used is None else found.used
+
+    @property
     def selected(self) -> list[Hashable]:
-        """The candidates that some lasso chose, in any equation, fold or split."""
-        return self.model.sample.named(np.flatnonzero(self._findings.chosen.any(axis=0)))
+        """The candidates in use, in any equation, fold or split."""
+        return self.model.sample.named(self._used)
 
     @property
     def selection(self) -> pd.DataFrame:
         """Which equation chose which column: a row for each of `selected`, a column for each."""
         chosen, names = self._findings.chosen, self.model.sample.named(self._findings.equations)
-        return pd.DataFrame(chosen[:, chosen.any(axis=0)].T, self.selected, names)
+        return pd.DataFrame(chosen[:, self._used].T, self.selected, names)
+
+    @cached_property
+    def _dropped(self) -> dict[Hashable, str]:
+        return surveyed_drops(self.model.sample)
 
     @property
     def dropped(self) -> dict[Hashable, str]:
         """Columns that could carry no information, each with the reason."""
-        return surveyed_drops(self.model.sample)
+        return dict(self._dropped)
 
     def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
         counts = [("Candidates", f"{self.n_candidates:,}"), ("Selected", f"{len(self.selected):,}")]
@@ -90,6 +101,11 @@ class SplitResult(EffectResult):
                 f"Sample splitting draws no multipliers, so it takes no {list(simultaneous)}."
             )
         return pd.DataFrame(self._splits.bounds(alpha), self.params.index)
+
+    def _coefficients(self, alpha: float) -> pd.DataFrame:
+        table = super()._coefficients(alpha)
+        table.iloc[:, 3:] = np.c_[self.pvalues, self.conf_int(alpha)]
+        return table
 
     def _summary_rows(self, alpha: float) -> pd.DataFrame:
         table = self._coefficients(alpha)

@@ -13,7 +13,7 @@ from ..engine.jit import Floats
 from ..errors import check_between
 from ..methods.regression import Covariance
 from ..methods.simultaneous import critical_value, romano_wolf
-from .base import Facts, Result, make_summary, series
+from .base import Facts, Result, make_summary, name_index, series
 from .bootstrap import frame_grid
 from .grid import Grid
 
@@ -21,6 +21,19 @@ if TYPE_CHECKING:
     from .summary import Summary
 
 FEW_CLUSTERS = 20
+
+
+def coefficient_table(
+    estimates: Floats, errors: Floats, df: float, names: list[Hashable], alpha: float
+) -> pd.DataFrame:
+    """Estimates with their standard errors, t tests and intervals."""
+    from scipy.special import stdtr, stdtrit
+
+    check_between("alpha", alpha, 0, 1)
+    t, half = estimates / errors, stdtrit(df, 1 - alpha / 2) * errors
+    values = [estimates, errors, t, 2 * stdtr(df, -np.abs(t)), estimates - half, estimates + half]
+    labels = ["coef", "std err", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    return pd.DataFrame(np.transpose(values), name_index(names), name_index(labels))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +52,11 @@ class InferenceResult(Result):
     @abstractmethod
     def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
         """The method's own part of the summary."""
+
+    @property
+    @abstractmethod
+    def selection(self) -> pd.DataFrame:
+        """Which equation chose which column: a row for each of `selected`, a column for each."""
 
     @cached_property
     def _covariance(self) -> Covariance:
@@ -66,11 +84,7 @@ class InferenceResult(Result):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values, from the t distribution with `df_resid` degrees of freedom."""
-        from scipy.special import stdtr
-
-        return series(
-            2 * stdtr(self.df_resid, -np.abs(self._estimates / self._errors)), self._names
-        )
+        return self._coefficients(0.05).iloc[:, 3].rename(None)
 
     @property
     def cov_type(self) -> str:
@@ -186,11 +200,10 @@ class InferenceResult(Result):
         return matrix, np.broadcast_to(np.asarray(values, float).ravel(), len(matrix))
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
-        bounds = self.conf_int(alpha)
-        table = {"coef": self.params, "std err": self.bse, "t": self.tvalues, "P>|t|": self.pvalues}
-        return pd.DataFrame(
-            table | {f"[{alpha / 2:g}": bounds[0], f"{1 - alpha / 2:g}]": bounds[1]}
-        )
+        return coefficient_table(self._estimates, self._errors, self.df_resid, self._names, alpha)
+
+    def _first_notes(self) -> list[str]:
+        return []
 
     def _summary_rows(self, alpha: float) -> pd.DataFrame:
         return self._coefficients(alpha)
@@ -200,7 +213,7 @@ class InferenceResult(Result):
         facts, grids, notes = self._details(alpha)
         facts = [*self._sample_facts(), *facts, ("Covariance", self.cov_type)]
         facts.append(("Df for tests", f"{self.df_resid:,.0f}"))
-        notes += self._covariance.notes
+        notes = [*self._first_notes(), *notes, *self._covariance.notes]
         if self.n_clusters and (effective := self._effective_clusters()) < FEW_CLUSTERS:
             notes.append(
                 f"The effective number of clusters is small: {effective:.1f} of "

@@ -1,5 +1,7 @@
 """How the penalties that a fit used are reported."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ..data.sample import Sample
@@ -19,6 +21,11 @@ def describe(rule: Rule, dependence: Dependence) -> str:
     if isinstance(rule, float):
         return "given"
     return rule.describe(dependence) if isinstance(rule, PlugIn) else rule.describe()
+
+
+def describe_all(rules: Iterable[Rule], dependence: Dependence) -> str:
+    """The same for several equations."""
+    return " / ".join(dict.fromkeys(describe(rule, dependence) for rule in rules))
 
 
 def estimates_loadings(rule: Rule, dependence: Dependence) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Floats
+from ..engine.jit import Flags, Floats
 from ..errors import check_count, listing
 from .gather import by_heading, has_errors, named
 
@@ -145,6 +145,21 @@ def sensitivity(ax: Any, table: pd.DataFrame, name: Hashable, alpha: float) -> A
     top = ax.secondary_xaxis("top")
     top.set_xticks(ticks, table["selected"].iloc[ticks])
     top.set_xlabel("Controls selected")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def overlap(ax: Any, propensity: Floats, assigned: Flags, name: str, trim: float) -> Any:
+    """Draw each arm's propensities as shares of the arm, mirrored about the axis."""
+    ax = _axes(ax, f"Propensity of {name}", "Share of the arm")
+    for arm, sign in (1, 1), (0, -1):
+        counts, edges = np.histogram(propensity[assigned == arm], 50, (0, 1))
+        style = {"color": _COLOURS[1 - arm], "label": _text(f"{name} = {arm}"), "fill": True}
+        ax.stairs(sign * counts / counts.sum(), edges, **style)
+    for bound, label in (trim, "Clipped beyond"), (1 - trim, None):
+        ax.axvline(bound, color="black", linestyle=":", linewidth=1, label=label)
+    ax.axhline(0, color="black", linewidth=0.5)
+    ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):.2f}")
     ax.legend(frameon=False, fontsize="small")
     return ax
 

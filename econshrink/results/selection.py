@@ -11,12 +11,13 @@ import pandas as pd
 
 from ..engine.jit import Floats
 from ..engine.lassos import LASSO, Fits
-from ..errors import ConvergenceError, DataError, check_between, listing
+from ..errors import DataError, check_between, listing
 from ..methods.regression import Covariance, Regression, covariance, effective_clusters
 from ..methods.selection import Lassos
 from . import plots
 from .base import Facts, dropped_columns, series
 from .grid import Figure, Grid
+from .guard import WithGuard
 from .inference import InferenceResult
 from .penalties import describe, lasso_loadings, penalty_levels, penalty_notes
 
@@ -161,51 +162,5 @@ class SelectionResult(InferenceResult):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DoubleSelectionResult(SelectionResult):
+class DoubleSelectionResult(WithGuard, SelectionResult):
     """Treatment effects from OLS with the controls that any equation selected."""
-
-    _guard: Callable[[], "DoubleSelectionResult"] | None  # None if this is the guarded fit
-
-    @cached_property
-    def guarded(self) -> "DoubleSelectionResult":
-        """The same fit with ``guard=True``."""
-        return self._guard() if self._guard else self
-
-    @cached_property
-    def _comparison(self) -> "DoubleSelectionResult | str":
-        try:
-            return self.guarded
-        except (DataError, ConvergenceError) as error:
-            return f"There is no guarded estimate. With the guard's controls added: {error}"
-
-    def _summary_rows(self, alpha: float) -> pd.DataFrame:
-        table, other = self._coefficients(alpha), self._comparison
-        if other is self or isinstance(other, str):
-            return table
-        guarded = other._coefficients(alpha).rename(lambda name: f"{name} (guarded)")
-        return pd.concat([table, guarded]).iloc[np.arange(2 * len(table)).reshape(2, -1).T.ravel()]
-
-    def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
-        (facts, grids, notes), other = super()._details(alpha), self._comparison
-        if isinstance(other, str):
-            return facts, grids, [other, *notes]
-        if other is self:
-            added = int((~self.selection.any(axis=1)).sum())
-            return (
-                facts,
-                grids,
-                [f"The guard added {added:,} more predictors of the treatment.", *notes],
-            )
-        added = len(other.selected) - len(self.selected)
-        first = [f"The guarded estimate controls for {added:,} more predictors of the treatment."]
-        # Hausman's contrast, but never for a gap under one standard error.
-        gap, noise = (
-            (other.params - self.params).abs(),
-            (other.bse**2 - self.bse**2).clip(lower=0) ** 0.5,
-        )
-        for name in gap.index[(gap > 2 * noise) & (gap > self.bse)]:
-            first.append(
-                f"The two estimates for {name} disagree, by {gap[name] / self.bse[name]:.1f} "
-                "standard errors. The lasso has probably missed confounders: prefer the guard."
-            )
-        return facts, grids, first + notes

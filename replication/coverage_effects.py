@@ -1,0 +1,150 @@
+"""Coverage of instrumental variables, average effects and nonlinear outcomes.
+
+Run `python -m replication.coverage_effects [samples]`. It prints a Markdown table.
+"""
+
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy.special import expit
+
+import econshrink as es
+from benchmarks.designs import EFFECT, binary_treatment, correlated
+
+
+def decay(p, size=1.0):
+    return size / np.arange(1, p + 1) ** 2
+
+
+def instruments(rng, n=500, p=100, q=100, strength=1.0, groups=0):
+    """Heteroskedastic errors; the instruments depend on the controls. Clusters share shocks."""
+
+    def noise(k):
+        own = correlated(rng, n, k, 0.5)
+        return own + 0.6 * rng.standard_normal((groups, k))[cluster] if groups else own
+
+    cluster = np.arange(n) % groups if groups else None
+    X, (u, v) = noise(p), noise(2).T
+    Z = noise(q) + 0.5 * X[:, :1]
+    d = Z @ decay(q, strength) + X @ decay(p) + v
+    y = EFFECT * d + X @ decay(p) + u * (0.7 + 0.3 * np.abs(Z[:, 0]))
+    return {"y": y, "d": d, "Z": Z, "X": X, "cluster": cluster}
+
+
+def takers(rng, n=1000, p=50, local=False):
+    """Effects that vary with the controls. Returns the data, and each estimand in the sample."""
+    X = correlated(rng, n, p, 0.5)
+    signal, gain = X @ decay(p, 0.7), EFFECT + 0.5 * X[:, 0]
+    assigned = rng.random(n) < expit(signal)
+    kind = rng.standard_normal(n)
+    always, never = (kind + 0.3 * X[:, 1] > 1.2) & local, (kind < -0.8) & local
+    d = always | (assigned & ~never)
+    y = d * gain + signal + 0.5 * kind + rng.standard_normal(n)
+    complier = ~always & ~never
+    truth = {"ATE": gain[complier].mean(), "ATT": gain[complier & assigned].mean()}
+    return {"y": y, "d": d, "X": X, "instrument": assigned if local else None}, truth
+
+
+def nonlinear(rng, family, n=1000, p=100):
+    """Returns the data, and the average marginal effect in the sample."""
+    X = correlated(rng, n, p, 0.5)
+    signal = X @ decay(p, 0.5)
+    d = (signal + rng.standard_normal(n)) * (1 if family == "binomial" else 0.5)
+    index = EFFECT * d + signal
+    if family == "binomial":
+        y, slope = rng.random(n) < expit(index), expit(index) * expit(-index)
+    else:  # overdispersed
+        y, slope = rng.poisson(np.exp(index) * rng.gamma(4, 1 / 4, n)), np.exp(index)
+    return {"y": y, "d": d, "X": X, "family": family}, EFFECT * slope.mean()
+
+
+def population(make):
+    return make(np.random.default_rng(0), n=2_000_000, p=10)[1]
+
+
+def interval(result):
+    return result.params.iloc[0], *result.conf_int().iloc[0]
+
+
+def iv(rng, design, **options):
+    return interval(es.LassoIV(**instruments(rng, **design)).fit(**options))
+
+
+def robust(rng, **design):
+    """As an interval that is the piece holding the truth, or NaN if none does."""
+    pieces = es.LassoIV(**instruments(rng, **design)).fit().robust_set()
+    return np.nan, *next((p for p in pieces if p[0] <= EFFECT <= p[1]), (np.nan, np.nan))
+
+
+def average(rng, estimand, **options):
+    data = takers(rng, local=estimand.startswith("L"))[0]
+    return interval(es.TreatmentEffect(**data).fit(estimand=estimand, n_jobs=1, **options))
+
+
+def hidden(rng, **options):
+    data = binary_treatment(rng, n=400, p=150)
+    return interval(es.TreatmentEffect(**data).fit(n_jobs=1, **options))
+
+
+def coefficient(rng, family):
+    return interval(es.DoubleSelection(**nonlinear(rng, family)[0]).fit())
+
+
+def marginal(rng, family):
+    result = es.DoubleSelection(**nonlinear(rng, family)[0]).fit()
+    return tuple(result.marginal_effects().iloc[0, [0, 4, 5]])
+
+
+def rows():
+    """Yield each row's label, its estimator and the truth."""
+    for select in "both", "instruments":
+        yield f"LassoIV, select={select!r}", partial(iv, design={}, select=select), EFFECT
+    yield (
+        "LassoIV, select='controls', 3 instruments",
+        partial(iv, design={"q": 3}, select="controls"),
+        EFFECT,
+    )
+    yield "LassoIV, method='union'", partial(iv, design={}, method="union"), EFFECT
+    yield "LassoIV, 100 clusters", partial(iv, design={"groups": 100}), EFFECT
+    for label, design in {
+        "100 irrelevant instruments": {"strength": 0},
+        "100 weak instruments": {"strength": 0.1},
+        "1 weak instrument": {"strength": 0.05, "q": 1},
+        "3 weak instruments, 100 clusters": {"strength": 0.05, "q": 3, "groups": 100},
+    }.items():
+        yield f"Robust set, {label}", partial(robust, **design), EFFECT
+    for prefix in "", "L":
+        for name, truth in population(partial(takers, local=bool(prefix))).items():
+            yield prefix + name, partial(average, estimand=prefix + name), truth
+    yield "ATE, binary treatment design", hidden, EFFECT
+    yield 'The same, lam="plugin"', partial(hidden, lam="plugin"), EFFECT
+    for family in "binomial", "poisson":
+        yield f"Double selection, {family}", partial(coefficient, family=family), EFFECT
+        truth = population(partial(nonlinear, family=family))
+        yield f"Marginal effect, {family}", partial(marginal, family=family), truth
+
+
+def batch(estimator, ks):
+    warnings.simplefilter("ignore", es.EconshrinkWarning)
+    return [estimator(np.random.default_rng([k, 6])) for k in ks]
+
+
+def measure(estimator, truth, samples):
+    """Return coverage, bias and median width. A sample without an estimate does not cover."""
+    parts = Parallel(-1)(delayed(batch)(estimator, range(k, samples, 16)) for k in range(16))
+    estimate, low, high = np.array([each for part in parts for each in part]).T
+    bias = np.nanmean(estimate) - truth if np.isfinite(estimate).any() else np.nan
+    return np.mean((low <= truth) & (truth <= high)), bias, np.nanmedian(high - low)
+
+
+if __name__ == "__main__":
+    print("| Estimator | Coverage | Bias | Median width |\n| --- | ---: | ---: | ---: |")
+    for label, estimator, truth in rows():
+        found = measure(estimator, truth, int(sys.argv[1]) if sys.argv[1:] else 1000)
+        print(
+            f"| {label} | " + " | ".join(f"{v:.3f}" for v in found).replace("nan", "") + " |",
+            flush=True,
+        )
