@@ -5,9 +5,9 @@ import time
 import numpy as np
 
 
-def race(*rivals, seconds=1.0, least=5):
+def race(*rivals, seconds=1.0, least=5, warm=True):
     """Return each rival's median seconds for a call, after one call to warm up."""
-    for rival in rivals:
+    for rival in rivals if warm else ():
         rival()
     times, start = [], time.perf_counter()
     while len(times) < least or time.perf_counter() - start < seconds:

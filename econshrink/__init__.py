@@ -11,6 +11,7 @@ from .models.cross_fit import CrossFit
 from .models.debiased import DebiasedLasso
 from .models.double_selection import DoubleSelection
 from .models.instruments import LassoIV
+from .models.likelihood import PenalizedMLE
 from .models.partialling_out import PartiallingOut
 from .models.sample_split import SampleSplit
 from .models.shrinkage import (
@@ -22,6 +23,8 @@ from .models.shrinkage import (
     Ridge,
     SqrtLasso,
 )
+from .models.spike_slab import HierarchicalLasso, SpikeSlab, SpikeSlabLasso
+from .models.var import BayesianVAR
 from .results.plots import coefplot
 from .results.table import table
 
@@ -30,6 +33,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CV",
     "AdaptiveLasso",
+    "BayesianVAR",
     "ConvergenceError",
     "CrossFit",
     "DataError",
@@ -39,15 +43,19 @@ __all__ = [
     "ElasticNet",
     "FusedLasso",
     "GroupLasso",
+    "HierarchicalLasso",
     "HoldOut",
     "InformationCriterion",
     "Lasso",
     "LassoIV",
     "PartiallingOut",
+    "PenalizedMLE",
     "PlugIn",
     "Ridge",
     "Rolling",
     "SampleSplit",
+    "SpikeSlab",
+    "SpikeSlabLasso",
     "SqrtLasso",
     "TreatmentEffect",
     "bootstrap",

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import econshrink as es
 from benchmarks.designs import EFFECT, binary_treatment, correlated
@@ -38,7 +38,7 @@ def takers(rng, n=1000, p=50, local=False):
     """Effects that vary with the controls. Returns the data, and each estimand in the sample."""
     X = correlated(rng, n, p, 0.5)
     signal, gain = X @ decay(p, 0.7), EFFECT + 0.5 * X[:, 0]
-    assigned = rng.random(n) < expit(signal)
+    assigned = rng.random(n) < special.expit(signal)
     kind = rng.standard_normal(n)
     always, never = (kind + 0.3 * X[:, 1] > 1.2) & local, (kind < -0.8) & local
     d = always | (assigned & ~never)
@@ -55,7 +55,10 @@ def nonlinear(rng, family, n=1000, p=100):
     d = (signal + rng.standard_normal(n)) * (1 if family == "binomial" else 0.5)
     index = EFFECT * d + signal
     if family == "binomial":
-        y, slope = rng.random(n) < expit(index), expit(index) * expit(-index)
+        y, slope = (
+            rng.random(n) < special.expit(index),
+            special.expit(index) * special.expit(-index),
+        )
     else:  # overdispersed
         y, slope = rng.poisson(np.exp(index) * rng.gamma(4, 1 / 4, n)), np.exp(index)
     return {"y": y, "d": d, "X": X, "family": family}, EFFECT * slope.mean()

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..engine.jit import Floats
+
 _Answer = TypeVar("_Answer")
 _PATIENCE = 2.0  # seconds before a progress bar appears
 _worker = local()
@@ -94,6 +96,20 @@ def run(
             answers.append(answer)
             advance(size)
     return answers
+
+
+def draws(
+    function: Callable[..., list[tuple[Floats, str]]],
+    shared: Sequence[Any],
+    reps: int,
+    n_jobs: int | None,
+) -> tuple[Floats, list[str]]:
+    """Run function(*shared, some draws) in small batches; join the values and the failures."""
+    size = min(-(-reps // 8), 10)
+    batches = [range(low, min(low + size, reps)) for low in range(0, reps, size)]
+    parts = run(function, shared, batches, n_jobs, label="bootstrap", sizes=list(map(len, batches)))
+    values, failures = zip(*(pair for part in parts for pair in part), strict=True)
+    return np.array(values), list(failures)
 
 
 @contextmanager

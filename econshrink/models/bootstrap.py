@@ -98,14 +98,10 @@ def bootstrap(
             names,
         )
     scheme = Draws(np.empty((0, 0)), np.empty(0), [], dependence, seed, method)
-    size = min(-(-reps // 8), 10)
-    batches = [range(low, min(low + size, reps)) for low in range(0, reps, size)]
-    shared = statistic, maker, scheme, params.index
-    parts = parallel.run(
-        _batch, shared, batches, n_jobs, label="bootstrap", sizes=list(map(len, batches))
+    values, failures = parallel.draws(
+        _batch, (statistic, maker, scheme, params.index), reps, n_jobs
     )
-    values, failures = zip(*(pair for part in parts for pair in part), strict=True)
-    draws = Draws(np.array(values), np.empty(0), list(failures), dependence, seed, method)
+    draws = Draws(values, np.empty(0), failures, dependence, seed, method)
     facts = [("No. observations", f"{len(table):,}"), ("Method", method)]
     title = getattr(statistic, "__name__", "statistic")
     return BootstrapResult(title, params, draws, pd.Series(dtype=float), order, None, facts)

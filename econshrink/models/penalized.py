@@ -36,7 +36,27 @@ class SupScoreTest(NamedTuple):
     strongest: Hashable
 
 
-class Penalized(Model):
+class Candidates(Model):
+    """A regression of y on candidate columns X, which reports a coefficient for each."""
+
+    def _build(self, y: Any, X: Any, roles: Roles, **likelihood: Any) -> None:
+        self.sample = sample = build_sample({"y": y, "X": X}, roles, **likelihood)
+        self._reported = sample.columns("X")
+        if taken := set(sample.unpenalized).intersection(sample.names[1:]):  # reported in `always`
+            self._reported = self._reported[[name not in taken for name in sample.names[1:]]]
+
+    @classmethod
+    def from_formula(cls, formula: str, data: Any, **roles: Any) -> Self:
+        """Build the model from ``"y ~ candidates"`` and a frame. Roles may name its columns."""
+        return cls(**read_formula(formula, data, roles, "X"))
+
+    @property
+    def exog_names(self) -> list[Hashable]:
+        """The names of a result's `params`."""
+        return self.sample.unpenalized + self.sample.named(self._reported)
+
+
+class Penalized(Candidates):
     """A regression of y on penalized columns X."""
 
     _title: ClassVar[str]
@@ -54,20 +74,7 @@ class Penalized(Model):
     ) -> None:
         check_choice(f"The family of {type(self).__name__}", family, self._families)
         self.family = family
-        self.sample = sample = build_sample({"y": y, "X": X}, roles, family=family, offset=offset)
-        self._reported = sample.columns("X")
-        if taken := set(sample.unpenalized).intersection(sample.names[1:]):  # reported in `always`
-            self._reported = self._reported[[name not in taken for name in sample.names[1:]]]
-
-    @classmethod
-    def from_formula(cls, formula: str, data: Any, **roles: Any) -> Self:
-        """Build the model from ``"y ~ candidates"`` and a frame. Roles may name its columns."""
-        return cls(**read_formula(formula, data, roles, "X"))
-
-    @property
-    def exog_names(self) -> list[Hashable]:
-        """The names of a result's `params`."""
-        return self.sample.unpenalized + self.sample.named(self._reported)
+        self._build(y, X, roles, family=family, offset=offset)
 
     def path(self, lams: Any = None, *, prior_mean: Any = None, **options: Any) -> PathResult:
         """Fit each of `lams`; by default 100 levels, from the empty model down.
@@ -206,8 +213,13 @@ class Penalized(Model):
         weights = self._checked_weights(penalty_weights)
         lassos = Lassos(np.zeros(1, np.int64), weights[None], (rule,), root)
         fits = lassos.fit(design, loadings=True)
-        pipeline = LassoRegression(lassos.after(fits), layout)
-        estimates = pipeline.estimate(design, None, fits)
+        solution = self._lasso_solution(design, layout, lassos, fits)
+        return self._result(LassoRegression(lassos.after(fits), layout), design, layout, solution)
+
+    def _lasso_solution(
+        self, design: Design, layout: Layout, lassos: Lassos, fits: Fits
+    ) -> Solution:
+        estimates = LassoRegression(lassos, layout).estimate(design, None, fits)
         if estimates.failures[0]:
             raise Stalled
         notes = penalty_notes(self.sample, lassos, fits)
@@ -216,14 +228,13 @@ class Penalized(Model):
                 "The selected columns fit every row, so the noise level could not be estimated."
             ]
             warn(f"{notes[0]} The sample is too small for a plug-in penalty on so many candidates.")
-        solution = Solution(
+        return Solution(
             estimates.params[0],
             fits.union[0],
             float(penalty_levels(design, lassos, fits)[0]),
             lasso_loadings(design, lassos, fits),
             fits.twin,
-            describe(rule, design.dependence),
+            describe(lassos.rules[0], design.dependence),
             notes,
-            Penalty(self._reported, weights[self._reported], root=root),
+            Penalty(self._reported, lassos.weights[0, self._reported], root=lassos.root),
         )
-        return self._result(pipeline, design, layout, solution)

@@ -57,12 +57,11 @@ def make_summary(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(ABC):
+class Fitted(ABC):
     """A fitted regression model."""
 
     model: Model
     title: str
-    _pipeline: resampling.Pipeline
 
     @property
     @abstractmethod
@@ -78,19 +77,6 @@ class Result(ABC):
     @abstractmethod
     def dropped(self) -> dict[Hashable, str]:
         """Columns that could carry no information, each with the reason."""
-
-    @abstractmethod
-    def _influence(self) -> Floats | None:
-        """Each row's first-order effect on each of `params`, if that is known."""
-
-    @property
-    def _resampled(self) -> Design:
-        """The design that the pipeline runs on."""
-        return self.model.sample.design
-
-    def _refusal(self) -> str:
-        """Why bootstrap intervals would be invalid, if they would."""
-        return ""
 
     @property
     def nobs(self) -> int:
@@ -113,38 +99,6 @@ class Result(ABC):
         sample = self.model.sample
         offered = set(sample.named(sample.candidates))
         return len(offered - self.dropped.keys())
-
-    def bootstrap(
-        self, reps: int = 2000, seed: int = 0, n_jobs: int | None = None
-    ) -> BootstrapResult:
-        """Repeat the whole fit, selection included, on resamples of the data (Efron, 2014).
-
-        Rows are resampled, or whole clusters if the model has `cluster`, or blocks if `hac`.
-
-        Parameters
-        ----------
-        reps : int
-            The number of draws.
-        seed : int
-            Draw k depends on the seed and on k alone.
-        n_jobs : int, optional
-            Defaults to an active ``joblib.parallel_config``, or else every core. It never
-            changes the numbers.
-        """
-        sample = self.model.sample
-        draws = resampling.bootstrap(self._pipeline, self._resampled, reps, seed, n_jobs)
-        offered = list(sample.candidates)
-        return BootstrapResult(
-            self.title,
-            self.params,
-            draws,
-            series(draws.inclusion[offered], sample.named(offered)),
-            sample.rows.positions,
-            self._influence,
-            self._sample_facts(),
-            self._refusal(),
-            getattr(self, "_predictor", None),
-        )
 
     def _sample_facts(self) -> Facts:
         sample = self.model.sample
@@ -183,6 +137,58 @@ class Result(ABC):
     def __repr__(self) -> str:
         counts = f"{self.nobs:,} rows, {len(self.selected)} of {self.n_candidates:,} selected"
         return f"<{self.title} of {self.model.endog_names}: {counts}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Fitted):
+    """A frequentist fit, which can be redone on resamples."""
+
+    _pipeline: resampling.Pipeline
+
+    @abstractmethod
+    def _influence(self) -> Floats | None:
+        """Each row's first-order effect on each of `params`, if that is known."""
+
+    @property
+    def _resampled(self) -> Design:
+        """The design that the pipeline runs on."""
+        return self.model.sample.design
+
+    def _refusal(self) -> str:
+        """Why bootstrap intervals would be invalid, if they would."""
+        return ""
+
+    def bootstrap(
+        self, reps: int = 2000, seed: int = 0, n_jobs: int | None = None
+    ) -> BootstrapResult:
+        """Repeat the whole fit, selection included, on resamples of the data (Efron, 2014).
+
+        Rows are resampled, or whole clusters if the model has `cluster`, or blocks if `hac`.
+
+        Parameters
+        ----------
+        reps : int
+            The number of draws.
+        seed : int
+            Draw k depends on the seed and on k alone.
+        n_jobs : int, optional
+            Defaults to an active ``joblib.parallel_config``, or else every core. It never
+            changes the numbers.
+        """
+        sample = self.model.sample
+        draws = resampling.bootstrap(self._pipeline, self._resampled, reps, seed, n_jobs)
+        offered = list(sample.candidates)
+        return BootstrapResult(
+            self.title,
+            self.params,
+            draws,
+            series(draws.inclusion[offered], sample.named(offered)),
+            sample.rows.positions,
+            self._influence,
+            self._sample_facts(),
+            self._refusal(),
+            getattr(self, "_predictor", None),
+        )
 
 
 def surveyed_drops(sample: Sample) -> dict[Hashable, str]:

@@ -203,7 +203,7 @@ class BootstrapResult:
 
     def plot_inclusion(self, ax: Any = None, *, most: int = 20) -> Any:
         """Draw how often the `most` most frequent columns were selected."""
-        return plots.frequencies(ax, self._inclusion, most)
+        return plots.frequencies(ax, self._inclusion, most, "Share of draws that selected it")
 
     def _failure_note(self) -> str:
         reasons = Counter(filter(None, self._draws.failures)).most_common(3)
@@ -274,7 +274,7 @@ class BootstrapResult:
         return f"<Bootstrap: {self._title}, {self.reps:,} draws, {self.n_failed:,} failed>"
 
 
-def frame_grid(table: pd.DataFrame) -> Grid:
+def frame_grid(table: pd.DataFrame, corner: str = "") -> Grid:
     """Lay out a frame of numbers. Test statistics and p-values get three decimals."""
     short = [str(label).startswith(("P>", "t", "z")) and len(label) < 6 for label in table.columns]
     rows = [
@@ -287,4 +287,4 @@ def frame_grid(table: pd.DataFrame) -> Grid:
         )
         for name, row in zip(table.index, table.to_numpy(float).tolist(), strict=True)
     ]
-    return Grid([("", *map(str, table.columns))], [rows], "l" + "r" * table.shape[1])
+    return Grid([(corner, *map(str, table.columns))], [rows], "l" + "r" * table.shape[1])

@@ -118,12 +118,12 @@ def distribution(
     return ax
 
 
-def frequencies(ax: Any, shares: pd.Series, most: int) -> Any:
+def frequencies(ax: Any, shares: pd.Series, most: int, label: str) -> Any:
     """Draw bars for the columns selected most often."""
     check_count("most", most, 1)
     chosen = shares[shares > 0].sort_values(ascending=False, kind="stable")
     shown, rest = chosen.head(most), f" (top {most} of {len(chosen)})" * (len(chosen) > most)
-    ax = _axes(ax, f"Share of draws that selected the column{rest}", rows=max(len(shown), 1))
+    ax = _axes(ax, label + rest, rows=max(len(shown), 1))
     ax.barh(range(len(shown)), shown, color=_COLOURS[0], height=0.7)
     ax.set_yticks(range(len(shown)), [_text(name, 32) for name in shown.index], fontsize="small")
     ax.set(xlim=(0, 1), ylim=(max(len(shown), 1) - 0.4, -0.6))
@@ -160,6 +160,36 @@ def overlap(ax: Any, propensity: Floats, assigned: Flags, name: str, trim: float
         ax.axvline(bound, color="black", linestyle=":", linewidth=1, label=label)
     ax.axhline(0, color="black", linewidth=0.5)
     ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):.2f}")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def fan(
+    ax: Any,
+    mean: pd.Series,
+    bands: Mapping[float, Sequence[pd.Series]],
+    past: pd.Series | None,
+    label: str,
+) -> Any:
+    """Draw a path inside its bands, joined to any history."""
+
+    def along(values: pd.Series) -> tuple[Any, Any]:
+        index = values.index
+        return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index, values
+
+    def joined(values: pd.Series) -> pd.Series:
+        return values if past is None or past.empty else pd.concat([past.tail(1), values])
+
+    ax = _axes(ax, "Periods" if past is None else "", label)
+    for i, (level, (low, high)) in enumerate(bands.items()):
+        style = {"color": _COLOURS[0], "alpha": 0.15 + 0.12 * i, "label": f"{level:.0%}"}
+        ax.fill_between(*along(joined(low)), joined(high), linewidth=0, **style)
+    ax.plot(*along(joined(mean)), color=_COLOURS[0], label="At the posterior mean")
+    if past is None:
+        ax.axhline(0, color="black", linewidth=0.5)
+        ax.locator_params("x", integer=True)
+    else:
+        ax.plot(*along(past), color="black", label="Observed")
     ax.legend(frameon=False, fontsize="small")
     return ax
 

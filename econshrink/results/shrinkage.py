@@ -51,6 +51,7 @@ class Solution:
     tuning: Tuning | None = None
     path: Path | None = None  # of this fit alone, where df is not the count of columns selected
     groups: list[Hashable] | None = None  # each candidate's
+    mixture: tuple[str, dict[str, float]] | None = None  # a function in `priors`, and its settings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,8 +144,10 @@ class ShrinkageResult(Result):
         ``sigma^2 / (n lam)`` for ridge. A weight divides that scale, or variance. ``sigma^2`` is
         ``RSS / (n - df)``, or one for a likelihood.
         """
-        from .priors import prior
+        from . import priors  # scipy.stats is slow to import
 
+        if mixture := self._solution.mixture:
+            return getattr(priors, mixture[0])(**mixture[1])
         penalty, sample, n = self._solution.penalty, self.model.sample, self.nobs
         if isinstance(penalty, Grouped | Fused) or self.lam == 0:
             raise AttributeError(
@@ -159,7 +162,7 @@ class ShrinkageResult(Result):
             rss = self._design.weights @ residual**2
             strength *= ((rss / n) ** 0.5 if penalty.root else 1.0) * max(n - self.df, 1) / rss
             spread = 1.0 if isinstance(penalty, Ridge) else sample.design.scale[0]
-        return prior(strength * penalty.l1_ratio, strength * (1 - penalty.l1_ratio) / spread)
+        return priors.prior(strength * penalty.l1_ratio, strength * (1 - penalty.l1_ratio) / spread)
 
     @property
     def selected(self) -> list[Hashable]:
@@ -248,8 +251,9 @@ class ShrinkageResult(Result):
     def summary(self) -> "Summary":
         """Return a statsmodels Summary with the shrunken and refitted coefficients side by side."""
         sample, solution = self.model.sample, self._solution
+        settings = solution.mixture[1] if solution.mixture else solution.penalty.setting
         facts = [*self._sample_facts(), ("Penalty", solution.rule), ("lam", f"{self.lam:.4g}")]
-        facts += [(name, f"{value:.4g}") for name, value in solution.penalty.setting.items()]
+        facts += [(name, f"{value:.4g}") for name, value in settings.items()]
         facts += [("Candidates", f"{self.n_candidates:,}"), ("Selected", f"{len(self.selected):,}")]
         facts.append(("Degrees of freedom", f"{self.df:,.4g}"))
         table, notes = pd.DataFrame({"coef": self.params}), list(solution.notes)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import check_between, check_count, listing, suggestion
-from .base import Result
+from .base import Fitted
 from .gather import by_heading, has_errors, named
 from .grid import Figure, Grid, figure, latex, markdown, spreadsheet, wrap
 from .inference import InferenceResult
@@ -101,7 +101,7 @@ def table(
     names = list(dict.fromkeys(name for column in cells for name in column))
     outcomes = [str(getattr(getattr(fit, "model", None), "endog_names", "")) for fit in fits]
     effects = [
-        fit.model.sample.role_names.get("absorb", []) if isinstance(fit, Result) else None
+        fit.model.sample.role_names.get("absorb", []) if isinstance(fit, Fitted) else None
         for fit in fits
     ]
     absorbed = list(dict.fromkeys(name for each in effects for name in each or []))
@@ -160,7 +160,7 @@ def _number(value: float, digits: int) -> Figure:
 
 def _facts(fit: Any) -> dict[str, str]:
     facts = {"Observations": f"{int(fit.nobs):,}"} if hasattr(fit, "nobs") else {}
-    if isinstance(fit, Result):
+    if isinstance(fit, Fitted):
         facts |= {"Candidates": f"{fit.n_candidates:,}", "Selected": f"{len(fit.selected):,}"}
         clusters: Any = fit.n_clusters
     else:

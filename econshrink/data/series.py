@@ -1,0 +1,113 @@
+"""Evenly spaced time series, from a frame with or without dates."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.jit import Floats
+from ..errors import DataError, listing
+from . import columns
+from .frames import Table, as_frame
+from .sources import Numbers, from_frame
+
+_NO_DATES = "If the rows are consecutive periods, pass them without dates."
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A column for each series, and a row for each period, in order."""
+
+    values: Floats
+    names: list[Hashable]
+    dates: pd.Index
+    step: Any  # from one date to the next
+
+    def following(self, count: int) -> pd.Index:
+        """The dates after the last."""
+        last, name = self.dates[-1], self.dates.name
+        if isinstance(self.dates, pd.DatetimeIndex):
+            return pd.date_range(last, periods=count + 1, freq=self.step, name=name)[1:]
+        return pd.Index(last + self.step * np.arange(1, count + 1), name=name)
+
+
+def read_series(given: Any, time: Hashable) -> Series:
+    """Dates are the column `time`, or else the only column of dates, or else the index."""
+    frame, named, index = as_frame(given, "frame", "y")
+    numbers = from_frame(frame, named, index) if time is None and _plain(frame) else None
+    if numbers is None:
+        dated = [name for name, column in frame.items() if _holds_dates(column)]
+        time = dated[0] if time is None and len(dated) == 1 else time
+        if time is not None:
+            index = pd.Index(Table(frame).select([time], "time")[time])
+            frame = frame.drop(columns=[time], errors="ignore")
+        numbers = from_frame(frame, named, index)
+    if not isinstance(numbers, Numbers):
+        text = [name for name, column in frame.items() if columns.is_category(column, name)]
+        raise DataError(f"Column {listing(text)} is not numbers. If it holds dates, pass `time`.")
+    if not numbers.values.size:
+        raise DataError("There is no series, or no row.")
+    dates = pd.RangeIndex(len(frame)) if index is None else _as_dates(index)
+    values = np.array(numbers.values, order="C")
+    if not dates.is_monotonic_increasing:
+        order = dates.argsort()
+        dates, values = dates[order], values[order]
+    step = _step(dates)
+    if not numbers.finite:
+        for row, j in np.argwhere(~np.isfinite(values))[:1]:
+            raise DataError(
+                f"Series {numbers.names[j]!r} is missing or infinite at {dates[row]}. A VAR needs "
+                "every period: fill the gap, or keep a stretch without one."
+            )
+    return Series(values, numbers.names, dates, step)
+
+
+def _plain(frame: pd.DataFrame) -> bool:
+    return all(map(columns.is_plain, frame.dtypes.tolist()))
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) in ("datetime64", "datetime", "date", "period")
+
+
+def _as_dates(index: pd.Index) -> pd.Index:
+    if isinstance(index, pd.MultiIndex) or index.hasnans:
+        raise DataError(f"The dates must be one column with no missing value. {_NO_DATES}")
+    if isinstance(index, pd.PeriodIndex | pd.DatetimeIndex) or index.dtype.kind in "iuf":
+        return index
+    if all(re.fullmatch(r"\d{4}-?[Qq][1-4]", str(label)) for label in index):
+        return pd.PeriodIndex(index, freq="Q")
+    try:
+        return pd.to_datetime(index, format="ISO8601")
+    except (ValueError, TypeError):
+        raise DataError(
+            f"The labels {listing(index[:3])} are not clearly dates. Convert them with "
+            f"pd.to_datetime. {_NO_DATES}"
+        ) from None
+
+
+def _step(dates: pd.Index) -> Any:
+    """The spacing of sorted dates. Raise if it is uneven."""
+    if isinstance(dates, pd.RangeIndex):
+        return dates.step
+    if not dates.is_unique:
+        raise DataError(f"The date {dates[dates.duplicated()][0]} is repeated: is this a panel?")
+    ticks = dates.asi8 if isinstance(dates, pd.PeriodIndex) else dates
+    if isinstance(dates, pd.DatetimeIndex):
+        if step := dates.freq or (len(dates) > 2 and pd.infer_freq(dates)):
+            return step
+        months = dates.year * 12 + dates.month
+        ticks = months if months.is_unique else dates.asi8
+    gaps = np.diff(np.asarray(ticks)) if len(dates) > 1 else np.ones(1, int)
+    least = gaps.min()
+    for i in np.flatnonzero(gaps > 1.2 * least)[:1]:
+        raise DataError(
+            f"There is a gap between {dates[i]} and {dates[i + 1]}. A VAR needs evenly spaced "
+            f"periods. {_NO_DATES}"
+        )
+    if isinstance(dates, pd.DatetimeIndex):
+        return pd.DateOffset(months=int(least)) if ticks is months else dates[-1] - dates[-2]
+    return gaps.mean() if gaps.dtype.kind == "f" else least
