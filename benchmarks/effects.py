@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import econshrink as es
-from replication.coverage_effects import instruments, nonlinear, takers
+from benchmarks.designs import instruments, nonlinear, takers
 
 from .problems import pension
 from .timing import header, ms, race, row, times

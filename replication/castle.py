@@ -7,6 +7,7 @@ causaldata package. The controls are built here; they are not the paper's specif
 from causaldata import castle
 
 import econshrink as es
+from replication import report
 
 data = castle.load_pandas().data
 base = ["unemployrt", "poverty", "l_income", "l_police", "l_prisoner", "l_lagprisoner"]
@@ -24,9 +25,7 @@ controls = es.expand(
 roles = {"absorb": "sid + year", "cluster": "sid", "weights": "popwt"}
 model = es.DoubleSelection.from_formula("l_homicide ~ post", data, controls=controls, **roles)
 results = {"Jackknife": model.fit(), "Usual clustered": model.fit(cov_type="CV1")}
-print(results["Jackknife"].summary(), end="\n\n")
-print(
-    es.table(
-        results, labels={"post": "Castle doctrine", "sid": "state"}, title="Homicide"
-    ).as_latex()
-)
+labels = {"post": "Castle doctrine", "sid": "state"}
+report.table("castle_summary", results["Jackknife"].summary())
+report.table("castle", es.table(results, labels=labels, title="Homicide"))
+report.unpublished("Castle doctrine", results["Jackknife"].params["post"])

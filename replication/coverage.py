@@ -128,13 +128,18 @@ def study(samples=2000, boots=500, only=""):
         yield design, found
 
 
-if __name__ == "__main__":
-    samples, boots, only = [*sys.argv[1:], *["2000", "500", ""][len(sys.argv) - 1 :]]
-    print("| Design | Method | Coverage | Bias | Width |\n| --- | --- | ---: | ---: | ---: |")
-    for design, found in study(int(samples), int(boots), only):
+def lines(samples=2000, boots=500, only=""):
+    """Yield the rows of a Markdown table."""
+    yield "| Design | Method | Coverage | Bias | Width |\n| --- | --- | ---: | ---: | ---: |"
+    for design, found in study(samples, boots, only):
         for name, statistics in found.items():
             cells = " | ".join(f"{value:.3f} ({error:.3f})" for value, error in statistics)
-            print(f"| {design} | {name} | {cells} |", flush=True)
+            yield f"| {design} | {name} | {cells} |"
     if only in "Debiased":
-        held = np.mean(Parallel(-1)(delayed(band_covers)(k) for k in range(int(samples))))
-        print(f"\nSimultaneous bands for 50 coefficients held in {held:.3f} of the samples.")
+        held = np.mean(Parallel(-1)(delayed(band_covers)(k) for k in range(samples)))
+        yield f"\nSimultaneous bands for 50 coefficients held in {held:.3f} of the samples."
+
+
+if __name__ == "__main__":
+    for line in lines(*map(int, sys.argv[1:3]), *sys.argv[3:]):
+        print(line, flush=True)

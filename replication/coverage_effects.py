@@ -9,59 +9,9 @@ from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy import special
 
 import econshrink as es
-from benchmarks.designs import EFFECT, binary_treatment, correlated
-
-
-def decay(p, size=1.0):
-    return size / np.arange(1, p + 1) ** 2
-
-
-def instruments(rng, n=500, p=100, q=100, strength=1.0, groups=0):
-    """Heteroskedastic errors; the instruments depend on the controls. Clusters share shocks."""
-
-    def noise(k):
-        own = correlated(rng, n, k, 0.5)
-        return own + 0.6 * rng.standard_normal((groups, k))[cluster] if groups else own
-
-    cluster = np.arange(n) % groups if groups else None
-    X, (u, v) = noise(p), noise(2).T
-    Z = noise(q) + 0.5 * X[:, :1]
-    d = Z @ decay(q, strength) + X @ decay(p) + v
-    y = EFFECT * d + X @ decay(p) + u * (0.7 + 0.3 * np.abs(Z[:, 0]))
-    return {"y": y, "d": d, "Z": Z, "X": X, "cluster": cluster}
-
-
-def takers(rng, n=1000, p=50, local=False):
-    """Effects that vary with the controls. Returns the data, and each estimand in the sample."""
-    X = correlated(rng, n, p, 0.5)
-    signal, gain = X @ decay(p, 0.7), EFFECT + 0.5 * X[:, 0]
-    assigned = rng.random(n) < special.expit(signal)
-    kind = rng.standard_normal(n)
-    always, never = (kind + 0.3 * X[:, 1] > 1.2) & local, (kind < -0.8) & local
-    d = always | (assigned & ~never)
-    y = d * gain + signal + 0.5 * kind + rng.standard_normal(n)
-    complier = ~always & ~never
-    truth = {"ATE": gain[complier].mean(), "ATT": gain[complier & assigned].mean()}
-    return {"y": y, "d": d, "X": X, "instrument": assigned if local else None}, truth
-
-
-def nonlinear(rng, family, n=1000, p=100):
-    """Returns the data, and the average marginal effect in the sample."""
-    X = correlated(rng, n, p, 0.5)
-    signal = X @ decay(p, 0.5)
-    d = (signal + rng.standard_normal(n)) * (1 if family == "binomial" else 0.5)
-    index = EFFECT * d + signal
-    if family == "binomial":
-        y, slope = (
-            rng.random(n) < special.expit(index),
-            special.expit(index) * special.expit(-index),
-        )
-    else:  # overdispersed
-        y, slope = rng.poisson(np.exp(index) * rng.gamma(4, 1 / 4, n)), np.exp(index)
-    return {"y": y, "d": d, "X": X, "family": family}, EFFECT * slope.mean()
+from benchmarks.designs import EFFECT, binary_treatment, instruments, nonlinear, takers
 
 
 def population(make):
@@ -143,11 +93,14 @@ def measure(estimator, truth, samples):
     return np.mean((low <= truth) & (truth <= high)), bias, np.nanmedian(high - low)
 
 
-if __name__ == "__main__":
-    print("| Estimator | Coverage | Bias | Median width |\n| --- | ---: | ---: | ---: |")
+def lines(samples=1000):
+    """Yield the rows of a Markdown table."""
+    yield "| Estimator | Coverage | Bias | Median width |\n| --- | ---: | ---: | ---: |"
     for label, estimator, truth in rows():
-        found = measure(estimator, truth, int(sys.argv[1]) if sys.argv[1:] else 1000)
-        print(
-            f"| {label} | " + " | ".join(f"{v:.3f}" for v in found).replace("nan", "") + " |",
-            flush=True,
-        )
+        cells = " | ".join(f"{value:.3f}" for value in measure(estimator, truth, samples))
+        yield f"| {label} | {cells.replace('nan', '')} |"
+
+
+if __name__ == "__main__":
+    for line in lines(*map(int, sys.argv[1:])):
+        print(line, flush=True)

@@ -1,3 +1,5 @@
+import os
+
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
@@ -9,3 +11,12 @@ matplotlib.use("agg")
 def close_figures():
     yield
     plt.close("all")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """PYTEST_NO_SKIPS makes a skip a failure, where all the reference material should be."""
+    report = yield
+    if report.skipped and os.environ.get("PYTEST_NO_SKIPS"):
+        report.outcome = "failed"
+    return report

@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -19,17 +18,19 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_in_the_manual_run(page, capsys):
+def test_examples_in_the_manual_run(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     namespace = {}
     for example in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S):
         exec(example, namespace)
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("study", "shown"), [("pension", "smoothed se"), ("castle", "\\toprule")])
-def test_replication_scripts_run(study, shown, capsys):
-    runpy.run_path(str(ROOT / "replication" / f"{study}.py"))
-    assert shown in capsys.readouterr().out
+def test_the_readme_shows_real_output(capsys):
+    pattern = r"```python\n(.*?)```\n\n```text\n(.*?)```"
+    ((code, shown),) = re.findall(pattern, (ROOT / "README.md").read_text("utf-8"), re.S)
+    exec(code, {})
+    assert capsys.readouterr().out == shown
 
 
 def test_works_where_no_cache_folder_is_writable(tmp_path):

@@ -179,3 +179,11 @@ def test_refusals():
     with pytest.raises(ValueError, match="region"):
         model(data, "d + d2").fit().robust_set()
     assert model(data, "d + d2").fit(lam="cv").robust_test({"d2": 0, "d": 0.5}).pvalue > 0.01
+
+
+def test_instruments_that_the_candidates_span_are_noted():
+    rng, state = np.random.default_rng(0), np.arange(1000) % 50
+    z = rng.standard_normal(50)[state]
+    y, d = z + rng.standard_normal((2, 1000))
+    result = es.LassoIV(y, d, z, pd.Series(state, dtype="category"), cluster=state).fit()
+    assert "together reproduce the instruments" in " ".join(str(result.summary()).split())

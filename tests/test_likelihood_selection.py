@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 
 import econshrink as es
-from replication.coverage_effects import nonlinear
+from benchmarks.designs import nonlinear
 
 FAMILIES = {"binomial": sm.families.Binomial(), "poisson": sm.families.Poisson()}
 pytestmark = pytest.mark.parametrize("family", FAMILIES)
@@ -77,7 +77,7 @@ def test_units_change_nothing_and_a_draw_is_a_fresh_fit(family, options):
     (y, d, X), scales = sample(family), 10 ** np.random.default_rng(0).uniform(-9, 9, 20)
     result = es.DoubleSelection(y, d, X, family=family).fit(**options)
     changed = es.DoubleSelection(
-        y * (1 if family == "binomial" else 1e3), 1e6 * (d + 50), (X + 1e3) * scales, family=family
+        y * (1 if family == "binomial" else 1e9), 1e6 * (d + 50), (X + 1e3) * scales, family=family
     )
     if family == "binomial" or "lam" not in options:  # a count's deviance has its units
         np.testing.assert_allclose(changed.fit(**options).tvalues, result.tvalues, rtol=1e-6)
@@ -114,3 +114,30 @@ def test_what_a_likelihood_cannot_do_is_refused(family):
         model.fit(selector="sqrt")
     with pytest.raises(ValueError, match="least squares"):
         model.fit().sensitivity()
+
+
+def test_an_arm_is_set_against_the_base_arm(family):
+    y, d, X = sample(family)
+    frame = X.assign(y=y, d=d, arm=pd.cut(d, [-9, -0.3, 0.3, 9], labels=list("abc")))
+    result = es.DoubleSelection.from_formula(
+        "y ~ arm", frame, controls=list(X), family=family
+    ).fit()
+    other = glm(family, y, pd.get_dummies(frame.arm, dtype=float)[["b", "c"]], X[result.selected])
+    fit, means = other.fit(), []
+    for arm in [0, 0], [1, 0], [0, 1]:
+        means.append(fit.predict(np.c_[np.tile(arm, (600, 1)), other.exog[:, 2:]]).mean())
+    ours = result.marginal_effects()["marginal effect"]
+    np.testing.assert_allclose(ours, np.array(means[1:]) - means[0], rtol=1e-6)
+    curved = es.DoubleSelection.from_formula(
+        "y ~ d + I(d**2)", frame, controls=list(X), family=family
+    )
+    assert "share a variable" in str(curved.fit().summary())
+
+
+def test_a_level_of_always_without_events_is_dropped(family):
+    (y, d, X), level = sample(family), pd.Series(np.arange(600) % 10, dtype="category")
+    y, rest = y * (level != 0), level != 0
+    result = es.DoubleSelection(y, d, X, family=family, always=level).fit()
+    clean = es.DoubleSelection(y[rest], d[rest], X[rest], family=family, always=level[rest]).fit()
+    assert result.tvalues.d == pytest.approx(clean.tvalues.d)
+    assert "perfect prediction by `always`: 60" in str(result.summary())

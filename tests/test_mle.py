@@ -1,5 +1,7 @@
 """Penalized likelihood against our ridge and lasso, statsmodels, scipy and published estimates."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -214,3 +216,65 @@ def test_cross_validation_and_draws_are_refits():
     assert str(model.fit(penalty="l1", lam=15).bootstrap(10).summary())
     assert str(model.fit(lam=0).bootstrap(10).summary())
     assert result.plot_validation()
+
+
+@pytest.mark.parametrize(
+    ("penalty", "lam"),
+    [
+        (lambda t: np.linalg.norm(t), 100),
+        (lambda t: np.log(1e-3 + np.abs(t)).sum(), 1),
+        (lambda t: np.sqrt(np.abs(t)).sum(), 10),
+        (stats.cauchy(0, 0.001), 1),
+        (stats.laplace([1, 2], 0.01), 1),
+        (0.5, 150),
+    ],
+)
+def test_awkward_penalties_reach_the_best_mode(penalty, lam):
+    def loglike(t):
+        return -((Y - X[:, :2] @ t) ** 2) / 2
+
+    def loss(t):
+        if hasattr(penalty, "logpdf"):
+            return -loglike(t).sum() - penalty.logpdf(t).sum()
+        return -loglike(t).sum() + lam * (
+            penalty(t) if callable(penalty) else np.sum(abs(t) ** 0.5)
+        )
+
+    result = es.PenalizedMLE(loglike, [0, 0]).fit(penalty=penalty, lam=lam)
+    best = min(
+        optimize.minimize(loss, s, method="Nelder-Mead").fun for s in ([0, 0], [1, 1], [0, 1])
+    )
+    assert loss(result.params.to_numpy()) < best + 1e-6
+    assert str(pickle.loads(pickle.dumps(result)).summary()) == str(result.summary())
+
+
+def test_a_kink_that_ties_parameters_is_refused_not_misread():
+    with pytest.raises(es.ConvergenceError, match="smooth"):
+        es.PenalizedMLE(gaussian, np.zeros(8)).fit(penalty=lambda t: abs(t[0] - t[1]), lam=400)
+    with pytest.raises(es.ConvergenceError, match="not identified"):
+        es.PenalizedMLE(lambda t: -((Y - t[0] - t[1] - t[2] * X[:, 1]) ** 2), [0, 0, 0]).fit(
+            penalty=0.5, lam=1, penalty_weights=[0, 0, 1]
+        )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_year_and_its_square(seed):
+    rng = np.random.default_rng(seed)
+    year = rng.integers(2010, 2020, 1000).astype(float)
+    y = 1 * (rng.logistic(size=1000) < (year - 2015) / 5)
+    ours = es.PenalizedMLE(sm.Logit(y, np.vander(year, 3))).fit(lam=0)
+    theirs = sm.Logit(y, np.vander(year - 2015, 3)).fit(disp=0)
+    np.testing.assert_allclose(
+        [ours.params.iloc[0], ours.bse.iloc[0]], [theirs.params[0], theirs.bse[0]], 1e-3
+    )
+
+
+def test_statsmodels_models_whose_rows_are_not_independent_observations():
+    counts, family = np.arange(120) % 3, sm.families.Poisson()
+    for model in (
+        sm.GEE(counts, X, np.arange(120) // 4, family=family),
+        sm.GLM(counts, X, family, freq_weights=counts + 1),
+        sm.OLS(Y, X),
+    ):
+        with pytest.raises(es.DataError, match="observation"):
+            es.PenalizedMLE(model)

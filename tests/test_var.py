@@ -116,13 +116,15 @@ def test_bands_cover_on_a_known_var():
         (pd.DatetimeIndex(QUARTERS.to_timestamp().values), pd.Timestamp("2009-10-01")),
         (QUARTERS.to_timestamp(how="end").strftime("%Y-%m-%d"), pd.Timestamp("2009-12-31")),
         (QUARTERS.to_timestamp() + pd.Timedelta(days=14), pd.Timestamp("2009-10-15")),
+        (pd.period_range("1900Q1", periods=203, freq="2Q"), pd.Period("2001Q3", "2Q")),
         (pd.Index(1800 + np.arange(203)), 2003),
         (pd.Index(1959 + np.arange(203) / 4), 2009.75),
     ],
 )
 def test_forecasts_continue_the_frames_own_dates(dates, following):
     frame, expected = DATA.set_axis(dates), es.BayesianVAR(DATA, 2).fit().forecast(3).mean
-    forecast = es.BayesianVAR(frame.sample(frac=1, random_state=0), 2).fit().forecast(3)
+    shuffled = frame.rename_axis("t").sample(frac=1, random_state=0)
+    forecast = es.BayesianVAR(shuffled, 2, time="t").fit().forecast(3)
     assert forecast.mean.index[0] == following
     np.testing.assert_allclose(forecast.mean, expected)
     assert forecast.plot(name="unemp").get_ylabel() == "unemp"
@@ -165,6 +167,7 @@ def test_refusals():
         (DATA.assign(trend=DATA.index / 4), "'trend' is constant, or follows"),
         (DATA.assign(note="a"), "'note' is not numbers"),
         (DATA.set_axis(QUARTERS.strftime("%d/%m/%Y")), "not clearly dates"),
+        (DATA[::-1], "out of order"),
         (DATA[:5], "need 6 periods"),
     ]:
         with pytest.raises(es.DataError, match=message):

@@ -12,6 +12,8 @@ from ..engine.jit import Flags, Floats, Ints
 from ..errors import DataError
 from .options import by_name
 
+_KNOWN_SCALE = ("Binomial", "Poisson", "NegativeBinomial")
+
 
 class Parameters(np.ndarray[Any, Any]):
     """An array whose entries can also be read by name. Arithmetic gives plain arrays."""
@@ -42,6 +44,12 @@ class ByName:
         values = np.asarray(self.function(given), float)
         return values if self.rows is None else values[self.rows]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from joblib import wrap_non_picklable_objects  # the function is often a lambda
+
+        function = wrap_non_picklable_objects(self.function, keep_wrapper=False)
+        return ByName, (function, self.places, self.rows)
+
 
 @dataclass(frozen=True, eq=False)
 class _FamilyLikelihood:
@@ -51,14 +59,18 @@ class _FamilyLikelihood:
 
     def __call__(self, theta: Floats) -> Any:
         model = self.model
-        each = model.family.loglike_obs(model.endog, model.predict(theta), model.var_weights, 1.0)
-        return each * model.freq_weights
+        return model.family.loglike_obs(model.endog, model.predict(theta), model.var_weights, 1.0)
 
 
 def from_statsmodels(model: Any) -> tuple[Callable[[Any], Any], list[Hashable], list[Hashable]]:
     """Return a model's likelihood for each observation, its parameters, and the positive ones."""
-    names = list(model.exog_names)
-    if hasattr(model, "loglikeobs") and np.ndim(model.endog) == 1 and not hasattr(model, "wendog"):
+    from statsmodels.base.model import GenericLikelihoodModel
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    names = list(model.exog_names or ())
+    inherited = getattr(type(model), "loglikeobs", None) is GenericLikelihoodModel.loglikeobs
+    rowwise = hasattr(model, "nloglikeobs" if inherited else "loglikeobs")
+    if rowwise and names and np.ndim(model.endog) == 1 and not hasattr(model, "wendog"):
         model = copy(model)
         if hasattr(model, "model_main"):
             model.model_main = copy(model.model_main)
@@ -66,11 +78,14 @@ def from_statsmodels(model: Any) -> tuple[Callable[[Any], Any], list[Hashable], 
             part._transparams = False  # or a count model reads its dispersion as a logarithm
         dispersed = "NegativeBinomial" in type(model).__name__ and names[-1] == "alpha"
         return model.loglikeobs, names, names[-1:] * dispersed
-    if type(getattr(model, "family", None)).__name__ in ("Binomial", "Poisson", "NegativeBinomial"):
+    if type(model) is GLM and type(model.family).__name__ in _KNOWN_SCALE:
+        if (model.freq_weights != 1).any():
+            raise DataError("With freq_weights a row is not one observation. Repeat the rows.")
         return _FamilyLikelihood(model), names, []
     raise DataError(
         f"This {type(model).__name__} has no likelihood for each observation with a vector of "
-        "parameters and a known scale. Write one, or use Lasso or Ridge for least squares."
+        "parameters and a known scale. Pass a function that gives one, and `cluster` for dependent "
+        "rows. For least squares, use Lasso or Ridge."
     )
 
 

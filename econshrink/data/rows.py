@@ -27,7 +27,10 @@ class Rows:
 
 
 def choose_rows(
-    sources: Mapping[str, Source], groups: Mapping[str, Labels], drop_singletons: bool
+    sources: Mapping[str, Source],
+    groups: Mapping[str, Labels],
+    drop_singletons: bool,
+    separated: Ints | None,
 ) -> tuple[Rows, dict[str, Block], dict[str, Ints]]:
     """Return the rows, each source's columns on them, and each grouping's codes."""
     everything: dict[str, Source | Labels] = {**sources, **groups}
@@ -43,6 +46,8 @@ def choose_rows(
             rows = _drop(rows, _positive(sources["weights"].encode(rows)), lost, "zero weight")
         if "absorb" in groups and drop_singletons and len(rows):
             rows = _drop(rows, without_singletons(all_codes["absorb"][:, rows]), lost, "singletons")
+        if separated is not None:
+            rows = _drop(rows, ~np.isin(rows, separated), lost, "perfect prediction by `always`")
         if len(rows) < 2:
             why = "".join(f" {count:,} dropped for {reason}." for reason, count in lost.items())
             where = f" Values are missing in {_worst(missing)}." if missing else ""

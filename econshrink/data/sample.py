@@ -113,6 +113,7 @@ def build_sample(
     family: str = "gaussian",
     offset: Any = None,
     keep_raw: bool = False,
+    separated: Ints | None = None,
 ) -> Sample:
     """Clean the data. `variables` has the outcome first, then other targets, then candidates."""
     for unknown in roles.keys() - Roles.__annotations__:
@@ -141,7 +142,7 @@ def build_sample(
     }
     grouping = {"absorb": absorb, "cluster": cluster}
     groups = {role: labels(value, role) for role, value in grouping.items() if value is not None}
-    rows, blocks, codes = choose_rows(sources, groups, drop_singletons)
+    rows, blocks, codes = choose_rows(sources, groups, drop_singletons, separated)
     for role in _SINGLE:
         if role in blocks and (
             len(blocks[role].names) != 1 or blocks[role].terms not in (None, blocks[role].names)

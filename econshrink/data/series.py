@@ -36,6 +36,8 @@ class Series:
 
 def read_series(given: Any, time: Hashable) -> Series:
     """Dates are the column `time`, or else the only column of dates, or else the index."""
+    if not isinstance(time, Hashable):
+        raise DataError("`time` names one column. Combine the dates, or make them the index.")
     frame, named, index = as_frame(given, "frame", "y")
     numbers = from_frame(frame, named, index) if time is None and _plain(frame) else None
     if numbers is None:
@@ -53,6 +55,11 @@ def read_series(given: Any, time: Hashable) -> Series:
     dates = pd.RangeIndex(len(frame)) if index is None else _as_dates(index)
     values = np.array(numbers.values, order="C")
     if not dates.is_monotonic_increasing:
+        if time is None and dates.dtype.kind in "iuf" and dates.is_unique:
+            raise DataError(
+                "The index is numbers out of order: they may be dates, or left over from sorting. "
+                "Call sort_index(), or reset_index(drop=True)."
+            )
         order = dates.argsort()
         dates, values = dates[order], values[order]
     step = _step(dates)
@@ -95,12 +102,15 @@ def _step(dates: pd.Index) -> Any:
         return dates.step
     if not dates.is_unique:
         raise DataError(f"The date {dates[dates.duplicated()][0]} is repeated: is this a panel?")
-    ticks = dates.asi8 if isinstance(dates, pd.PeriodIndex) else dates
+    ticks = dates.asi8 // dates.freq.n if isinstance(dates, pd.PeriodIndex) else dates
     if isinstance(dates, pd.DatetimeIndex):
-        if step := dates.freq or (len(dates) > 2 and pd.infer_freq(dates)):
+        if step := dates.freq or pd.DatetimeIndex(dates, freq="infer").freq:
             return step
         months = dates.year * 12 + dates.month
         ticks = months if months.is_unique else dates.asi8
+        if dates.dayofweek.max() < 5 and dates.to_series().diff().min() == pd.Timedelta(days=1):
+            days = dates.tz_localize(None).to_numpy("datetime64[D]")
+            ticks = np.busday_count(days[0], days)
     gaps = np.diff(np.asarray(ticks)) if len(dates) > 1 else np.ones(1, int)
     least = gaps.min()
     for i in np.flatnonzero(gaps > 1.2 * least)[:1]:

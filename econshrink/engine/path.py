@@ -23,7 +23,7 @@ class Response(NamedTuple):
 
     binomial: bool
     y: Floats
-    weights: Floats  # they add up to one
+    weights: Floats
     offset: Floats
 
 

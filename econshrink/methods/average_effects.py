@@ -36,7 +36,7 @@ class AverageEffect(Pipeline):
     learners: CrossFit
     given: Floats  # those variables as given, by row of the full sample
     on_treated: bool
-    trim: float
+    bounds: tuple[float, float]  # to which propensities are clipped
 
     def fit(self, resample: Resample, n_jobs: int | None) -> Scored:
         design, last = resample.design, len(self.given) - 1
@@ -63,7 +63,7 @@ class AverageEffect(Pipeline):
                 "A propensity score is outside [0, 1]: its learner must be a classifier, with "
                 "predict_proba."
             )
-        m = np.clip(propensity, self.trim, 1 - self.trim)
+        m = np.clip(propensity, *self.bounds)
         if (np.abs(assigned - m) > 1 - 1e-12).any():
             raise DataError("A propensity score of 0 or 1 gives an infinite weight: raise `trim`.")
         treated_weight = assigned / np.where(assigned > 0, m, 1.0)

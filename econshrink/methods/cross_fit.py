@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.jit import Flags, Floats, Ints
-from ..engine.lassos import LASSO, POST
+from ..engine.lassos import LASSO, POST, Fits
 from ..errors import DataError
 from . import parallel
 from .design import Design
@@ -37,6 +37,7 @@ class CrossFit(Pipeline):
     folds: int | Ints
     splits: int
     seed: int
+    frugal: bool = False  # raise a plug-in penalty until it leaves half of the rows unspent
 
     def fit(self, resample: Resample, n_jobs: int | None) -> tuple[list[Regression], Flags]:
         """Return each split's regression, and the columns that some lasso chose, by equation."""
@@ -108,7 +109,7 @@ class CrossFit(Pipeline):
         own = [e for e, learner in enumerate(self.learners) if learner is None]
         direct = [e for e in own if not (outcome or isinstance(lassos.rules[e], Tuner))]
         if direct:
-            fits = checked(lassos.only(direct).fit_one(design, train.times))
+            fits = checked(self._direct(lassos.only(direct), train))
             for i, e in enumerate(direct):
                 coef[e] = fits.coef[0, POST if _refitted(lassos.rules[e]) else LASSO, i]
         for e, (target, rule) in enumerate(zip(lassos.targets, lassos.rules, strict=True)):
@@ -130,6 +131,17 @@ class CrossFit(Pipeline):
                 residuals[e] = design.residuals(target, coef[e : e + 1], train.times[None])[0, rows]
         return residuals, coef != 0
 
+    def _direct(self, lassos: Lassos, train: Resample) -> Fits:
+        """In a small arm, overfitted residuals lower the loadings, until every row is fitted."""
+        fits, rule = lassos.fit_one(train.design, train.times), lassos.rules[0]
+        free = len(train.rows) - train.design.absorbed
+        for _ in range(10):
+            if not (self.frugal and isinstance(rule, PlugIn) and fits.union.sum() > free / 2):
+                break
+            rule = replace(rule, c=1.5 * (rule.c or 1.1), initial=0, first=1.0)
+            fits = replace(lassos, rules=(rule,)).fit_one(train.design, train.times)
+        return fits
+
     def _learn(self, e: int, design: Design, times: Floats, test: Ints) -> Floats:
         """A copy of the user's learner sees the data as given, or net of any fixed effects."""
         assert self.raw is not None
@@ -141,11 +153,14 @@ class CrossFit(Pipeline):
             values, columns = self.raw[design.origin[0]], np.r_[columns, m : self.raw.shape[1]]
         train = np.repeat(np.arange(design.n), times.astype(int))
         learner, weights = deepcopy(self.learners[e]), design.weights[train]
-        options = {"sample_weight": weights} if np.ptp(design.weights) else {}
+        last = f"{learner.steps[-1][0]}__" if hasattr(learner, "steps") else ""  # of a Pipeline
+        options = {f"{last}sample_weight": weights} if np.ptp(design.weights) else {}
         learner.fit(values[np.ix_(train, columns)], values[train, target], **options)
         features = values[np.ix_(test, columns)]
         if hasattr(learner, "predict_proba"):  # a classifier's best guess is not a conditional mean
             predicted = learner.predict_proba(features) @ np.asarray(learner.classes_, float)
+        elif hasattr(learner, "classes_"):
+            raise ValueError(f"{type(learner).__name__} is a classifier without predict_proba.")
         else:
             predicted = np.ravel(learner.predict(features))
         if predicted.shape != test.shape or not np.isfinite(predicted).all():

@@ -15,6 +15,12 @@ class Outcome:
     y: Floats
     offset: Floats
 
+    @property
+    def events(self) -> int:
+        """Rows with a positive count, or with the rarer of two outcomes."""
+        count = int(np.count_nonzero(self.y))
+        return min(count, len(self.y) - count) if self.binomial else count
+
     def take(self, rows: Ints) -> "Outcome":
         return replace(self, y=self.y[rows], offset=self.offset[rows])
 

@@ -6,7 +6,7 @@ of its own. So the added columns are chosen without looking at the outcome.
 """
 
 from dataclasses import dataclass
-from math import sqrt
+from math import inf, sqrt
 
 import numpy as np
 
@@ -25,11 +25,17 @@ def budget(n: float) -> int:
     return int(min(n / _ROWS_PER_COLUMN, max(sqrt(1e9 / n), 50)))
 
 
-def guarded_set(design: Design, counts: Floats | None, lassos: Lassos, fits: Fits) -> Flags:
-    """Follow each treatment's lasso downward until its share of the budget has entered."""
+def guarded_set(
+    design: Design, counts: Floats | None, lassos: Lassos, fits: Fits, events: float = inf
+) -> Flags:
+    """Follow each treatment's lasso downward until its share of the budget has entered.
+
+    A likelihood can afford columns by its `events`, not by its rows.
+    """
     chosen = fits.union[0].copy()
     n = (design.n if counts is None else counts.sum()) - design.absorbed
-    wanted = min(budget(max(n, 1)), int(n - chosen.sum()) // 2) // (len(lassos.targets) - 1)
+    affordable = min(budget(max(n, 1)), events / _ROWS_PER_COLUMN, (n - chosen.sum()) / 2)
+    wanted = int(affordable) // (len(lassos.targets) - 1)
     for e in range(1, len(lassos.targets) if wanted > 0 else 0):
         candidates = fits.loadings[e] < np.inf
         unused = candidates & (fits.coef[0, LASSO, e] == 0)

@@ -156,6 +156,15 @@ def first_stage(design: Design, treatments: Ints, stages: Stages) -> tuple[Float
     return coef / design.scale[stages.instruments, None], shares, strength
 
 
+def spanned(design: Design, controls: Ints, instruments: Ints) -> bool:
+    """Whether all the candidate controls together reproduce the instruments, with rows to spare."""
+    if not 0 < len(controls) < min(design.n - design.absorbed, 2000) or not len(instruments):
+        return False
+    X, z = design.values[controls], design.values[instruments]
+    left = z - np.linalg.lstsq(X @ X.T, X @ z.T, 1e-13)[0].T @ X
+    return bool(np.square(left).mean() < 1e-9)
+
+
 def _combine(coef: Floats, design: Design) -> Floats:
     used = np.flatnonzero(coef.any(axis=0))
     return np.asarray(coef[:, used] @ design.values[used])

@@ -75,7 +75,7 @@ def _likelihood_plugin(rule: PlugIn, penalty: Penalty, resample: Resample) -> Pa
             variance = np.einsum("ij,ij,j->i", X, X, noise**2)
         else:
             variance = dependence.subset(resample.rows).variances(X * noise)
-        loadings = np.maximum(np.sqrt(problem.n * variance), 1e-8 * problem.norm)
+        loadings = np.maximum(np.sqrt(problem.n * variance), 1e-8 * problem.unit)
         loaded = replace(penalty, weights=penalty.weights * loadings)
         lams = np.array([level * (setting["first"] if step == 0 else 1.0)])
         path = Path(problem, loaded, lams, loaded.solve(problem, lams, EXACT))

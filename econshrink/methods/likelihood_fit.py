@@ -8,8 +8,9 @@ import numpy as np
 from ..engine.jit import Floats
 from . import parallel
 from .dependence import Dependence
+from .descent import NoMinimum, Point, slopes
 from .objective import Objective
-from .optimize import NoMinimum, Point, minimize, slopes
+from .optimize import minimize
 from .validation import CV
 
 FAILURES = {
@@ -102,11 +103,12 @@ def covariance(
     """The inverse curvature in theta, or else the sandwich; and each row's influence."""
     assert point.curvature is not None
     theta = objective.theta(point.x)
-    jacobian = np.where(objective.positive, theta, 1.0)
+    jacobian = np.diag(np.where(objective.positive, theta, 1.0))
+    jacobian = jacobian if objective.mix is None else jacobian @ objective.mix
     size = np.sqrt(point.curvature.diagonal())
     bread = np.linalg.inv(point.curvature / size / size[:, None]) / size / size[:, None]
-    influence = -jacobian[:, None] * (bread @ slopes(objective, point.x, point.steps)[0][:, :-1])
+    influence = -jacobian @ bread @ slopes(objective, point.x, point.steps)[0][:, :-1]
     if robust is None:
-        return bread * jacobian * jacobian[:, None], influence
+        return jacobian @ bread @ jacobian.T, influence
     factor = robust.units() / (robust.units() - 1) if len(robust.groups) else 1.0
     return robust.meat(influence) * factor, influence

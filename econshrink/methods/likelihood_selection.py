@@ -83,7 +83,7 @@ class LikelihoodSelection(Pipeline):
         assert design.outcome
         union, d, outcome = found.fits.union[0], self.lassos.targets[1:], design.outcome
         if self.guard:
-            union = guarded_set(found.weighted, None, found.lassos, found.fits)
+            union = guarded_set(found.weighted, None, found.lassos, found.fits, outcome.events)
         small = design.only(np.r_[self.lassos.targets, np.flatnonzero(union)])
         if design.n <= design.absorbed + len(small.scale) - 1:
             raise DataError(
@@ -91,12 +91,7 @@ class LikelihoodSelection(Pipeline):
             )
         root = np.sqrt(design.weights)
         columns = np.vstack([design.basis, orthonormal(small.values[1:].copy())[0]]) / root
-        rows = np.arange(design.n)
-        while len(rows):
-            coef, drifting = outcome.take(rows).newton(columns[:, rows], design.weights[rows])
-            if not drifting.any():
-                break
-            rows = rows[~drifting]
+        coef, rows = _without_separation(design, columns)
         separated, index = np.ones(design.n, bool), outcome.offset + coef @ columns
         separated[rows] = False
         index[separated] = np.where(outcome.y[separated] > 0, np.inf, -np.inf)
@@ -120,33 +115,59 @@ class LikelihoodSelection(Pipeline):
         return len(self.lassos.targets) - 1
 
     def once(self, design: Design, counts: Floats | None) -> Estimates:
+        if 0 < len(rows := informative_rows(design)) < design.n:
+            design = design.take(rows, design.dependence.subset(rows))
         best = self.maximize(design, self.select(design))
         return Estimates(best.params[None], best.controls[None], [""])
 
 
-def marginal_effect(design: Design, best: Maximum, t: int, treated: Floats | None) -> Regression:
-    """The mean slope in treatment t or, given its zeros and ones, the mean change between them.
+def _without_separation(design: Design, columns: Floats) -> tuple[Floats, Ints]:
+    """The maximum-likelihood coefficients, on the rows that the columns do not separate."""
+    assert design.outcome
+    rows = np.arange(design.n)
+    while True:
+        coef, drifting = design.outcome.take(rows).newton(columns[:, rows], design.weights[rows])
+        rows = rows[~drifting]
+        if not (drifting.any() and len(rows)):
+            return coef, rows
 
-    Each row's score adds its influence through the coefficients, by the delta method.
+
+def informative_rows(design: Design) -> Ints:
+    """Those that `always` does not predict perfectly, as it does a level without any event."""
+    if len(design.basis) < 2:
+        return np.arange(design.n)
+    return _without_separation(design, design.basis / np.sqrt(design.weights))[1]
+
+
+def marginal_effect(design: Design, best: Maximum, t: int, given: Floats) -> Regression:
+    """The mean slope in treatment t or, if that is `given` as 0 and 1, the mean change.
+
+    Dummies that are never one together with it are other arms, and are switched off. Each row's
+    score adds its influence through the coefficients, by the delta method.
     """
     assert design.outcome
-    outcome, index, theta, fit = design.outcome, best.index, best.params[t], best.fit
-    if treated is None:
-        slope = outcome.variance(index)
-        effect, direct, shift = theta * slope, slope, theta * slope
-        shift = shift * (1 - 2 * outcome.mean(index)) if outcome.binomial else shift
-    else:
-        on, off = index + theta * (1 - treated), index - theta * treated
-        effect, shift = (
-            outcome.mean(on) - outcome.mean(off),
-            outcome.variance(on) - outcome.variance(off),
+    outcome, index, theta, fit = design.outcome, best.index, best.params, best.fit
+    ones, direct = given > 0.5, np.zeros(given.shape)
+    dummies = np.abs(given - ones).max(axis=1) < 1e-9
+    if dummies[t]:
+        arms = (
+            ones * (dummies & ~(ones & ones[t]).any(axis=1) | (np.arange(len(ones)) == t))[:, None]
         )
-        direct = outcome.variance(on) * (1 - treated) + outcome.variance(off) * treated
+        off = index - theta @ arms
+        effect = outcome.mean(off + theta[t]) - outcome.mean(off)
+        slope = outcome.variance(off + theta[t])
+        shift = slope - outcome.variance(off)
+        direct -= arms * shift
+    else:
+        slope = outcome.variance(index)
+        effect = theta[t] * slope
+        shift = effect * (1 - 2 * outcome.mean(index) if outcome.binomial else 1)
+    direct[t] += slope
     # A row moves the index by the hat matrix times its working residual, and theta likewise.
     rows: Ints = np.flatnonzero(~best.separated)
     last, weights = fit.design, design.weights
     basis = np.vstack([last.basis, fit.basis])
     through_index = basis @ ((weights * shift)[rows] / np.sqrt(last.weights)) @ basis
-    influence = through_index * fit.residual * last.scale[0] + (weights @ direct) * fit.influence[t]
+    influence = through_index * fit.residual * last.scale[0] + direct @ weights @ fit.influence
     effect[rows] += influence / weights[rows]
     return ratio_of_means(design, int(fit.targets[t]), effect, np.ones(design.n))

@@ -24,34 +24,40 @@ class ParameterPenalty:
         return value + (self.smooth(theta) if self.smooth else 0.0)
 
     @property
+    def convex(self) -> bool:
+        """Whether it is known to add no second mode."""
+        return self.power >= 1 and not self.foreign
+
+    @property
     def selects(self) -> bool:
         """Whether it can hold a parameter exactly at its center."""
         return self.power <= 1 and bool(self.rough.any())
 
 
 def with_kinks(
-    function: Callable[[Floats], float], start: Floats, positive: Flags
+    function: Callable[[Floats], float], center: Floats, start: Floats, positive: Flags
 ) -> ParameterPenalty:
-    """Split off any kink that a function has where a parameter is zero, as |theta| or SCAD has."""
-    kinks = np.zeros(len(start))
-    for j in np.flatnonzero(~positive):
-        steps = (abs(start[j]) or 1.0) * np.array([1e-6, 1e-7])
-        at = np.tile(start, (5, 1))
-        at[:, j] = np.r_[0, steps, -steps]
+    """Split off any kink that a function has at a parameter's center, as |theta| or SCAD has."""
+    kinks, size = np.zeros(len(start)), np.where(start != 0, np.abs(start), 1.0)
+    generic = start + 0.01 * size * (2 + np.sin(np.arange(len(start))))  # no two are equal
+    for j in np.flatnonzero(~positive | (center > 0)):
+        steps, at = size[j] * np.array([1e-6, 1e-7]), np.tile(generic, (5, 1))
+        at[:, j] = center[j] + np.r_[0, steps, -steps]
         values = np.array([function(theta) for theta in at])
         coarse, fine = (values[1:3] + values[3:] - 2 * values[0]) / (2 * steps)
         if 1e-13 * abs(values[0]) / steps[1] < fine < np.inf and abs(coarse / fine - 1) < 0.01:
-            kinks[j] = fine
-    return ParameterPenalty(0 * start, kinks, 1.0, _Remainder(function, kinks), True)
+            kinks[j] = coarse
+    return ParameterPenalty(center, kinks, 1.0, _Remainder(function, center, kinks), True)
 
 
 @dataclass(frozen=True, eq=False)
 class _Remainder:
     function: Callable[[Floats], float]
+    center: Floats
     kinks: Floats
 
     def __call__(self, theta: Floats) -> float:
-        return float(self.function(theta) - self.kinks @ np.abs(theta))
+        return float(self.function(theta) - self.kinks @ np.abs(theta - self.center))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +74,7 @@ class Objective:
     lam: float
     counts: Floats = field(repr=False)
     unit: float = 1.0  # it divides the whole
+    mix: Floats | None = None  # turns x into those coordinates, if they are nearly collinear
 
     @cached_property
     def _origin(self) -> Floats:
@@ -90,14 +97,15 @@ class Objective:
         return np.asarray(self.lam * self.penalty.rough * near**self.penalty.power / self.unit)
 
     def theta(self, x: Floats) -> Floats:
-        theta = self._origin + x
+        theta = self._origin + (x if self.mix is None else self.mix @ x)
         if self.positive.any():
             theta[self.positive] = (self._origin * np.exp(x * self.positive))[self.positive]
         return theta
 
     def x(self, theta: Floats) -> Floats:
         ratio = np.where(self.positive, theta, 1.0) / np.where(self.positive, self._origin, 1.0)
-        return np.where(self.positive, np.log(ratio), theta - self._origin)
+        x = np.where(self.positive, np.log(ratio), theta - self._origin)
+        return x if self.mix is None else np.asarray(np.linalg.solve(self.mix, x), float)
 
     def terms(self, x: Floats) -> Floats:
         """Each observation's loss, and then the smooth part of the penalty."""

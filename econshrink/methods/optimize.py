@@ -1,60 +1,78 @@
-"""Minimizes an objective without its derivatives, and checks that what it found is a minimum.
+"""Finds an objective's minimum, and checks that it is one."""
 
-Each step solves a quadratic model, plus the penalty's kinks, with the lasso's own solver. The
-model's curvature starts as the scores' outer product, and is updated by BFGS. Differences are taken
-in steps of each parameter's own standard error, so no tolerance depends on units.
-"""
-
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations
-from typing import Literal
 
 import numpy as np
 
 from ..engine.jit import Flags, Floats, Ints
-from ..engine.path import COEF, L1, MOMENT, Tracer
-from ..errors import ConvergenceError
+from .descent import FAR, STEP, NoMinimum, Point, descend, slopes
 from .objective import Objective
-
-_STEP = 1e-3  # of a standard error
-_SOLVED = 1e-13  # the squared length of a step, in standard errors
-_FAR = 230.0  # in logs, a factor of 1e100
-
-Kind = Literal["collapse", "unbounded", "flat", "stalled"]
-
-
-class NoMinimum(ConvergenceError):
-    """Says how the search failed, and in which parameters, for the model to name them."""
-
-    def __init__(self, kind: Kind = "stalled", parameters: Ints | None = None) -> None:
-        super().__init__(kind)
-        self.kind, self.parameters = kind, np.empty(0, int) if parameters is None else parameters
-
-
-@dataclass(frozen=True, eq=False)
-class Point:
-    """Where a search stands, and what it knows of the curvature there."""
-
-    x: Floats
-    steps: Floats | None = None
-    curvature: Floats | None = None
 
 
 def minimize(objective: Objective, start: Point, thorough: bool) -> Point:
-    """Return the minimum. If `thorough`, its curvature is measured, not only accumulated."""
+    """Return the minimum. If `thorough`, its curvature is measured, not only accumulated.
+
+    A penalty that may not be convex gets more starts. A search that runs off to a boundary gets
+    another, with those parameters put back. The lowest end decides, even if it is a failure.
+    """
     with np.errstate(all="ignore"):
+        starts, ends = [start], list[tuple[Floats, Point | NoMinimum]]()
+        if objective.lam and not objective.penalty.convex:
+            light = replace(objective.penalty, power=max(objective.penalty.power, 1.0))
+            with suppress(NoMinimum):
+                loose = descend(replace(objective, penalty=light).at(objective.lam * 1e-3), start)
+                starts.append(Point(loose[0].x))
+            starts += [Point(start.x * (objective.rough == 0))] * objective.penalty.selects
+        for each in starts:
+            ends.append(_attempt(objective, each, thorough))
+            x, end = ends[-1]
+            if isinstance(end, NoMinimum) and objective.positive.any() and len(starts) < 4:
+                lost = objective.positive & (np.abs(x - start.x) > 5)
+                lost[end.parameters] |= objective.positive[end.parameters]
+                starts += [Point(np.where(lost, start.x - len(starts) % 2 * 2, x))] * int(
+                    lost.any()
+                )
+        terms = objective.terms(start.x)
+        heights = [
+            objective.rise(x, start.x, terms) + 1e-6 * isinstance(end, NoMinimum) for x, end in ends
+        ]
+    best = ends[int(np.argmin(heights))][1]
+    if isinstance(best, NoMinimum):
+        raise best
+    return best
+
+
+def _attempt(
+    objective: Objective, start: Point, thorough: bool
+) -> tuple[Floats, Point | NoMinimum]:
+    """Return where one search ended, and the minimum there or why it is none."""
+    point = start
+    try:
         for _ in range(20):  # a poor start's losses are far larger than the minimum's
-            unit, curvature = _unit(objective, start.x), start.curvature
-            scaled = replace(objective, unit=unit)
-            point = replace(start, curvature=None if curvature is None else curvature / unit)
-            if unit > 1:
-                point = _descend(scaled, point)[0]
-            if _unit(objective, point.x) > unit / 10:
+            scaled = replace(objective, unit=_unit(objective, point.x))
+            point, solved = descend(scaled, _times(point, 1 / scaled.unit))
+            if _unit(objective, point.x) > scaled.unit / 10:
                 break
-            start = Point(point.x)
-        point = _minimize(scaled, point, start.x, thorough)
-        assert point.curvature is not None
-        return replace(point, curvature=point.curvature * unit)
+            point = Point(point.x)
+        _check_boundaries(scaled, point.x)
+        if solved and thorough:  # the accumulated curvature may have stopped it early
+            point, solved = descend(scaled, _measured(scaled, point))
+        if objective.penalty.foreign and objective.lam:
+            _check_far(scaled, point)
+            _check_smooth(scaled, point)
+        _check_directions(scaled, point, start.x, solved)
+        if not solved:
+            runaway = np.flatnonzero(objective.positive & (point.x > start.x + 9))
+            raise NoMinimum("unbounded" if len(runaway) else "stalled", runaway)
+        return point.x, _times(_measured(scaled, point) if thorough else point, scaled.unit)
+    except NoMinimum as failure:
+        return point.x, failure
+
+
+def _times(point: Point, factor: float) -> Point:
+    return point if point.curvature is None else replace(point, curvature=point.curvature * factor)
 
 
 def _unit(objective: Objective, x: Floats) -> float:
@@ -63,141 +81,39 @@ def _unit(objective: Objective, x: Floats) -> float:
     return spread if 100 < spread < np.inf else 1.0
 
 
-def _minimize(objective: Objective, start: Point, origin: Floats, thorough: bool) -> Point:
-    if objective.penalty.power < 1 and objective.lam:  # a cusp would hold any start at zero
-        convex = replace(objective, penalty=replace(objective.penalty, power=1.0))
-        start = _descend(convex.at(convex.lam * 1e-3), start)[0]
-    point, solved = _descend(objective, start)
-    _check_boundaries(objective, point.x)
-    if solved and thorough:  # the accumulated curvature may have stopped it early
-        point, solved = _descend(objective, _measured(objective, point))
-    _check_directions(objective, point, origin, solved)
-    if not solved:
-        runaway = np.flatnonzero(objective.positive & (point.x > origin + 9))
-        raise NoMinimum("unbounded" if len(runaway) else "stalled", runaway)
-    if objective.penalty.foreign and objective.lam:
-        _check_far(objective, point)
-    return _measured(objective, point) if thorough else point
+def conditioned(objective: Objective, theta: Floats) -> Objective:
+    """Rotate unpenalized parameters whose scores are nearly collinear, as a year's powers are."""
+    free = np.flatnonzero(~objective.positive)
+    if objective.lam or not 1 < len(free) < len(objective.counts):
+        return objective
+    with np.errstate(all="ignore"), suppress(NoMinimum):
+        scores = slopes(objective, objective.x(theta), None)[0][free]
+        size = np.maximum(np.linalg.norm(scores, axis=1), 1e-150)
+        vectors, values, _ = np.linalg.svd(scores / size[:, None], full_matrices=False)
+        if 1e-8 < values[-1] < 1e-3:
+            mix = np.eye(len(theta))
+            mix[np.ix_(free, free)] = vectors / values / size[:, None]
+            return replace(objective, mix=mix)
+    return objective
 
 
-def slopes(objective: Objective, x: Floats, steps: Floats | None) -> tuple[Floats, Floats, Floats]:
-    """Return each term's derivatives, the sum's second ones, and the steps that they took."""
-    terms, weights = objective.terms(x), objective.weights
-    steps = 1e-5 * np.where(x != 0, np.abs(x), 1.0) if steps is None else steps.copy()
-    scores, bends = np.empty((len(x), len(terms))), np.empty(len(x))
-    for j, unit in enumerate(np.eye(len(x))):
-        limit = 1e-3 if objective.positive[j] else 1e30
-        for _ in range(12):
-            step = steps[j] = (x[j] + max(min(steps[j], limit), 1e-13 * abs(x[j]))) - x[j]
-            up, down = objective.terms(x + step * unit), objective.terms(x - step * unit)
-            scores[j], bend = (up - down) / (2 * step), weights @ (up + down - 2 * terms)
-            size = np.sqrt(abs(bend) + step**2 * (weights[:-1] @ scores[j, :-1] ** 2))
-            if not np.isfinite(size):
-                limit = step / 30
-            elif 0.1 < size / _STEP < 10 or (size < _STEP and step >= 0.99 * limit):
-                break
-            else:
-                steps[j] *= min(max(_STEP / size, 1e-4), 1e4)
-        if not np.isfinite(size):
-            raise NoMinimum("collapse", np.array([j]))
-        steps[j], bends[j] = step, bend / step**2
-    return scores, bends, steps
-
-
-def _descend(objective: Objective, start: Point) -> tuple[Point, bool]:
-    x, steps, curvature, weights = start.x, start.steps, start.curvature, objective.weights
-    previous, fresh = None, False
-    for _ in range(500 + 20 * len(x)):
-        scores, bends, steps = slopes(objective, x, steps)
-        gradient, terms = scores @ weights, objective.terms(x)
-        if curvature is None:
-            curvature, fresh = _first_curvature(scores[:, :-1], weights[:-1], bends, steps), True
-        elif previous is not None:
-            curvature, fresh = _bfgs(curvature, x - previous[0], gradient - previous[1]), False
-        # This damping keeps a logarithm's move near one, and vanishes at the minimum.
-        pull = np.maximum(np.abs(gradient) - objective.rough, 0) * objective.positive
-        move, gain = _propose(objective, x, gradient, curvature + np.diag(pull))
-        noise = 1e-15 * np.sqrt(weights @ terms**2)
-        # A loss that is no true likelihood, such as squares in tiny units, has smaller errors.
-        dispersion = np.median(np.square(scores[:, :-1]) @ weights[:-1] / curvature.diagonal())
-        if gain <= _SOLVED * np.clip(dispersion, 1e-14, 1) + (noise / _STEP) ** 2:
-            return Point(x + move, steps, curvature), True
-        share = min(1.0, 1 / np.abs(move[objective.positive]).max(initial=1e-300))
-        for _ in range(40):
-            if objective.rise(x + share * move, x, terms) <= 10 * noise - 1e-4 * share * gain:
-                previous, x = (x, gradient), x + share * move
-                break
-            share /= 3
-        if previous is None or previous[1] is not gradient or share < 1e-8:
-            if fresh or gain < 1e-8:
-                return Point(x, steps, curvature), gain < 1e-8
-            curvature = previous = None
-        elif gain > 10 * len(x):  # too far out for what was learnt to hold
-            curvature = previous = None
-        if np.abs(x[objective.positive]).max(initial=0) > _FAR or np.abs(x).max() > 1e100:
-            break
-    return Point(x, steps, curvature), False
-
-
-def _first_curvature(scores: Floats, weights: Floats, bends: Floats, steps: Floats) -> Floats:
-    """The scores' correlations, with the measured second derivatives on the diagonal."""
-    scores = scores - (scores @ weights / weights.sum())[:, None]
-    outer = (scores * weights) @ scores.T
-    diagonal = np.maximum(np.abs(bends), 1e-8 * (_STEP / steps) ** 2)
-    ratio = np.sqrt(diagonal / np.maximum(outer.diagonal(), 1e-300))
-    curvature = outer * ratio * ratio[:, None] * (1 - 1e-4 if len(weights) > len(steps) else 0.5)
-    np.fill_diagonal(curvature, diagonal)
-    return np.asarray(curvature)
-
-
-def _bfgs(curvature: Floats, move: Floats, change: Floats) -> Floats:
-    """Powell's damping keeps the matrix positive definite."""
-    expected = curvature @ move
-    believed, seen = move @ expected, move @ change
-    if not believed > 0:
-        return curvature
-    if seen < 0.2 * believed:
-        change = expected + (change - expected) * 0.8 * believed / (believed - seen)
-    learnt = np.outer(change, change) / (move @ change) - np.outer(expected, expected) / believed
-    return np.asarray(curvature + learnt)
-
-
-def _propose(
-    objective: Objective, x: Floats, gradient: Floats, curvature: Floats
-) -> tuple[Floats, float]:
-    """Return the move that minimizes the local model, and its squared length in that model."""
-    power, rough, kinks = objective.penalty.power, objective.rough, np.zeros(len(x))
-    if power <= 1:  # the tangent lies above a concave power
-        kinks = np.where(rough > 0, np.minimum(power * rough * np.abs(x) ** (power - 1), 1e100), 0)
-    elif rough.any():  # and a parabola above a power below two
-        least = 1e-10 / np.sqrt(curvature.diagonal())
-        bend = (
-            power
-            * rough
-            * np.where(x != 0, np.maximum(np.abs(x), least), 1e10 * least) ** (power - 2)
+def _check_smooth(objective: Objective, point: Point) -> None:
+    """At a kink that is not accounted for, second differences fall only as fast as their step."""
+    assert point.steps is not None
+    middle = objective.terms(point.x)[-1]
+    for move in np.diag(point.steps):
+        wide, narrow = (
+            abs(sum(objective.terms(point.x + s * h * move)[-1] - middle for s in (-1, 1)))
+            for h in (1, 0.1)
         )
-        gradient, curvature = gradient + bend * x, curvature + np.diag(bend)
-    size = np.sqrt(curvature.diagonal())
-    gram = curvature / size / size[:, None] + 1e-13 * np.eye(len(x))
-    if not np.isfinite(gram).all():
-        raise NoMinimum("stalled")
-    if kinks.any():
-        tracer = Tracer(len(x), 1.0)
-        slots = tracer.grow(len(x))
-        tracer.gram[slots, slots], tracer.vectors[L1, slots] = gram, kinks / size
-        tracer.vectors[COEF, slots] = x * size
-        tracer.vectors[MOMENT, slots] = gram @ (x * size) - gradient / size
-        solutions = tracer.run(np.ones(1), False, 0.0)[0]
-        if not len(solutions):
+        if narrow > max(0.05 * wide, 1e-9 + 1e-13 * abs(middle)):
             raise NoMinimum("stalled")
-        move = solutions[0] / size - x
-    else:
-        move = -np.linalg.solve(gram, gradient / size) / size
-    return move, float(move @ curvature @ move)
 
 
 def _moving(objective: Objective, x: Floats) -> Flags:
-    """The parameters that no kink holds."""
+    """The parameters that no kink holds. Past a cusp, a lower mode may lie a step away."""
+    if objective.penalty.power < 1:
+        return np.asarray(objective.rough == 0)
     return np.asarray((x != 0) | (objective.rough == 0) | (objective.penalty.power > 1))
 
 
@@ -254,15 +170,15 @@ def _check_boundaries(objective: Objective, x: Floats) -> None:
         for sign in (-1, 1)
     )
     places = np.flatnonzero(objective.positive)
-    if (lost := (x[places] < -_FAR) | down).any():
+    if (lost := (x[places] < -FAR) | down).any():
         raise NoMinimum("collapse", places[lost])
-    if (lost := (x[places] > _FAR) | up).any():
+    if (lost := (x[places] > FAR) | up).any():
         raise NoMinimum("unbounded", places[lost])
 
 
 def _check_directions(objective: Objective, point: Point, start: Floats, solved: bool) -> None:
     """One standard error from a minimum, the objective has risen by about one half."""
-    if point.curvature is None or (objective.penalty.power < 1 and objective.rough.any()):
+    if point.curvature is None:
         return
     x, terms, axes = point.x, objective.terms(point.x), _axes(objective, point)
     travelled = (x - start) * _moving(objective, x)
@@ -296,9 +212,9 @@ def _check_far(objective: Objective, point: Point) -> None:
     x, terms, units = point.x, objective.terms(point.x), np.eye(len(point.x))
     positive = units[objective.positive]
     rays = [*positive, *(a + b for a, b in combinations(positive[:20], 2)), positive.sum(axis=0)]
-    probes = [(x - _FAR / 2 * ray, x - _FAR * ray) for ray in rays if ray.any()]
+    probes = [(x - FAR / 2 * ray, x - FAR * ray) for ray in rays if ray.any()]
     assert point.steps is not None
-    for unit in units[~objective.positive] * point.steps / _STEP:
+    for unit in units[~objective.positive] * point.steps / STEP:
         probes += [(x + sign * 1e4 * unit, x + sign * 1e8 * unit) for sign in (-1, 1)]
     for near, far in probes:
         first, second = (objective.penalty(objective.theta(at)) for at in (near, far))

@@ -304,7 +304,9 @@ class Weighted(Problem):
         self.weights = self._root**2 * design.weights[rows]
         self.basis = design.basis[:, rows] * np.sqrt(design.n / design.weights[rows])
         self.complete = len(self.columns) <= _SMALL
-        self.norm = 1.0 if self.outcome.binomial else float(np.sqrt(self.weights @ self.outcome.y))
+        # The solver sees the loss over this unit, so that its curvature is of order one.
+        self.unit = 1.0 if self.outcome.binomial else float(self.weights @ self.outcome.y) or 1.0
+        self.norm = 1.0
 
     def plain(self, picks: Any) -> Floats:
         """Some standardized candidates, without weights."""
@@ -320,7 +322,7 @@ class Weighted(Problem):
 
     def tracer(self) -> Tracer:
         outcome, k = self.outcome, len(self.basis)
-        response = Response(outcome.binomial, outcome.y, self.weights, outcome.offset)
+        response = Response(outcome.binomial, outcome.y, self.weights / self.unit, outcome.offset)
         tracer = Tracer(k + min(len(self.columns), _SMALL), self.norm, len(outcome.y), response)
         slots = tracer.grow(k)
         tracer.columns[slots, : len(outcome.y)], tracer.vectors[COEF, slots] = self.basis, self.null
@@ -333,11 +335,14 @@ class Weighted(Problem):
 
     def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
         eta = self.outcome.offset + coef @ tracer.columns[: coef.shape[1], : len(self.weights)]
-        return self._spread((self.outcome.y - self.outcome.mean(eta)) * np.sqrt(self.weights))
+        return self._scores(eta)
+
+    def _scores(self, eta: Floats) -> Floats:
+        residuals = self.outcome.y - self.outcome.mean(eta)
+        return self._spread(residuals * (np.sqrt(self.weights) / self.unit))
 
     def gradient_at_zero(self) -> Floats:
-        residual = self.outcome.y - self.outcome.mean(self.outcome.offset + self.null @ self.basis)
-        return np.asarray(self._spread((residual * np.sqrt(self.weights))[None])[0])
+        return np.asarray(self._scores(self.outcome.offset + self.null[None] @ self.basis)[0])
 
     def null_error(self) -> float:
         return float(
@@ -353,7 +358,7 @@ class Weighted(Problem):
 
     def information(self, columns: Floats, solution: Floats) -> Floats:
         """The Hessian in some plain columns at a solution, the basis being free to adjust."""
-        root = np.sqrt(self.weights * self.outcome.variance(self.index(solution)))
+        root = np.sqrt(self.weights * self.outcome.variance(self.index(solution)) / self.unit)
         values, basis = columns * root, self.basis * root
         values -= values @ np.linalg.pinv(basis) @ basis
         return values @ values.T

@@ -13,19 +13,20 @@ from .resampling import Separation, Stalled
 
 @dataclass(frozen=True, eq=False)
 class Ridge(Penalty):
-    """lam / 2 * sum f_j t_j^2. Its lam has no units."""
+    """lam / 2 * sum f_j t_j^2. With least squares, its lam has no units."""
 
     def _l2(self, problem: Problem) -> Floats:
         return self.weights
 
     def unit(self, problem: Problem) -> float:
-        return 1.0
+        return problem.unit if isinstance(problem, Weighted) else 1.0
 
     def grid(self, problem: Problem, count: int = 100) -> Floats:
         """Levels from almost no fit to almost no penalty."""
         l2 = self._l2(problem)
         typical = np.median(l2[l2 > 0]) if l2.any() else 1.0
         wide = max(len(l2) / problem.n, 1.0)
+        typical /= self.unit(problem)
         return np.asarray(wide / typical * np.geomspace(1e3, 1e-5 if wide == 1 else 1e-3, count))
 
     def _decompose(self, problem: Problem) -> tuple[Floats, Floats, Flags]:
@@ -57,7 +58,7 @@ class Ridge(Penalty):
     def solve(self, problem: Problem, lams: Floats, tolerance: float) -> Floats:
         variances, directions, free = self._decompose(problem)
         if isinstance(problem, Weighted):
-            return _reweighted(problem, directions, free, lams, tolerance)
+            return _reweighted(problem, directions, free, lams / problem.unit, tolerance)
         moment = problem.gradient_at_zero()
         coef = (moment @ directions / (variances + lams[:, None])) @ directions.T
         coef[:, free] += np.linalg.lstsq(problem.gram(free), moment[free], 1e-12)[0]
@@ -69,6 +70,7 @@ class Ridge(Penalty):
             rotated = directions.T @ problem.plain(slice(None))
             each = (problem.information(rotated, solution) for solution in solutions)
             variances = np.array([np.linalg.eigvalsh(matrix) for matrix in each])
+        lams = lams / self.unit(problem)
         return np.asarray(free.sum() + (variances / (variances + lams[:, None])).sum(axis=1))
 
     def leave_one_out(self, problem: Problem, lams: Floats) -> Floats:
@@ -113,7 +115,7 @@ class Adaptive(Penalty):
         likelihood = isinstance(problem, Weighted)
         lam = p / problem.n if 2 * p > problem.free else likelihood / problem.n
         ridge = Ridge(own.columns, np.ones(p), 0.0)
-        first = ridge.solve(problem, np.array([lam]), EXACT)[0]
+        first = ridge.solve(problem, np.array([lam * ridge.unit(problem)]), EXACT)[0]
         size = np.abs(first[len(first) - p :]) / (1.0 if likelihood else problem.norm)
         weights = np.where(
             np.isnan(own.weights), np.maximum(size, 1e-12) ** -self.gamma, own.weights

@@ -11,6 +11,7 @@ from ..methods.average_effects import AverageEffect
 from ..methods.plugin import PlugIn
 from ..methods.problems import Resample
 from ..methods.redundancy import distinct
+from ..methods.resampling import Separation
 from ..methods.scores import median_rule
 from ..results.average_effects import AverageEffectResult
 from .base import read_formula
@@ -56,7 +57,7 @@ class TreatmentEffect(CrossFitted):
         if roles.get("absorb") is not None:
             raise ValueError(
                 "TreatmentEffect takes no `absorb`: demeaning does not remove effects from a "
-                "propensity. Put their dummies in `always` or the controls, or use CrossFit."
+                "propensity. Put their dummies among the controls, or use CrossFit."
             )
         binary = {"d": d} if instrument is None else {"d": d, "instrument": instrument}
         self.sample = sample = build_sample({"y": y, **binary, "X": X}, roles, keep_raw=True)
@@ -81,7 +82,7 @@ class TreatmentEffect(CrossFitted):
         self,
         *,
         estimand: Literal["ATE", "ATT", "LATE", "LATT"] | None = None,
-        trim: float = 0.01,
+        trim: float | None = None,
         lam: Any = None,
         learners: Any = None,
         folds: Any = 10,
@@ -97,8 +98,9 @@ class TreatmentEffect(CrossFitted):
         estimand : {"ATE", "ATT", "LATE", "LATT"}, optional
             The average over everyone (the default), or over the treated. With an instrument, that
             over compliers (the default), or over treated compliers.
-        trim : float
-            Propensities are clipped to [trim, 1 - trim]. No row is dropped.
+        trim : float, optional
+            Propensities are clipped to [trim, 1 - trim]; no row is dropped. The default is 0.01 or,
+            on the side of an arm with under a tenth of the rows, a tenth of its share.
         lam, learners : optional
             Their keys are "outcome", "treatment" and "instrument". By default the outcome has a
             post-lasso, and the binary variables a post-lasso logit, with ``PlugIn(c=0.75)``.
@@ -108,21 +110,32 @@ class TreatmentEffect(CrossFitted):
         choices = ("LATE", "LATT") if local else ("ATE", "ATT")
         chosen = choices[0] if estimand is None else estimand
         check_choice(f"estimand, {'with' if local else 'without'} an instrument,", chosen, choices)
-        check_between("trim", trim, 0, 0.5, closed=True)
+        if trim is not None:
+            check_between("trim", trim, 0, 0.5, closed=True)
         parts = self._cross_fit(lam, learners, folds, splits, seed, cov_type)
         weights = np.tile(distinct(design, parts.lassos.weights[0]), (len(parts.learners), 1))
-        parts = replace(parts, lassos=replace(parts.lassos, weights=weights))
+        parts = replace(parts, frugal=True, lassos=replace(parts.lassos, weights=weights))
         assert sample.raw is not None
         given = sample.raw[:, parts.lassos.targets].T.copy()
-        pipeline = AverageEffect(parts, given, chosen.endswith("TT"), trim)
-        found = pipeline.fit(Resample(design), self._jobs(parts.lassos, n_jobs, parts.foreign))
+        assigned = float(np.average(given[-1], weights=design.weights))
+        low, high = (min(0.01, s / 10) if trim is None else trim for s in (assigned, 1 - assigned))
+        pipeline = AverageEffect(parts, given, chosen.endswith("TT"), (low, 1 - high))
+        try:
+            found = pipeline.fit(Resample(design), self._jobs(parts.lassos, n_jobs, parts.foreign))
+        except Separation:
+            free = listing(sample.unpenalized[sample.intercept :], 4) or "all, at lam=0"
+            raise DataError(
+                f"There is no overlap: in some fold, columns without a penalty ({free}) predict "
+                "the treatment or instrument perfectly. Make them candidates, or drop those rows."
+            ) from None
         params, findings = self._findings(parts, found.fits, found.chosen, cov_type)
         findings.facts.insert(0, ("Estimand", chosen))
-        clipped = np.abs(found.propensity - 0.5).max(axis=0) > 0.5 - trim
+        above = found.propensity.max(axis=0) > 1 - high
+        clipped = above | (found.propensity.min(axis=0) < low)
         doubts = [
             f"Overlap is poor: {clipped.sum():,} of {design.n:,} propensities were clipped, so the "
-            "estimate leans on extrapolating the outcome's model. See plot_overlap()."
-        ] * bool(clipped.mean() > _POOR_OVERLAP)
+            "estimate and its standard error lean on the outcome's model. See plot_overlap()."
+        ] * bool((above if pipeline.on_treated else clipped).mean() > _POOR_OVERLAP)
         if local:
             (share,), spread = median_rule(found.compliers, cov_type)
             error = spread.matrix[0, 0] ** 0.5
@@ -142,7 +155,7 @@ class TreatmentEffect(CrossFitted):
             params,
             findings,
             chosen,
-            trim,
+            pipeline.bounds,
             np.median(found.propensity, axis=0),
             given[-1] > 0,
             clipped,

@@ -10,7 +10,13 @@ from ..engine.lassos import Fits
 from ..errors import check_choice
 from ..methods import double_selection
 from ..methods.guard import Guarded
-from ..methods.likelihood_selection import LikelihoodSelection, Maximum, Selection, marginal_effect
+from ..methods.likelihood_selection import (
+    LikelihoodSelection,
+    Maximum,
+    Selection,
+    informative_rows,
+    marginal_effect,
+)
 from ..methods.regression import Covariance, covariance, effective_clusters, regress
 from ..methods.selection import Lassos
 from ..results.effects import Findings
@@ -76,7 +82,10 @@ class DoubleSelection(TreatmentModel):
     ) -> None:
         check_choice("family", family, ("gaussian", "binomial", "poisson"))
         self.family = family
-        self.sample = build_sample({"y": y, "d": d, "X": X}, roles, family=family, offset=offset)
+        build = partial(build_sample, {"y": y, "d": d, "X": X}, roles, family=family, offset=offset)
+        self.sample = sample = build()
+        if family != "gaussian" and 0 < len(rows := informative_rows(sample.design)) < self.nobs:
+            self.sample = build(separated=np.delete(sample.rows.positions, rows))
 
     def fit(
         self,
@@ -161,15 +170,14 @@ class DoubleSelection(TreatmentModel):
         )
 
     def _marginal(self, best: Maximum, cov_type: str | None) -> list[tuple[float, Covariance]]:
-        design, effects = self.sample.design, []
-        for t, j in enumerate(self.sample.spans["d"]):
-            given = design.index(
-                np.zeros(len(design.explained)), np.eye(1, len(design.scale), j)[0]
-            )
-            binary = np.abs(given - (given > 0.5)).max() < 1e-9
-            fit = marginal_effect(design, best, t, given.round() if binary else None)
-            effects.append(((fit.coef * fit.units)[0], covariance(fit, cov_type)))
-        return effects
+        sample, design = self.sample, self.sample.design
+        terms = {sample.terms[j] for j in sample.spans["d"]}
+        if len(terms) > len(getattr(sample.recipes["d"], "variables", terms)):
+            return []  # a term cannot move while the others stay fixed
+        units = np.eye(len(self.exog_names), len(design.scale), 1)
+        given = np.array([design.index(np.zeros(len(design.explained)), unit) for unit in units])
+        fits = [marginal_effect(design, best, t, given) for t in range(len(given))]
+        return [((fit.coef * fit.units)[0], covariance(fit, cov_type)) for fit in fits]
 
     def _fit(self, lassos: Lassos, cov_type: str | None, guard: bool) -> DoubleSelectionResult:
         return self._result(lassos, *self._select(lassos), cov_type, guard)

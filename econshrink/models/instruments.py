@@ -1,6 +1,6 @@
 """Instrumental variables with many instruments, many controls, or both."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, Literal, Self, Unpack
 
 import numpy as np
@@ -85,10 +85,12 @@ class LassoIV(Model):
             As for `Lasso.fit`. One rule for all equations, or rules under "outcome", "treatment"
             (or its name) and "instrument", which is for the instruments' lassos on the controls.
         select : {"both", "instruments", "controls", "none"}
-            What is not selected among is used whole, so "none" is two-stage least squares.
+            What is not selected among is used whole, so "none" is two-stage least squares. With
+            many instruments, that and "controls" have its bias.
         method : {"post-lasso", "lasso", "union"}
             Work with post-lasso fits, or with the lassos' own; or run two-stage least squares with
-            every column that a lasso selected, as in pdslasso's PDS row.
+            every column that a lasso selected, as in pdslasso's PDS row. The lassos' own fits
+            carry their shrinkage into the estimate, and are here for replication.
         cov_type : str, optional
             As for `DoubleSelection.fit`. Leverage is that of the second stage.
         """
@@ -106,6 +108,8 @@ class LassoIV(Model):
             ("instrument", "instrument"),
         ]
         rules = tuple(map(self._rule, by_equation(lam, "lam", equations, "plugin")))
+        if isinstance(lam, Mapping) and not (select != "instruments" and sample.spans["X"]):
+            by_equation(lam, "lam", equations[1:-1], None)  # only the first stage has a lasso
         controls, offered = self._columns["X"], self._columns["Z"]
         selects = select in ("both", "controls"), select in ("both", "instruments")
         pipeline = instruments.LassoIV(controls, offered, rules, *selects, method)

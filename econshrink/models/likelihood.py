@@ -11,12 +11,13 @@ from ..data.labels import labels
 from ..data.likelihood import ByName, from_statsmodels, marked, read_start
 from ..data.sample import dependence_of
 from ..errors import ConvergenceError, DataError, check_between, check_choice, listing, warn
+from ..methods.descent import NoMinimum, Point
 from ..methods.likelihood_fit import LikelihoodFit
 from ..methods.objective import Objective
-from ..methods.optimize import NoMinimum, Point
+from ..methods.optimize import conditioned
 from ..methods.validation import CV
 from ..results.mle import MLEResult
-from .parameter_penalties import Chosen, read_penalty
+from .parameter_penalties import read_penalty
 
 
 class PenalizedMLE:
@@ -141,12 +142,15 @@ class PenalizedMLE:
         objective = Objective(
             self._loglike, self._positive, chosen.penalty, level, np.ones(self.nobs)
         )
+        objective = conditioned(objective, self._start)
         pipeline = LikelihoodFit(objective, rule, self._dependence)
         try:
             objective, point, curve = pipeline.fit(Point(objective.x(self._start)), None)
         except NoMinimum as error:
-            raise ConvergenceError(self._explain(error, chosen, bool(level))) from None
-        notes = []
+            raise ConvergenceError(self._explain(error, objective)) from None
+        notes = ["This penalty may have several modes. The best of a few starts is shown."] * (
+            objective.lam > 0 and not chosen.penalty.convex
+        )
         if curve is not None and len(tried := curve[0, np.isfinite(curve[1])]) > 1:
             if len(tried) < curve.shape[1]:
                 notes.append(
@@ -191,30 +195,35 @@ class PenalizedMLE:
             raise DataError(f"{lam.folds} folds need as many observations, or clusters.")
         return 1.0, lam
 
-    def _explain(self, error: NoMinimum, chosen: Chosen, penalized: bool) -> str:
-        names, penalty = self._named(error.parameters), chosen.penalty
+    def _explain(self, error: NoMinimum, objective: Objective) -> str:
+        places, penalty, penalized = error.parameters, objective.penalty, objective.lam > 0
+        if objective.mix is not None:
+            places = np.flatnonzero(objective.mix[:, places].any(axis=1))
+        names = self._named(places)
         if error.kind == "stalled":
             return (
                 "The search did not converge, so there is no estimate. The likelihood and the "
-                "penalty must be smooth, but for kinks at zero. Try another `start`."
+                "penalty must be smooth at the mode, but for a kink at one parameter's center. "
+                "Is it at the edge of the prior's support? Or try another `start`."
             )
         if error.kind == "flat":
             return f"The objective has no single minimum in {names}: it is not identified there."
-        if error.kind == "unbounded":
+        if error.kind == "unbounded" or not (self._positive[places].any() or penalty.foreign):
             return (
                 f"The objective has no minimum: it keeps falling as {names} goes off without "
-                "bound. Use a penalty that restrains it."
+                "bound, as under separation. Use a penalty that restrains it."
             )
         cause = ""
         if penalized and penalty.foreign:
             cause = (
                 " A penalty that is unbounded below there, as log(theta) is, is an improper prior."
             )
-        elif penalized and penalty.selects and penalty.rough[error.parameters].any():
+        elif penalized and penalty.selects and penalty.rough[places].any():
             cause = " The L1 penalty sets it to zero, although it was declared positive."
         return (
             f"{names} collapses to its boundary, so the objective has no minimum and there is no "
-            f"estimate.{cause} For positive parameters, use penalty='log_squared' with a `center`."
+            f"estimate.{cause} For positive parameters, use penalty='log_squared' with a `center`, "
+            "or try another `start`."
         )
 
     def __repr__(self) -> str:

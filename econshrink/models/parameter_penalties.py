@@ -126,8 +126,13 @@ def _foreign(given: Any, names: list[Hashable], start: Floats, positive: Flags) 
                 raise ValueError("A mapping, as the penalty, takes scipy.stats distributions.")
         each = [given.get(name) if isinstance(given, Mapping) else given for name in names]
         function: Any = partial(_minus_log_density, each if isinstance(given, Mapping) else given)
+        middles = [getattr(d, "median", float)() for d in each]
+        center = np.array([np.broadcast_to(m, len(names))[j] for j, m in enumerate(middles)])
+        if np.ndim(middles[0]):  # each parameter has its own arguments
+            each = [_component(given, j, len(names)) for j in range(len(names))]
         label, priors = "distribution", partial(_as_given, each)
     elif callable(given):
+        center = np.zeros(len(names))
         function = partial(_total, ByName(given, {name: j for j, name in enumerate(names)}))
         label, priors = (
             getattr(given, "__name__", "function"),
@@ -143,7 +148,14 @@ def _foreign(given: Any, names: list[Hashable], start: Floats, positive: Flags) 
             raise DataError(
                 "The penalty is not finite at `start`. Start inside the prior's support."
             )
-        return Chosen(with_kinks(function, start, positive), label, priors)
+        return Chosen(with_kinks(function, center, start, positive), label, priors)
+
+
+def _component(frozen: Any, j: int, count: int) -> Any:
+    def own(value: Any) -> Any:
+        return np.broadcast_to(value, count)[j]
+
+    return frozen.dist(*map(own, frozen.args), **{k: own(v) for k, v in frozen.kwds.items()})
 
 
 def _minus_log_density(given: Any, theta: Floats) -> float:

@@ -19,7 +19,7 @@ _ENUMERATED, _MOST_ENUMERATED = 25, 30
 
 
 def _inclusion_prior(given: Any) -> spike_slab.InclusionPrior:
-    if np.shape(given) == (2,):
+    if isinstance(given, tuple | list) and len(given) == 2:
         for value in given:
             check_between("Each of inclusion_prior's (a, b)", value, 0)
         a, b = given

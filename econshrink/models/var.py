@@ -77,7 +77,8 @@ class BayesianVAR:
             By default, each series' residual variance on its own lags.
         sum_of_coefficients, single_unit_root : float or "auto", optional
             Add those dummy rows, with this tightness. They are built on the mean of the first
-            `lags` periods explained, and favour unit roots, so they are for series in levels.
+            `lags` periods explained, and favour unit roots. The first passes over any
+            series whose `own_lag` is zero.
         intercept_variance : float, optional
             The intercept's prior variance over Sigma_ii. By default it is diffuse at any level.
         draws, seed : int

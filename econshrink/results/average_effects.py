@@ -18,7 +18,7 @@ class AverageEffectResult(EffectResult):
     """An ATE, ATT, LATE or LATT, and the overlap that it rests on."""
 
     estimand: str
-    trim: float
+    bounds: tuple[float, float]
     _propensity: Floats  # the median over splits
     _assigned: Flags
     _clipped: Flags  # in any split
@@ -36,7 +36,7 @@ class AverageEffectResult(EffectResult):
 
     @property
     def n_trimmed(self) -> int:
-        """Rows whose propensity was clipped to [trim, 1 - trim] in some split."""
+        """Rows whose propensity was clipped to `bounds` in some split."""
         return int(self._clipped.sum())
 
     @property
@@ -54,7 +54,7 @@ class AverageEffectResult(EffectResult):
 
     def plot_overlap(self, ax: Any = None) -> Any:
         """Draw the propensity's histogram in each arm, one above the axis and one below."""
-        return plots.overlap(ax, self._propensity, self._assigned, self._assignment, self.trim)
+        return plots.overlap(ax, self._propensity, self._assigned, self._assignment, self.bounds)
 
     def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
         (facts, _, notes), table = super()._details(alpha), self.overlap
@@ -64,6 +64,6 @@ class AverageEffectResult(EffectResult):
         ]
         trimming = (
             f"Trimming: the propensity of {self.n_trimmed:,} rows was clipped to "
-            f"[{self.trim:g}, {1 - self.trim:g}]. No row is dropped."
+            f"[{self.bounds[0]:.5g}, {self.bounds[1]:.5g}]. No row is dropped."
         )
         return facts, [Grid([("Overlap", *table)], [rows], "l" + "r" * 7)], [*notes, trimming]

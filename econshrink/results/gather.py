@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -17,6 +18,8 @@ def by_heading(results: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     for fit in results.values():
         if not hasattr(fit, "params"):
             raise ValueError(f"A {type(fit).__name__} is not a result: did you forget .fit()?")
+        if np.ndim(fit.params) != 1:
+            raise ValueError("This result has several equations. Use its own summary().")
     return {str(heading): fit for heading, fit in results.items()}
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..engine.jit import Floats
 from ..errors import DataError, check_between, listing
-from ..methods.instruments import LassoIV, Stages, first_stage
+from ..methods.instruments import LassoIV, Stages, first_stage, spanned
 from ..methods.sup_score import SupScore
 from .base import Facts
 from .bootstrap import BootstrapResult
@@ -155,6 +155,12 @@ class IVResult(EffectResult):
             first.append(
                 f"The instruments may be weak (effective F under {WEAK}): prefer the sup-score "
                 "result to the interval above."
+            )
+        design, offered = self.model.sample.design, self._pipeline.controls
+        if stages.fit and spanned(design, offered, stages.instruments):
+            first.append(
+                "The candidate controls together reproduce the instruments. The effect is "
+                "identified only if the controls that were left out do not belong."
             )
         if len(self._names) == 1:
             found = self.robust_set(alpha)

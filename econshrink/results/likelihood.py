@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from .effects import EffectResult
 from .grid import Grid
 from .guard import WithGuard
 from .inference import coefficient_table
+
+_SHARED = "There are no marginal effects: the treatment's terms share a variable."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,19 +38,28 @@ class LikelihoodResult(WithGuard, EffectResult):
         table = self._coefficients(alpha).iloc[:, [0, 4, 5]].rename(columns={"coef": label})
         return table.map(lambda value: np.inf if value > 709 else np.exp(value))
 
+    @cached_property
+    def _effects(self) -> list[tuple[float, Covariance]]:
+        return self._marginal()
+
     def marginal_effects(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return each treatment's average effect on the outcome's mean, with its inference.
 
         It is the mean slope or, for a treatment of zeros and ones, the mean change between them.
-        The standard error also counts the sampling of the controls.
+        Other treatments stay as they are, except that an arm is set against the base arm. The
+        standard error also counts the sampling of the controls.
         """
-        estimates, found = zip(*self._marginal(), strict=True)
+        if not self._effects:
+            raise ValueError(_SHARED)
+        estimates, found = zip(*self._effects, strict=True)
         errors = np.sqrt([each.matrix[0, 0] for each in found])
         table = coefficient_table(np.array(estimates), errors, self.df_resid, self._names, alpha)
         return table.rename(columns={"coef": "marginal effect"})
 
     def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
         facts, _, notes = super()._details(alpha)
+        if not self._effects:
+            return facts, [frame_grid(self.ratios(alpha))], [_SHARED, *notes]
         grids = [frame_grid(self.ratios(alpha)), frame_grid(self.marginal_effects(alpha))]
         return facts, grids, notes
 

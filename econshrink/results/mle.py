@@ -11,9 +11,9 @@ import pandas as pd
 from ..engine.jit import Floats, Ints
 from ..errors import check_count
 from ..methods import parallel
+from ..methods.descent import Point
 from ..methods.likelihood_fit import LikelihoodFit, covariance
 from ..methods.objective import Objective
-from ..methods.optimize import Point
 from ..methods.resampling import Draws
 from . import plots
 from .base import Facts, make_summary, series
@@ -43,6 +43,10 @@ class MLEResult:
     _robust: bool
     _order: Ints
     _notes: list[str]
+
+    @property
+    def _bayesian(self) -> bool:
+        return self.lam > 0
 
     @property
     def params(self) -> pd.Series:

@@ -102,8 +102,11 @@ def distribution(
     ax: Any, draws: pd.Series, estimate: float, intervals: Mapping[str, Sequence[float]]
 ) -> Any:
     """Draw a histogram of bootstrap draws, with the intervals beneath it."""
-    ax = _axes(ax, f"Coefficient of {draws.name}", "Draws")
-    top = ax.hist(draws.dropna(), bins=40, color=_GREY, edgecolor="white", linewidth=0.3)[0].max()
+    low, high = draws.quantile([0.025, 0.975])
+    shown = draws[draws.between(2 * low - high, 2 * high - low)]  # or outliers would flatten it
+    beyond = draws.count() - len(shown)
+    ax = _axes(ax, f"{draws.name}" + f" ({beyond:,} draws lie further out)" * bool(beyond), "Draws")
+    top = ax.hist(shown, bins=40, color=_GREY, edgecolor="white", linewidth=0.3)[0].max()
     ax.axvline(estimate, color="black", linewidth=1, label="Estimate")
     for i, (label, bounds) in enumerate(intervals.items()):
         style = {
@@ -149,14 +152,16 @@ def sensitivity(ax: Any, table: pd.DataFrame, name: Hashable, alpha: float) -> A
     return ax
 
 
-def overlap(ax: Any, propensity: Floats, assigned: Flags, name: str, trim: float) -> Any:
+def overlap(
+    ax: Any, propensity: Floats, assigned: Flags, name: str, bounds: Sequence[float]
+) -> Any:
     """Draw each arm's propensities as shares of the arm, mirrored about the axis."""
     ax = _axes(ax, f"Propensity of {name}", "Share of the arm")
     for arm, sign in (1, 1), (0, -1):
         counts, edges = np.histogram(propensity[assigned == arm], 50, (0, 1))
         style = {"color": _COLOURS[1 - arm], "label": _text(f"{name} = {arm}"), "fill": True}
         ax.stairs(sign * counts / counts.sum(), edges, **style)
-    for bound, label in (trim, "Clipped beyond"), (1 - trim, None):
+    for bound, label in zip(bounds, ("Clipped beyond", None), strict=True):
         ax.axvline(bound, color="black", linestyle=":", linewidth=1, label=label)
     ax.axhline(0, color="black", linewidth=0.5)
     ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):.2f}")

@@ -38,6 +38,7 @@ class SpikeSlabResult(Fitted):
     _seed: int
     _facts: Facts
     _notes: list[str]
+    _bayesian = True
 
     def _by_variable(self, values: Floats) -> Floats:
         full = np.zeros(len(self.model.sample.names))

@@ -129,11 +129,21 @@ def table(
             foot.append((key, *(each.get(key, "") for each in facts)))
     header = [("", *headings)] + [("", *(label.get(y, y) for y in outcomes))] * any(outcomes)
     remarks = []
-    if any(error for column in cells for _, error in column.values()):
+    shown = [
+        (h, fit)
+        for h, fit, c in zip(headings, fits, cells, strict=True)
+        if any(e for _, e in c.values())
+    ]
+    bayesian = [heading for heading, fit in shown if getattr(fit, "_bayesian", False)]
+    if len(shown) > len(bayesian):
         legend = ", ".join(
             f"{'*' * (i + 1)} p<{p:g}" for i, p in enumerate(sorted(stars, reverse=True))
         )
         remarks.append("Standard errors in parentheses." + f" {legend}." * bool(legend))
+    if bayesian:
+        remarks.append(
+            f"Posterior standard deviations in parentheses, without stars: {', '.join(bayesian)}."
+        )
     remarks += [notes] if isinstance(notes, str) else notes
     return Table(Grid(header, [body, foot], "l" + "c" * len(fits)), title, remarks)
 
@@ -143,6 +153,8 @@ def _cells(fit: Any, digits: int, stars: Sequence[float]) -> dict[Hashable, tupl
     params = named(fit, "params")
     if not has_errors(fit):
         return {name: (_number(b, digits), "") for name, b in params.items() if b != 0}
+    if params.isna().all():
+        return dict.fromkeys(params.index, ("no estimate", ""))
     pvalues = named(fit, "pvalues") if hasattr(fit, "pvalues") else params * np.nan
     return {
         name: (
