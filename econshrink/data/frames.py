@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing, suggestion
+from .limits import check_size
 
 
 class Table:
@@ -111,10 +112,20 @@ def as_frame(given: Any, role: str, stem: str) -> tuple[pd.DataFrame, bool, pd.I
     return frame.set_axis(default_names(stem, frame.shape[1]), axis=1), False, index
 
 
+def is_sparse(given: Any) -> bool:
+    """Whether it is one of scipy's sparse arrays or matrices."""
+    return hasattr(given, "tocsr")
+
+
 def as_matrix(given: Any, role: str) -> Any:
     """Return an array-like as a two-dimensional array."""
-    if hasattr(given, "toarray"):
-        raise DataError(f"`{role}` is a sparse matrix. Convert it with .toarray().")
+    if is_sparse(given):
+        check_size(
+            given.shape[0],
+            given.shape[-1] ** (given.ndim - 1),
+            f"Made dense for this model, `{role}`",
+        )
+        given = given.toarray()
     if isinstance(given, np.ma.MaskedArray):
         given = np.ma.filled(given.astype(float), np.nan)
     array = np.asarray(given)

@@ -29,11 +29,7 @@ def predict(
         if outcome:
             values = outcome.mean(outcome.offset + design.index(params[:k], coef))
         else:  # the outcome less the residual, which covers the fixed effects
-            used = np.flatnonzero(coef)
-            residual = (
-                design.scale[0] * design.values[0]
-                - (coef * design.scale)[used] @ design.values[used]
-            )
+            residual = design.scale[0] * design.values[0] - design.combine(coef * design.scale)
             values = sample.outcome - residual / np.sqrt(design.weights)
         order = np.argsort(rows.positions)
         return (

@@ -10,7 +10,7 @@ from ..engine.jit import Flags, Ints
 from ..errors import DataError, listing, warn
 from ..methods.effects import without_singletons
 from .labels import Labels
-from .sources import Block, Numbers, Source, all_finite, not_numbers
+from .sources import Block, Numbers, Source, all_finite, infinite_values, not_numbers
 
 _LARGE_LOSS = 0.1
 
@@ -124,10 +124,7 @@ def _undefined(block: Block, rows: Ints, total: int) -> dict[Hashable, Flags]:
     infinite = np.isinf(block.values)[block.rows].sum(axis=0)
     if infinite.any():
         names = [block.names[j] for j in np.flatnonzero(infinite)]
-        raise DataError(
-            f"Column {listing(names)} has infinite values, in up to {infinite.max():,} rows. Is it "
-            "log(0), or a division by zero? Fix those rows, or set them to NaN to drop them."
-        )
+        raise infinite_values(names, infinite.max())
     marks = {}
     for name, absent in not_numbers(block.names, block.values).items():
         if absent[block.rows].any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -10,11 +11,13 @@ import pandas as pd
 from ..engine.columns import transpose
 from ..engine.jit import Floats, Ints, aligned
 from ..errors import DataError, check_count, listing, suggestion
+from ..methods import parallel
 from ..methods.dependence import Clustered, Dependence, Serial, TwoWay
 from ..methods.design import Design, Prepared, prepare
 from ..methods.effects import Effects
 from ..methods.families import Outcome
 from .checks import check_coding, check_family, check_names, check_targets
+from .frames import is_sparse
 from .labels import Labels, Levels, labels
 from .rows import Rows, choose_rows
 from .sources import Block, Recipe, Source, source
@@ -113,6 +116,7 @@ def build_sample(
     family: str = "gaussian",
     offset: Any = None,
     keep_raw: bool = False,
+    keep_sparse: bool = False,
     separated: Ints | None = None,
 ) -> Sample:
     """Clean the data. `variables` has the outcome first, then other targets, then candidates."""
@@ -134,9 +138,10 @@ def build_sample(
             f"`absorb` is for least squares: demeaning does not remove effects from a {family} "
             "model. Put their dummies in `always`."
         )
+    keep_sparse &= family == "gaussian" and absorb is None and bool(intercept)
     given = {**variables, "always": always, "weights": weights, "offset": offset}
     sources: dict[str, Source] = {
-        role: source(value, role, _STEMS.get(role, role))
+        role: source(value, role, _STEMS.get(role, role), keep_sparse and role == "X")
         for role, value in given.items()
         if value is not None or role in ("y", "d", "Z")
     }
@@ -204,22 +209,35 @@ def build_sample(
     return sample
 
 
-def _stack(blocks: list[Block], n: int) -> Floats:
-    """Copy the blocks' columns into the rows of one padded matrix."""
+def _stack(blocks: list[Block], n: int) -> Any:
+    """Copy the blocks' columns into the rows of one padded matrix, or of a sparse one."""
+    if is_sparse(blocks[-1].values):
+        from scipy.sparse import csr_array, vstack
+
+        return vstack([csr_array(block.values[block.rows].T) for block in blocks], "csr")
     out, top = aligned(sum(len(block.names) for block in blocks), n), 0
     for block in blocks:
-        values, part = block.values, out[top : top + len(block.names)]
+        part = out[top : top + len(block.names)]
         top += len(part)
-        if len(part) > 1 and values.flags.c_contiguous:
-            frozen = values.view()
-            frozen.flags.writeable = False  # one compiled version serves read-only input too
-            transpose(frozen, block.rows, part)
-        elif len(part) > 1 and len(values) == n and (block.rows[1:] > block.rows[:-1]).all():
-            part[:, :n] = values.T
-        else:
-            for row, column in zip(part, values.T, strict=True):
-                row[:n] = column[block.rows]
+        by_row = len(part) > 1 and block.values.flags.c_contiguous
+        copy = partial(_transpose if by_row else _copy, block, part)
+        parallel.share(copy, 0, n if by_row else len(part), part.size)
     return out
+
+
+def _transpose(block: Block, out: Floats, low: int, high: int) -> None:
+    frozen = block.values.view()
+    frozen.flags.writeable = False  # one compiled version serves read-only input too
+    transpose(frozen, block.rows, low, high, out)
+
+
+def _copy(block: Block, out: Floats, low: int, high: int) -> None:
+    values, rows = block.values[:, low:high].T, block.rows
+    if high - low > 1 and len(block.values) == len(rows) and (rows[1:] > rows[:-1]).all():
+        out[low:high, : len(rows)] = values
+    else:
+        for line, column in zip(out[low:high], values, strict=True):
+            line[: len(rows)] = column[rows]
 
 
 def dependence_of(

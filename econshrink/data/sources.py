@@ -3,15 +3,15 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
 
 from ..engine.jit import Flags, Floats, Ints
-from ..errors import DataError
+from ..errors import DataError, listing
 from . import columns
-from .frames import Table, as_frame, as_matrix, default_names
+from .frames import Table, as_frame, as_matrix, default_names, is_sparse
 from .limits import check_size
 
 
@@ -77,6 +77,8 @@ class ByColumn:
     intercept = True
 
     def build(self, new: Any, role: str) -> Floats:
+        if is_sparse(new) and not self.levels and new.shape[1:] == (len(self.names),):
+            return cast(Floats, _as_csr(new, role))  # predicting only multiplies it
         frame, named, _ = as_frame(new, role, "x")
         if named and self.named:
             frame = Table(frame).select(self.names, role)
@@ -121,6 +123,42 @@ class Numbers:
         return Block(self.names, self.values, rows, ByColumn(self.names, self.named))
 
 
+class Sparse(Numbers):
+    """The same in a CSR matrix."""
+
+    def __init__(self, given: Any, role: str, stem: str) -> None:
+        self.values, self.index, self.named = _as_csr(given, role), None, False
+        self.names, self.matrix = _names(stem, given.shape[1]), cast(Any, self.values)
+        infinite = self.matrix.indices[np.isinf(self.matrix.data)]
+        if len(infinite):
+            raise infinite_values(
+                [self.names[j] for j in np.unique(infinite)], np.bincount(infinite).max()
+            )
+        self.finite = True  # on the rows that are not missing
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    def missing(self) -> dict[Hashable, Flags]:
+        holed = np.unique(self.matrix.indices[np.isnan(self.matrix.data)])
+        return not_numbers([self.names[j] for j in holed], self.matrix[:, holed].toarray())
+
+
+def _as_csr(given: Any, role: str) -> Any:
+    from scipy.sparse import csr_array
+
+    if not columns.is_plain(given.dtype):
+        raise DataError(f"`{role}` holds {given.dtype} values, which are not real numbers.")
+    return csr_array(given.astype(float, copy=False))
+
+
+def infinite_values(names: list[Hashable], rows: int) -> DataError:
+    return DataError(
+        f"Column {listing(names)} has infinite values, in up to {rows:,} rows. Is it log(0), or a "
+        "division by zero? Fix those rows, or set them to NaN to drop them."
+    )
+
+
 @dataclass(eq=False)
 class Mixed:
     """Columns of which some hold categories."""
@@ -162,10 +200,14 @@ def missing_by_column(frame: pd.DataFrame) -> dict[Hashable, Flags]:
 _names = lru_cache(maxsize=16)(default_names)
 
 
-def source(given: Any, role: str, stem: str) -> Source:
+def source(given: Any, role: str, stem: str, keep_sparse: bool = False) -> Source:
     """Wrap whatever was given for a numeric role. Unnamed columns are named after `stem`."""
     if hasattr(type(given), "missing"):
         return given  # type: ignore[no-any-return]
+    if is_sparse(given):
+        if keep_sparse and given.ndim == 2:
+            return Sparse(given, role, stem)
+        given = as_matrix(given, role)
     if isinstance(given, np.ndarray) and columns.is_plain(given.dtype):
         values = as_matrix(given, role).astype(float, copy=False)
         return Numbers(_names(stem, values.shape[1]), False, values, None)

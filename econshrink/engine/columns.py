@@ -4,7 +4,7 @@ from math import sqrt
 
 import numpy as np
 
-from .jit import Floats, Ints, Rough, kernel
+from .jit import Floats, Ints, kernel
 from .vectors import add, dot, fill
 from .view import NEGLIGIBLE
 
@@ -13,13 +13,13 @@ _EPSILON = float(np.finfo(float).eps)
 
 
 @kernel
-def transpose(values: Floats, rows: Ints, out: Floats) -> None:
-    """Set out[j, i] = values[rows[i], j], eight rows at a time to fill whole cache lines."""
-    whole = len(rows) // 8 * 8
+def transpose(values: Floats, rows: Ints, first: int, last: int, out: Floats) -> None:
+    """Set out[j, i] = values[rows[i], j] for some i, eight at a time to fill cache lines."""
+    whole = first + (last - first) // 8 * 8
     for low in range(0, values.shape[1], 256):
         high = min(low + 256, values.shape[1])
         part = out[low:high]
-        for i in range(0, whole, 8):
+        for i in range(first, whole, 8):
             a, b = values[rows[i], low:high], values[rows[i + 1], low:high]
             c, d = values[rows[i + 2], low:high], values[rows[i + 3], low:high]
             e, f = values[rows[i + 4], low:high], values[rows[i + 5], low:high]
@@ -28,7 +28,7 @@ def transpose(values: Floats, rows: Ints, out: Floats) -> None:
                 line = part[j, i:]
                 line[0], line[1], line[2], line[3] = a[j], b[j], c[j], d[j]
                 line[4], line[5], line[6], line[7] = e[j], f[j], g[j], h[j]
-    for i in range(whole, len(rows)):
+    for i in range(whole, last):
         for j in range(values.shape[1]):
             out[j, i] = values[rows[i], j]
 
@@ -36,7 +36,8 @@ def transpose(values: Floats, rows: Ints, out: Floats) -> None:
 @kernel
 def standardize(
     columns: Floats,
-    rough: Rough,
+    low: int,
+    high: int,
     root: Floats,
     basis: Floats,
     center: bool,
@@ -45,15 +46,15 @@ def standardize(
     parts: Floats,
     overlap: Floats,
 ) -> None:
-    """Centre, weight, project and scale each row in place, to a mean square of one.
+    """Centre, weight, project and scale some rows in place, to a mean square of one.
 
     With x the row as given, (x - MEAN) * root = parts @ basis + SCALE * (the new row); SPREAD is
     the root mean square of the left side. A row that is constant, or keeps a negligible share of
     its variance or no more than `floor`, becomes zero with SCALE zero. `overlap` gets each row's
-    correlation with the first few.
+    correlation with the first few, which must be done first.
     """
     n = len(root)
-    for j in range(len(columns)):
+    for j in range(low, high):
         x = columns[j, :n]
         fill(columns[j, n:], 0.0)
         mean, origin = 0.0, x[0]
@@ -73,16 +74,10 @@ def standardize(
                 after = -1.0
         after = dot(x, x) if after < 0.0 else after
         varies = after > NEGLIGIBLE * before + n * (floor + (4.0 * _EPSILON * mean) ** 2)
-        whole, single, factor, fourth = (
-            columns[j],
-            rough[j],
-            sqrt(n / after) if varies else 0.0,
-            0.0,
-        )
-        for i in range(len(whole)):
-            whole[i] *= factor
-            single[i] = whole[i]
-            fourth += (whole[i] * whole[i]) ** 2
+        factor, fourth = sqrt(n / after) if varies else 0.0, 0.0
+        for i in range(n):
+            x[i] *= factor
+            fourth += (x[i] * x[i]) ** 2
         facts[MEAN, j], facts[SPREAD, j] = mean, sqrt(before / n)
         facts[SCALE, j], facts[FOURTH, j] = sqrt(after / n) if varies else 0.0, sqrt(sqrt(fourth))
         for t in range(len(overlap)):

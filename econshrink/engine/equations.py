@@ -61,7 +61,7 @@ class Equations(NamedTuple):
 
 def new_equations(data: Data, view: View, rules: Records) -> Equations:
     """Allocate the state of len(rules) equations."""
-    count, capacity, m = len(rules), len(view.gram), len(data.columns)
+    count, capacity, m = len(rules), len(view.gram), len(data.fourth)
     clusters = data.groups[0, -1] + 1 if len(data.groups) else 0
     by_column = np.empty((4, count, m))
     by_slot = np.empty((7, count, capacity + 1))

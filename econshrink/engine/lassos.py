@@ -45,7 +45,7 @@ class Fits(NamedTuple):
 
 def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> Fits:
     """Fit the request on each row of counts."""
-    draws, count, m = len(counts), len(rules), len(data.columns)
+    draws, count, m = len(counts), len(rules), len(data.fourth)
     fits = Fits(
         np.empty((draws, count), STATE),
         np.zeros((draws, 2, count, m)),
@@ -57,8 +57,12 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
         np.empty(m, np.int64),
     )
     done, capacity = 0, 128 if draws == 1 and counts.shape[1] < 1000 else 640
+    if len(data.columns) * counts.shape[1] > 2_000_000 and not len(data.rough):
+        capacity = min(max(m // 6, 16), 640)  # one large fit reserves little beside the data
+    elif len(data.starts):
+        capacity = min(max(8_000_000 // counts.shape[1], 16), capacity)
     while done < draws:
-        view = new_view(data, count, min(capacity, m))
+        view = new_view(data, count, min(capacity, m + 1))
         done = _fit(data, view, new_equations(data, view, rules), request, counts, fits, done)
         capacity *= 4
     return fits
@@ -77,7 +81,7 @@ def _fit(
             return b
         if not _report(data, view, eq, request, fits, b):
             return b
-    for j in range(len(data.columns)):
+    for j in range(len(data.fourth)):
         fits.scale[j], fits.twin[j] = view.scale[j], view.twin[j]
         for e in range(len(eq.state)):
             fits.loadings[e, j] = eq.weight[e, j]

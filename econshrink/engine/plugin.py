@@ -72,7 +72,7 @@ def penalty_level(rule: Records, n: float, p: int) -> float:
 @helper
 def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> bool:
     """Set equation e at zero, with its strongest candidates loaded. False if there is no room."""
-    size, state, rule, m = view.size[0], eq.state[e], eq.rule[e], len(data.columns)
+    size, state, rule, m = view.size[0], eq.state[e], eq.rule[e], len(data.fourth)
     target, chosen = view.targets[e, : size["width"]], view.picks
     for j in range(m):
         chosen[j], eq.weight[e, j], eq.slope[e, j] = -1, inf, 0.0

@@ -18,8 +18,8 @@ from .equations import DEPENDENT, INDEPENDENT, RUNNING, Equations
 from .jit import Floats, Records, helper
 from .loadings import score_variance
 from .solver import ROUNDING, TOLERANCE
-from .vectors import BLUR, add, assign, dot, fill, products, sort_down
-from .view import FIRST_MOMENT, Data, View, admit, fetch, residual, scatter
+from .vectors import BLUR, add, assign, dot, fill, sort_down
+from .view import FIRST_MOMENT, Data, View, admit, fetch, multiply, residual, scatter
 
 NEAR = 0.985  # columns this close to entering join the working set, which saves later passes
 _SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale
@@ -109,16 +109,29 @@ def _one_way(data: Data, rule: Records) -> bool:
 @helper
 def _cluster_floor(data: Data, view: View, eq: Equations, e: int, j: int, enough: float) -> float:
     """Bound a cluster loading from the shared column, stopping once the bound is `enough`."""
-    size, scale, noise, column = view.size[0], view.scale[j], eq.noise[e], data.columns[j]
+    size, scale, noise, sparse = view.size[0], view.scale[j], eq.noise[e], len(data.starts) > 0
     parts, total, enough = view.spare[1, : size["rank"]], 0.0, (enough * scale) ** 2
     for q in range(len(parts)):
         parts[q] = view.moments[FIRST_MOMENT + q, j]
-    for g in range(size["clusters"]):  # a cluster's rows are adjacent, and have one count
-        low, high = view.starts[g], view.starts[g + 1]
-        score = view.root[low] * dot(noise[low:high], column[view.rows[low] :])
-        total += (score - dot(parts, eq.basis_scores[e, g])) ** 2
-        if total >= enough:
-            break
+    g, entry, end = -1, data.starts[j] if sparse else 0, data.starts[j + 1] if sparse else 0
+    while total < enough and (entry < end if sparse else g + 1 < size["clusters"]):
+        score = 0.0
+        if not sparse:  # a cluster's rows are adjacent, and have one count
+            g += 1
+            low, high = view.starts[g], view.starts[g + 1]
+            score = dot(noise[low:high], data.columns[j, view.rows[low] :])
+        elif view.place[data.indices[entry]] < 0:
+            entry += 1
+            continue
+        else:  # clusters without an entry are passed over
+            g = view.cluster[data.indices[entry]]
+            while (
+                entry < end
+                and view.starts[g] <= view.place[data.indices[entry]] < view.starts[g + 1]
+            ):
+                score += data.entries[entry] * noise[view.place[data.indices[entry]]]
+                entry += 1
+        total += (view.root[view.starts[g]] * score - dot(parts, eq.basis_scores[e, g])) ** 2
     blur = BLUR * eq.state[e]["leak"] * sqrt(len(parts)) * (1.0 + view.offset[j])
     return float(sqrt(total) / scale - blur)
 
@@ -152,7 +165,7 @@ def _list_doubts(view: View, m: int) -> int:
 @helper
 def sweep(data: Data, view: View, eq: Equations) -> None:
     """Renew the bounds of every column that some running equation cannot clear."""
-    m, used = len(data.columns), view.size[0]["rows"]
+    m, used = len(data.fourth), view.size[0]["rows"]
     fused = False
     fill(view.keys, 0.0)
     for e in range(len(eq.state)):
@@ -175,7 +188,7 @@ def sweep(data: Data, view: View, eq: Equations) -> None:
                     squares[rows[i]] = (noise[i] * root[i]) ** 2
             running += 1
     count = (running + 1) // 2 * 4 if fused else running
-    products(data.rough, picks, view.vectors[:count], len(view.root), count * fused, m, eq.swept)
+    multiply(data, picks, view.vectors[:count], count * fused, eq.swept)
     running = 0
     for e in range(len(eq.state)):
         state, rule = eq.state[e], eq.rule[e]
@@ -208,7 +221,7 @@ def judge(data: Data, view: View, eq: Equations, e: int) -> int:
     size, state = view.size[0], eq.state[e]
     fill(view.keys, 0.0)
     _doubts(view, eq, e, view.keys)
-    count = _list_doubts(view, len(data.columns))
+    count = _list_doubts(view, len(data.fourth))
     sort_down(view.keys[:count], view.picks)
     rate, violators, cured = state["lam"] * state["sigma"], 0, 0
     patience = 1 + eq.rank[e, 0] // 8

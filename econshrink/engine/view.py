@@ -1,6 +1,6 @@
 """One resample of a design, seen through row counts.
 
-Nothing is copied up front. Single-precision passes over the shared columns screen them, and
+Nothing is copied up front. Rough passes over the shared columns screen them, and
 decide nothing. A column that matters is *loaded*, in double precision: cut to the rows in use,
 scaled by the root of their counts, cleared of the unpenalized columns and given length one.
 """
@@ -26,7 +26,7 @@ from .vectors import (
 
 NEGLIGIBLE = 1e-11  # share of its variance below which a column is constant, or another's copy
 VANISHED = 1e-18  # share of its full-sample variance below which it is constant in a resample
-FIRST_MOMENT = 4  # View.moments has a fingerprint in row 0 and a sum of squares in row 2
+FIRST_MOMENT = 4  # View.moments has fingerprints in rows 0 and 1, and a sum of squares in row 2
 
 _SIZE = np.dtype(
     [(name, np.int64) for name in ("rows", "width", "rank", "clusters", "loaded", "crossed")]
@@ -37,8 +37,11 @@ _SIZE = np.dtype(
 class Data(NamedTuple):
     """What all resamples share. Columns and basis are already times the root of the weights."""
 
-    columns: Floats  # a padded row for each variable
-    rough: Rough  # the same in single precision
+    columns: Floats  # a padded row for each variable, or none
+    rough: Rough  # the same in single precision, or none
+    starts: Ints  # or else, where each variable begins among these entries
+    indices: NDArray[np.uint32]
+    entries: Floats
     basis: Floats  # the unpenalized columns still to be projected out
     weights: Floats
     fourth: Floats  # each column's 4-norm
@@ -52,6 +55,8 @@ class View(NamedTuple):
     size: Records
     rows: NDArray[np.uint32]  # unsigned, so that numba does not test for negative indices
     starts: Ints  # where each cluster begins among the rows in use
+    place: Ints  # for sparse columns: each row's place among those in use, or -1
+    cluster: Ints  # and its cluster's
     root: Floats  # sqrt(count / total weight)
     lift: Floats  # sqrt(total count / count): a squared score counts each copy once
     basis: Floats  # orthonormal
@@ -72,15 +77,18 @@ class View(NamedTuple):
 
 def new_view(data: Data, equations: int, capacity: int) -> View:
     """Allocate a view whose working set may hold `capacity` columns."""
-    m, n, k = len(data.columns), len(data.weights), len(data.basis)
+    m, n, k = len(data.fourth), len(data.weights), len(data.basis)
     passes = max(FIRST_MOMENT + k + equations, 2 * equations + 2)
     vectors = 4 + k + equations
     room = aligned(vectors + capacity + 1, n)
     floats, ints = np.empty((passes + 3, m + k)), np.empty((4, m + k), np.int64)
+    places = np.empty((2, n if len(data.starts) else 0), np.int64)
     return View(
         np.zeros(1, _SIZE),
         np.empty(n + 1, np.uint32),
-        np.empty(n + 1, np.int64),
+        np.empty(n + 1 if len(data.groups) else 0, np.int64),
+        places[0],
+        places[1],
         room[0],
         room[1],
         room[4 : 4 + k],
@@ -105,25 +113,26 @@ def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Flo
     """Point the view at a resample. Columns with `usable` of zero are treated as constant."""
     size = view.size[0]
     _count_rows(data, view, counts)
-    width, m = size["width"], len(data.columns)
+    width, m = size["width"], len(data.fourth)
     for q in range(len(data.basis)):
         _gather(view, data.basis[q], view.basis[q])
     rank = size["rank"] = orthonormalize(view.basis, width, view.picks)
 
     for v in range(len(view.vectors)):
         fill(view.vectors[v], 0.0)
-    probe = view.spare[0, :width]
-    for i in range(width):  # a multiplicative hash, as good as random here
-        mixed = (i + 1) * 6364136223846793005
-        probe[i] = (mixed ^ (mixed >> 29)) * 1442695040888963407 * 2.0**-63
-    fill(probe[size["rows"] :], 0.0)
-    project_out(probe, view.basis, rank)
-    scatter(view, probe, view.vectors[0])
+    for v in range(2):
+        probe = view.block[v, :width]
+        for i in range(width):  # a multiplicative hash, as good as random here
+            mixed = (2 * i + v + 1) * 6364136223846793005
+            probe[i] = (mixed ^ (mixed >> 29)) * 1442695040888963407 * 2.0**-63
+        fill(probe[size["rows"] :], 0.0)
+        project_out(probe, view.basis, rank)
+        scatter(view, probe, view.vectors[v])
     scatter(view, view.root, view.vectors[2])
     for q in range(rank):
         scatter(view, view.basis[q], view.vectors[FIRST_MOMENT + q])
     for e in range(len(targets)):
-        _gather(view, data.columns[targets[e]], view.targets[e])
+        _gather_column(data, view, targets[e], view.targets[e])
         project_out(view.targets[e, :width], view.basis, rank)
         scatter(view, view.targets[e], view.vectors[FIRST_MOMENT + rank + e])
 
@@ -133,9 +142,7 @@ def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Flo
         view.picks[count] = j
         count += usable[j] > 0.0
     vectors = view.vectors[: FIRST_MOMENT + rank + len(targets)]
-    products(
-        data.rough, view.picks[:count], vectors, vectors.shape[1], FIRST_MOMENT, m, view.moments
-    )
+    multiply(data, view.picks[:count], vectors, FIRST_MOMENT, view.moments)
     for j in view.picks[:count]:
         explained, square = 0.0, view.moments[2, j]
         for q in range(rank):
@@ -143,9 +150,10 @@ def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Flo
         if explained < 0.9 * square:
             view.scale[j] = sqrt(square - explained)
         else:  # single precision cannot tell what is left
-            x = view.spare[1, :width]
+            x = view.spare[0, :width]
             read(data, view, j, x)
-            view.moments[0, j] = dot(x, probe) * view.scale[j]
+            for v in range(2):
+                view.moments[v, j] = dot(x, view.block[v]) * view.scale[j]
             if view.scale[j] ** 2 <= VANISHED:
                 view.scale[j] = 0.0
         view.offset[j] = sqrt(explained) / view.scale[j]
@@ -176,15 +184,23 @@ def _count_rows(data: Data, view: View, counts: Floats) -> None:
             view.starts[clusters] = i
             clusters += i == 0 or codes[view.rows[i]] != codes[view.rows[i - 1]]
         view.starts[clusters] = used
+    if len(view.place):
+        for i in range(len(counts)):
+            view.place[i] = -1
+        for i in range(used):
+            view.place[rows[i]] = i
+        for g in range(clusters):
+            for i in range(view.starts[g], view.starts[g + 1]):
+                view.cluster[rows[i]] = g
     size["rows"], size["width"], size["count"] = used, width, total
     size["clusters"], size["loaded"], size["crossed"] = clusters, 0, 0
 
 
 @inlined
 def _find_twins(data: Data, view: View) -> None:
-    """Copies have the same product with a random probe; compare neighbours in that order."""
+    """Copies have the same products with random probes; compare neighbours in the order of one."""
     size, count = view.size[0], 0
-    for j in range(len(data.columns)):
+    for j in range(len(data.fourth)):
         if view.scale[j] > 0.0:
             view.keys[count], view.picks[count] = abs(view.moments[0, j]) / view.scale[j], j
             count += 1
@@ -195,6 +211,13 @@ def _find_twins(data: Data, view: View) -> None:
         for b in range(a + 1, count):
             if view.twin[j] != j or view.keys[a] - view.keys[b] > 6.0 * sqrt(NEGLIGIBLE):
                 break
+            other = view.picks[b]
+            gap = (
+                abs(view.moments[1, j]) / view.scale[j]
+                - abs(view.moments[1, other]) / view.scale[other]
+            )
+            if abs(gap) > 6.0 * sqrt(NEGLIGIBLE):
+                continue
             if not ready:
                 read(data, view, j, x)
                 ready = True
@@ -216,6 +239,37 @@ def _gather(view: View, column: Floats, out: Floats) -> None:
 
 
 @helper
+def _gather_column(data: Data, view: View, j: int, out: Floats) -> None:
+    if not len(data.starts):
+        _gather(view, data.columns[j], out)
+        return
+    fill(out[: view.size[0]["width"]], 0.0)
+    for e in range(data.starts[j], data.starts[j + 1]):
+        i = view.place[data.indices[e]]
+        if i >= 0:
+            out[i] = data.entries[e] * view.root[i]
+
+
+@helper
+def multiply(data: Data, picks: Ints, vectors: Rough, fused: int, out: Floats) -> None:
+    """Do as `products` does with the shared columns, in the cheapest form at hand."""
+    width, m = vectors.shape[1], len(data.fourth)
+    if len(data.rough):
+        products(data.rough, picks, vectors, width, fused, m, out)
+    elif len(data.columns):
+        products(data.columns, picks, vectors, width, fused, m, out)
+    else:
+        indices, entries = data.indices, data.entries
+        for v in range(len(vectors)):
+            vector, square = vectors[v], v < fused and v % 4 > 1
+            for j in picks:
+                total = 0.0
+                for e in range(data.starts[j], data.starts[j + 1]):
+                    total += vector[indices[e]] * entries[e] * (entries[e] if square else 1.0)
+                out[v, j] = total
+
+
+@helper
 def scatter(view: View, x: Floats, out: Rough) -> None:
     """Spread x to full length, so that out . column equals x . (the loaded, unscaled column)."""
     rows, root = view.rows, view.root
@@ -227,7 +281,7 @@ def scatter(view: View, x: Floats, out: Rough) -> None:
 def read(data: Data, view: View, j: int, out: Floats) -> None:
     """Write column j as the resample sees it."""
     size = view.size[0]
-    _gather(view, data.columns[j], out)
+    _gather_column(data, view, j, out)
     x = out[: size["width"]]
     project_out(x, view.basis, size["rank"])
     view.scale[j] = sqrt(dot(x, x))

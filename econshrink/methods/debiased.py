@@ -8,10 +8,11 @@ from ..engine.jit import Flags, Floats, Ints
 from ..engine.lassos import POST
 from ..engine.view import NEGLIGIBLE
 from ..errors import DataError
-from .design import Design, orthonormal
+from .design import Design
 from .regression import Regression
 from .resampling import Estimates, Pipeline
 from .selection import Rule, fit_each
+from .standardize import orthonormal
 
 
 class Reproduced(DataError):

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.columns import FOURTH, MEAN, SCALE, SPREAD, standardize
+from ..engine.columns import FOURTH, MEAN, SCALE, SPREAD
 from ..engine.jit import Floats, Ints, Rough, aligned
-from ..engine.vectors import orthonormalize
 from ..engine.view import NEGLIGIBLE, VANISHED, Data
 from .dependence import Dependence
 from .effects import Effects, without_singletons
 from .families import Outcome
+from .sparse import NO_ENTRIES, SparseRows, standardize_sparse
+from .standardize import EPSILON, absorb, orthonormal, standardize_dense, unpenalized_basis
 
-_EPSILON = float(np.finfo(float).eps)
 _MOST_RIDERS = 150  # past this, absorbing again in each draw is cheaper than dummies
 
 
@@ -30,8 +30,8 @@ class Design:
         basis = recipe @ U * root
     """
 
-    columns: Floats  # values, padded for the engine
-    rough: Rough
+    columns: Floats  # values, padded for the engine; none if they are sparse
+    sparse: SparseRows | None
     fourth: Floats
     scale: Floats  # zero where nothing is left
     explained: Floats
@@ -50,7 +50,29 @@ class Design:
 
     @property
     def values(self) -> Floats:
-        return self.columns[:, : self.n]
+        """If sparse, these can be indexed and can multiply a vector, but are no array."""
+        return cast(Floats, self.sparse) if self.sparse else self.columns[:, : self.n]
+
+    @property
+    def size(self) -> int:
+        """About how many numbers a fit goes through."""
+        return self.sparse.matrix.nnz + 30 * self.n if self.sparse else self.columns.size
+
+    @cached_property
+    def rough(self) -> Rough:
+        """The columns in single precision, which pays when there are many passes over them."""
+        rough = aligned(len(self.columns), self.n, np.float32)
+        rough[:] = self.columns
+        return rough
+
+    def combine(self, coef: Floats) -> Floats:
+        """Return coef @ values, at the cost of the variables that coef uses."""
+        used = np.flatnonzero(np.atleast_2d(coef).any(axis=0))
+        if self.sparse:
+            return self.sparse.combine(coef[..., used], used)
+        if 4 * len(used) > len(self.scale):
+            return coef @ self.values
+        return coef[..., used] @ self.values[used]
 
     @property
     def absorbed(self) -> int:
@@ -58,11 +80,16 @@ class Design:
         return len(self.basis) + (self.effects.rank if self.effects else 0)
 
     def data(self, resampled: bool) -> Data:
-        """The engine's view. The full sample has no basis left to project out."""
+        """The engine's view. A dense, full sample has no basis left to project out."""
+        rough = self.rough if resampled else np.empty((0, 0), np.float32)
+        starts, indices, entries = self.sparse.entries if self.sparse else NO_ENTRIES
         return Data(
             _writable(self.columns),
-            _writable(self.rough),
-            _writable(self.basis if resampled else self.basis[:0]),
+            _writable(rough),
+            _writable(starts),
+            _writable(indices),
+            _writable(entries),
+            _writable(self.basis if resampled or self.sparse else self.basis[:0]),
             _writable(self.weights),
             _writable(self.fourth),
             _writable(self.dependence.groups),
@@ -87,8 +114,7 @@ class Design:
         """The basis's least-squares coefficients in each resample, given those on `values`."""
         if counts is None or not len(self.basis):
             return np.zeros((len(coef), len(self.basis)))
-        used = np.flatnonzero(coef.any(axis=0))
-        residual = self.values[target] - coef[:, used] @ self.values[used]
+        residual = self.values[target] - self.combine(coef)
         gram = np.array([(self.basis * row) @ self.basis.T for row in counts])
         moment = (residual * counts) @ self.basis.T
         if len(self.basis) == 1:
@@ -99,8 +125,7 @@ class Design:
 
     def residuals(self, target: int, coef: Floats, counts: Floats | None) -> Floats:
         """Every row's residual, for each row of coef, with the basis fitted on that resample."""
-        used = np.flatnonzero(coef.any(axis=0))
-        residual: Floats = self.values[target] - coef[:, used] @ self.values[used]
+        residual: Floats = self.values[target] - self.combine(coef)
         return residual - self.on_basis(target, coef, counts) @ self.basis
 
     def unpenalized(self, target: int, coef: Floats, on_basis: Floats) -> Floats:
@@ -112,6 +137,12 @@ class Design:
 
     def deviance(self, target: int, coef: Floats, on_basis: Floats, counts: Floats) -> Floats:
         """The sum of squared errors, or deviances, over some rows, for each row of coef."""
+        if self.sparse:
+            errors = (
+                self.values[target] - self.combine(b) - a @ self.basis
+                for b, a in zip(coef, on_basis, strict=True)
+            )
+            return np.array([error**2 @ counts * self.unit(target) ** 2 for error in errors])
         used, total = np.flatnonzero(coef.any(axis=0)), np.zeros(len(coef))
         coef, everything = coef[:, used], np.flatnonzero(counts)
         for rows in np.array_split(everything, 1 + len(everything) // 2000):
@@ -133,26 +164,28 @@ class Design:
         if self.outcome:
             offset = self.outcome.offset + self.index(np.zeros(len(self.explained)), prior)
             return replace(self, outcome=replace(self.outcome, offset=offset))
-        rest = self.scale[0] * self.values[0] - (prior * self.scale) @ self.values
+        rest = self.scale[0] * self.values[0] - self.combine(prior * self.scale)
         design = self.replaced(np.zeros(1, np.int64), rest[None])
         design.explained[:, 0] -= self.explained @ prior
         return design
 
     def replaced(self, targets: Ints, values: Floats) -> "Design":
         """A copy with other targets, given in the data's units times the root weights."""
-        design = self.only(np.arange(len(self.scale)))
-        for j, row in zip(targets, values, strict=True):
-            size = np.sqrt(row @ row / self.n)
-            size = size if size > 1e-13 * self.scale[j] else np.inf  # nothing is left
-            design.values[j] = design.rough[j, : self.n] = row / size
-            design.scale[j] = self.scale[j] if size == np.inf else size
-        return design
+        sizes, scale = np.sqrt(np.square(values).mean(axis=1)), self.scale.copy()
+        left = sizes > 1e-13 * scale[targets]
+        values, scale[targets[left]] = values / np.where(left, sizes, np.inf)[:, None], sizes[left]
+        design = replace(self, scale=scale, explained=self.explained.copy())
+        if self.sparse:
+            return replace(design, sparse=self.sparse.replaced(targets, values))
+        columns = aligned(len(scale), self.n)
+        columns[:] = self.columns
+        columns[targets, : self.n] = values
+        return replace(design, columns=columns)
 
     def fitted(self, coef: Floats, on_basis: Floats) -> Floats:
         """A likelihood's index, given one fit's coefficients on `values` and on the basis."""
         assert self.outcome
-        used = np.flatnonzero(coef)
-        total = coef[used] @ self.values[used] + on_basis @ self.basis
+        total = self.combine(coef) + on_basis @ self.basis
         return np.asarray(self.outcome.offset + total / np.sqrt(self.weights))
 
     def reweighted(self, factor: Floats) -> "Design":
@@ -171,11 +204,11 @@ class Design:
 
     def index(self, unpenalized: Floats, coef: Floats) -> Floats:
         """Combine U and the variables as given, in a design without fixed effects."""
-        used, kept = np.flatnonzero(coef), self.recipe.any(axis=0)
+        kept = self.recipe.any(axis=0)
         on_basis = np.linalg.solve(
             self.recipe[:, kept].T, (unpenalized + self.explained @ coef)[kept]
         )
-        total = on_basis @ self.basis + (coef * self.scale)[used] @ self.values[used]
+        total = on_basis @ self.basis + self.combine(coef * self.scale)
         return np.asarray(total / np.sqrt(self.weights))
 
     def local(self, columns: Ints, counts: Floats | None) -> Floats:
@@ -208,11 +241,11 @@ class Design:
         )
 
     def only(self, columns: Ints) -> "Design":
-        """The same design with fewer variables."""
+        """A dense design with fewer variables."""
         return replace(
             self,
-            columns=self.columns[columns],
-            rough=self.rough[columns],
+            columns=self.sparse.padded(columns) if self.sparse else self.columns[columns],
+            sparse=None,
             fourth=self.fourth[columns],
             scale=self.scale[columns],
             explained=np.ascontiguousarray(self.explained[:, columns]),
@@ -226,16 +259,22 @@ class Design:
             if 0 < len(keep) < len(rows):
                 rows, effects, dependence = rows[keep], effects.take(keep), dependence.subset(keep)
         root = np.sqrt(self.weights[rows])
-        columns = aligned(len(self.columns), len(rows))
-        for old, line in zip(self.values, columns[:, : len(rows)], strict=True):
-            np.divide(old[rows], root, out=line)
+        if self.sparse:
+            columns, shift = (
+                self.sparse.matrix[:, rows].multiply(1 / root).tocsr(),
+                self.sparse.parts,
+            )
+        else:
+            columns, shift = aligned(len(self.columns), len(rows)), np.zeros(1)
+            for old, line in zip(self.values, columns[:, : len(rows)], strict=True):
+                np.divide(old[rows], root, out=line)
         always = self.basis[:, rows] / root
         weights = root**2 * factor
         new = prepare(columns, always, weights, False, dependence, effects, floor=VANISHED).design
         return replace(
             new,
             scale=new.scale * self.scale,
-            explained=self.explained + self.recipe.T @ new.explained * self.scale,
+            explained=self.explained + self.recipe.T @ (new.explained - shift) * self.scale,
             recipe=new.recipe @ self.recipe,
             centred=self.centred,
             outcome=self.outcome.take(rows) if self.outcome else None,
@@ -260,15 +299,8 @@ class Prepared:
     effects: Floats | None  # each variable's fixed effects, then each unpenalized column's
 
 
-def orthonormal(rows: Floats) -> tuple[Floats, Ints]:
-    """Overwrite rows with an orthonormal basis of them; also say which were independent."""
-    kept = np.empty(len(rows), np.int64)
-    rank = orthonormalize(rows, rows.shape[1], kept)
-    return rows[:rank], kept[:rank]
-
-
 def prepare(
-    columns: Floats,
+    columns: Any,
     always: Floats,
     weights: Floats,
     intercept: bool,
@@ -278,31 +310,38 @@ def prepare(
     leading: int = 0,
     floor: float = 0.0,
 ) -> Prepared:
-    """Turn padded raw columns into a design, in place. Variances up to `floor` count as zero."""
-    m, n = len(columns), len(weights)
+    """Turn a row for each variable, padded or in a CSR matrix, into a design, in place.
+
+    Variances up to `floor` count as zero.
+    """
+    n, sparse = len(weights), None
     weights = weights * (n / weights.sum())
     root, estimates = np.sqrt(weights), None
     if effects:
-        mean, spread, estimates = _absorb(columns[:, :n], weights, effects, NEGLIGIBLE)
+        mean, spread, estimates = absorb(columns[:, :n], weights, effects, NEGLIGIBLE)
         if len(always):
-            estimates = np.vstack([estimates, _absorb(always, weights, effects, 1e-16)[2]])
+            estimates = np.vstack([estimates, absorb(always, weights, effects, 1e-16)[2]])
     center = intercept and not effects
-    basis, recipe, lengths = _basis(always, root, center)
+    basis, recipe, lengths = unpenalized_basis(always, root, center)
 
-    facts, parts = np.empty((4, m)), np.empty((len(basis), m))
-    rough, overlap = aligned(m, n, np.float32), np.empty((leading, m))
-    standardize(columns, rough, root, basis, center, floor, facts, parts, overlap)
+    if isinstance(columns, np.ndarray):
+        facts, parts, overlap = standardize_dense(columns, root, basis, center, floor, leading)
+    else:
+        sparse, (facts, parts, overlap) = standardize_sparse(
+            columns, root, basis, center, floor, leading
+        )
+        columns = aligned(0, n)
     explained = recipe.T @ parts
     if center:
         explained[0] += facts[MEAN]
     if not effects:
         mean, spread = facts[MEAN], facts[SPREAD]
     scale = facts[SCALE]
-    noise = _EPSILON * np.abs(mean) / np.where(scale > 0, scale, np.inf)
-    spread = np.where(spread > 4 * _EPSILON * np.abs(mean), spread, 0.0)
+    noise = EPSILON * np.abs(mean) / np.where(scale > 0, scale, np.inf)
+    spread = np.where(spread > 4 * EPSILON * np.abs(mean), spread, 0.0)
     design = Design(
         columns,
-        rough,
+        sparse,
         facts[FOURTH],
         scale,
         explained,
@@ -314,47 +353,3 @@ def prepare(
         intercept,
     )
     return Prepared(design, spread, noise, overlap, lengths, estimates)
-
-
-def _absorb(
-    values: Floats, weights: Floats, effects: Effects, tolerance: float
-) -> tuple[Floats, Floats, Floats]:
-    """Absorb in place, zeroing rows of which only error is left. Return mean, sd and effects."""
-    mean, before = np.empty(len(values)), np.empty(len(values))
-    head = values[:, :50]  # fractions that single precision holds exactly were stored in it
-    with np.errstate(over="ignore"):
-        single = (head == head.astype(np.float32)).all(axis=1) & (head % 2**-10 != 0).any(axis=1)
-    rounding = np.where(single, np.finfo(np.float32).eps, 4 * _EPSILON)
-    for j, row in enumerate(values):  # the solver's tolerance is relative, so remove the origin
-        mean[j] = row[0] if row[0] == row[-1] and not np.ptp(row) else row.mean()
-        row -= mean[j]
-        before[j] = row @ row / len(row)
-    estimates = effects.absorb(values, weights)
-    estimates[:, : effects.levels[0]] += mean[:, None]
-    after = np.einsum("ij,ij->i", values, values) / values.shape[1]
-    values[after <= tolerance * before + rounding**2 * (mean**2 + before)] = 0.0
-    return mean, np.sqrt(before), estimates
-
-
-def _basis(always: Floats, root: Floats, intercept: bool) -> tuple[Floats, Floats, Floats]:
-    """Return an orthonormal basis of the unpenalized columns, its recipe, and their spreads."""
-    n = len(root)
-    if not len(always):
-        k = int(intercept)
-        return root[None][:k] / n**0.5, np.full((k, k), n**-0.5), np.zeros(k)
-    mean = np.zeros(len(always))
-    if intercept:
-        mean = always[:, 0] + (always - always[:, :1]) @ root**2 / n
-        always = always - mean[:, None]
-        always[np.abs(always).max(axis=1) <= 8 * _EPSILON * np.abs(mean)] = 0.0
-        always, mean = np.vstack([np.ones(n), always]), np.r_[0.0, mean]
-    weighted = np.multiply(always, root, order="C")
-    basis, kept = orthonormal(weighted.copy())
-    recipe = np.zeros((len(kept), len(always)))
-    triangle = np.tril(weighted[kept] @ basis.T)
-    size = np.abs(triangle).max(axis=1, initial=0.0)
-    recipe[:, kept] = np.linalg.inv(triangle / size[:, None]) / size
-    recipe[:, 0] -= recipe @ mean
-    spread = np.zeros(len(always))
-    spread[kept[int(intercept) :]] = size[int(intercept) :]
-    return basis, recipe, spread

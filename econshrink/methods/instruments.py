@@ -9,11 +9,12 @@ from ..engine.jit import Flags, Floats, Ints
 from ..engine.lassos import LASSO, POST
 from ..engine.view import NEGLIGIBLE
 from ..errors import DataError
-from .design import Design, orthonormal
+from .design import Design
 from .regression import Regression
 from .resampling import Estimates, Pipeline
 from .scores import instrumented
 from .selection import Rule, fit_each
+from .standardize import orthonormal
 from .sup_score import SupScore
 
 
@@ -53,7 +54,7 @@ class LassoIV(Pipeline):
             instruments = instruments[chosen[:, instruments].any(axis=0)]
         z = values[instruments]
         if self.select_instruments and self.method != "union":  # the optimal instruments
-            z = _combine(first, design)
+            z = design.combine(first)
 
         controls, spent = self.controls, None
         if self.select_controls and len(controls):
@@ -69,7 +70,7 @@ class LassoIV(Pipeline):
             chosen |= coef[: len(targets)] != 0
             controls = controls[np.vstack([chosen, coef != 0])[:, controls].any(axis=0)]
             if self.method != "union":
-                explained, spent = _combine(coef, design), len(controls)
+                explained, spent = design.combine(coef), len(controls)
                 residuals = values[targets] - explained[: len(targets)]
                 z = z - explained[-len(z) :] if len(z) else z
         basis = orthonormal(values[controls])[0]
@@ -115,7 +116,7 @@ class LassoIV(Pipeline):
             coef = replace(self, method="post-lasso")._lassos(
                 design, np.r_[targets, self.instruments], rules, controls
             )
-            z -= _combine(coef[len(targets) :], design)
+            z -= design.combine(coef[len(targets) :])
             controls = np.flatnonzero(coef[: len(targets)].any(axis=0))
         basis = orthonormal(values[controls])[0]
         z = _net(z, basis)
@@ -163,11 +164,6 @@ def spanned(design: Design, controls: Ints, instruments: Ints) -> bool:
     X, z = design.values[controls], design.values[instruments]
     left = z - np.linalg.lstsq(X @ X.T, X @ z.T, 1e-13)[0].T @ X
     return bool(np.square(left).mean() < 1e-9)
-
-
-def _combine(coef: Floats, design: Design) -> Floats:
-    used = np.flatnonzero(coef.any(axis=0))
-    return np.asarray(coef[:, used] @ design.values[used])
 
 
 def _net(rows: Floats, basis: Floats) -> Floats:

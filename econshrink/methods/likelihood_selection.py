@@ -8,7 +8,7 @@ import numpy as np
 from ..engine.jit import Flags, Floats, Ints
 from ..engine.lassos import LASSO, Fits
 from ..errors import DataError
-from .design import Design, orthonormal
+from .design import Design
 from .guard import guarded_set
 from .levels import fit_penalty, unpenalized
 from .plugin import PlugIn
@@ -18,6 +18,7 @@ from .regression import Regression, regress
 from .resampling import Estimates, Pipeline
 from .scores import ratio_of_means
 from .selection import Lassos, checked
+from .standardize import orthonormal
 from .tuning import Tuning
 
 

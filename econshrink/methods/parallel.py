@@ -2,9 +2,11 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from threading import Lock, local
 from typing import Any, TypeVar
@@ -15,6 +17,7 @@ from ..engine.jit import Floats
 
 _Answer = TypeVar("_Answer")
 _PATIENCE = 2.0  # seconds before a progress bar appears
+_WORTH_SHARING = 1_000_000
 _worker = local()
 
 
@@ -53,13 +56,41 @@ def _libraries() -> Any:
 _one_thread = _OneThread()
 
 
-def _task(function: Callable[..., _Answer], *arguments: Any) -> _Answer:
+def _task(work: Callable[[Any], _Answer], task: Any) -> _Answer:
     _worker.busy = True
     try:
         with _one_thread:
-            return function(*arguments)
+            return work(task)
     finally:
         _worker.busy = False
+
+
+def share(function: Callable[[int, int], None], low: int, high: int, size: int) -> None:
+    """Split a range of work on `size` numbers in memory among as many threads as BLAS may use."""
+    count = 1
+    if size > _WORTH_SHARING:
+        libraries = _libraries().select(user_api="blas").lib_controllers
+        count = min([size // _WORTH_SHARING + 1, *(each.num_threads for each in libraries)])
+    if count == 1:
+        return function(low, high)
+    edges = np.linspace(low, high, count + 1).astype(int).tolist()
+    with ThreadPoolExecutor(count - 1) as pool:
+        others = pool.map(function, edges[1:-1], edges[2:])
+        function(edges[0], edges[1])
+        list(others)
+    return None
+
+
+def unless_light(n_jobs: int | None, light: bool) -> int | None:
+    """One job where starting threads would cost more than they save, unless the user chose."""
+    if n_jobs is not None or not light:
+        return n_jobs
+    options = _options(None)
+    return (
+        1
+        if options["n_jobs"] == -1 and getattr(options["backend"], "uses_threads", False)
+        else None
+    )
 
 
 def _options(n_jobs: int | None) -> dict[str, Any]:
@@ -88,14 +119,31 @@ def run(
     if getattr(_worker, "busy", False):  # inside a task, the cores are taken
         return [function(*shared, task) for task in tasks]
     sizes = sizes or [1] * len(tasks)
-    parallel = Parallel(return_as="generator", batch_size=1, **_options(n_jobs))
-    answers = []
+    options, work, answers = _options(n_jobs), partial(function, *shared), []
+    if options["n_jobs"] == 1:
+        jobs = (_task(work, task) for task in tasks)
+    else:
+        sent = _sent_once(work, options["backend"])
+        parallel = Parallel(return_as="generator", batch_size=1, **options)
+        jobs = parallel(delayed(_task)(sent, task) for task in tasks)
     with _progress(label, sum(sizes)) as advance:
-        jobs = parallel(delayed(_task)(function, *shared, task) for task in tasks)
         for answer, size in zip(jobs, sizes, strict=True):
             answers.append(answer)
             advance(size)
     return answers
+
+
+def _sent_once(work: Any, backend: Any) -> Any:
+    """Hand the data to a Dask scheduler as a task. Scattered, it would die with its worker."""
+    if not hasattr(backend, "client"):
+        return work
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return backend.client.submit(partial(_identity, work), pure=False)
+
+
+def _identity(work: Any) -> Any:
+    return work
 
 
 def draws(

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine.jit import Floats, Ints
 from ..engine.path import L1, L2, Tracer
-from .problems import Problem, Weighted
+from .problems import Problem, Scattered, Weighted
 from .resampling import Separation, Stalled
 
 EXACT, ALONG_PATH = 1e-9, 2e-4  # tolerances of the solvers that do not end with a direct solve
@@ -94,6 +94,8 @@ class Penalty:
             columns = np.vstack([problem.basis, problem.plain(free | (lams[-1] == 0))])
             if problem.outcome.maximize(columns, problem.weights) is None:
                 raise Separation
+        if isinstance(problem, Scattered) and not self.root:
+            return problem.descend(self._l1(), self._l2(problem), lams, tolerance)
         return _Walk(self, problem, np.flatnonzero(free)).down(lams, tolerance)
 
     def df(self, problem: Problem, solutions: Floats, lams: Floats) -> Floats:

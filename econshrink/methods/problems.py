@@ -14,14 +14,15 @@ import numpy as np
 
 from ..engine.jit import Flags, Floats, Ints
 from ..engine.path import COEF, MOMENT, Response, Tracer, screen
+from ..engine.sparse import Columns, descend
 from ..engine.vectors import BLUR
 from ..engine.view import NEGLIGIBLE
 from . import parallel
 from .design import Design
-from .resampling import Separation
+from .resampling import Separation, Stalled
 
 _SMALL = 400  # up to this many columns, a working set saves less than it costs
-_MOST_CROSSED = 6000
+_MOST_CROSSED, _MOST_SPARSE_CROSSED = 6000, 1500
 
 
 @dataclass(eq=False)
@@ -67,6 +68,8 @@ class Resample:
         if self._parent:
             return self._parent[0].cross - self._parent[1].cross
         design, m = self.design, len(self.design.scale)
+        if design.sparse:
+            return design.sparse.cross(self.times)
         if self.counts is None:  # the basis is projected out already
             cross = np.eye(m + len(design.basis))
             cross[:m, :m] = design.columns @ design.columns.T
@@ -82,6 +85,8 @@ class Resample:
     @property
     def tall(self) -> bool:
         m = len(self.design.scale)
+        if self.design.sparse:
+            return m <= _MOST_SPARSE_CROSSED
         return self.design.outcome is None and m <= min(max(self.design.n, _SMALL), _MOST_CROSSED)
 
     def prepare(self, n_jobs: int | None) -> None:
@@ -104,7 +109,7 @@ class Resample:
 
     def problem(self, target: int, columns: Ints) -> "Problem":
         kind = Weighted if self.design.outcome else Crossed if self.tall else Wide
-        return kind(self, target, columns)
+        return (Scattered if kind is Wide and self.design.sparse else kind)(self, target, columns)
 
 
 class Problem(ABC):
@@ -221,7 +226,7 @@ class Problem(ABC):
         if not single:
             return np.asarray((full @ design.columns.T)[:, self.columns] / self.scale)
         out = np.empty((len(full), len(design.scale)))
-        screen(design.data(False).rough, self.columns, full, out)
+        screen(design.data(True).rough, self.columns, full, out)
         out = out.take(self.columns, axis=1)
         # Rounded away from zero, so that no violation can hide.
         out += np.copysign(BLUR * self._widest * np.linalg.norm(residuals, axis=1)[:, None], out)
@@ -291,6 +296,44 @@ class Wide(Problem):
 
     def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
         return self._spread(self.y - coef @ tracer.columns[: coef.shape[1], : len(self.y)])
+
+
+class Scattered(Wide):
+    """Least squares on many sparse columns, which stay sparse."""
+
+    def _moments(self, variables: Ints) -> tuple[Floats, Floats, Floats]:
+        assert self.design.sparse
+        square, with_basis, gram = self.design.sparse.moments(
+            self.resample.times / self.resample.total
+        )
+        return square[variables], with_basis[:, variables], gram
+
+    def _spread(self, residuals: Floats) -> Floats:
+        assert self.design.sparse
+        full = np.zeros((self.design.n, len(residuals)))
+        full[self.resample.rows] = (residuals * self._root).T
+        return np.asarray((self.design.sparse.matrix @ full)[self.columns].T / self.scale)
+
+    def descend(self, l1: Floats, l2: Floats, lams: Floats, tolerance: float) -> Floats:
+        """Solve the elastic net without a Gram matrix, whose size would know no bound."""
+        sparse, share = self.design.sparse, self.resample.times / self.resample.total
+        assert sparse
+        parts, weighted = sparse.parts[:, self.columns], self.design.basis * share
+        on_basis = (self._on_basis[:, 1:] + parts) / self.scale
+        with_basis = (self._with_basis[:, 1:] + weighted @ self.design.basis.T @ parts) / self.scale
+        residual = self.design.values[self.target] - self._on_basis[:, 0] @ self.design.basis
+        columns = Columns(
+            *sparse.entries,
+            self.columns,
+            1 / self.scale,
+            on_basis.T.copy(),
+            with_basis.T.copy(),
+            share,
+        )
+        out = descend(columns, residual * share, l1, l2, lams, tolerance, self.norm)
+        if len(out) < len(lams):
+            raise Stalled
+        return out
 
 
 class Weighted(Problem):

@@ -7,7 +7,8 @@ import numpy as np
 from ..engine.jit import Flags, Floats, Ints
 from ..errors import check_choice
 from .dependence import Dependence, group_sums, two_way
-from .design import Design, orthonormal
+from .design import Design
+from .standardize import orthonormal
 
 _ROBUST = ("HC3", "HC1", "HC0", "nonrobust")
 _CLUSTERED = ("jackknife", "CV1", "CV0")

@@ -151,10 +151,13 @@ def bootstrap(
     check_count("reps", reps, 2)
     check_count("seed", seed, 0)
     # Batches amortize the set-up, yet stay short enough to balance the jobs and to heed Ctrl-C.
-    size = min(max(100_000_000 // design.columns.size, 1), 50) if pipeline.batched else 1
+    size = min(max(100_000_000 // design.size, 1), 50) if pipeline.batched else 1
     size = -(-reps // (4 * -(-reps // (4 * size))))
     batches = [range(low, min(low + size, reps)) for low in range(0, reps, size)]
-    shared = pipeline, design, design.countable if pipeline.takes_counts else None, seed
+    countable = design.countable if pipeline.takes_counts else None
+    if countable:
+        countable.data(resampled=True)  # this makes its single-precision copy, once for all jobs
+    shared = pipeline, design, countable, seed
     parts = parallel.run(
         _batch, shared, batches, n_jobs, label="bootstrap", sizes=[len(b) for b in batches]
     )

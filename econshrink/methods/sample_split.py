@@ -9,11 +9,12 @@ from ..engine.lassos import LASSO
 from ..errors import DataError
 from . import parallel
 from .dependence import Dependence
-from .design import Design, orthonormal
+from .design import Design
 from .problems import Resample
 from .regression import Regression, covariance, regress
 from .resampling import Estimates, Pipeline
 from .selection import Lassos, checked
+from .standardize import orthonormal
 from .validation import random_part
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from ..engine.jit import Floats, Ints
 from ..engine.view import NEGLIGIBLE
 from ..errors import DataError
-from .design import Design, orthonormal
+from .design import Design
 from .regression import Covariance, Regression, covariance
+from .standardize import orthonormal
 
 
 def regress_residuals(

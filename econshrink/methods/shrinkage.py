@@ -6,12 +6,13 @@ import numpy as np
 
 from ..engine.jit import Floats, Ints
 from ..engine.lassos import LASSO, Fits
-from .design import Design, orthonormal
+from .design import Design
 from .levels import fit_penalty
 from .penalties import Penalty
 from .problems import Resample
 from .resampling import UNCONVERGED, Estimates, Pipeline
 from .selection import Lassos, Rule, lasso_failures
+from .standardize import orthonormal
 from .tuning import Path, Tuning
 
 

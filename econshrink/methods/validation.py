@@ -39,8 +39,7 @@ class Validation(Tuner):
         splits: Splits = resample.splits[self]
         if not splits or any(len(train.rows) < 2 or not len(test.rows) for train, test in splits):
             raise DataError(f"There are too few rows or clusters for {self.describe()}.")
-        small = resample.design.columns.size < _WORTH_THREADS and self.n_jobs is None
-        jobs = 1 if small else self.n_jobs
+        jobs = parallel.unless_light(self.n_jobs, resample.design.size < _WORTH_THREADS)
         resample.prepare(jobs)
         lams = self.grid(penalty, resample, target)
         errors = np.array(parallel.run(_held_out, (penalty, target, lams), splits, jobs))

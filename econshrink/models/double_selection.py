@@ -83,7 +83,7 @@ class DoubleSelection(TreatmentModel):
         check_choice("family", family, ("gaussian", "binomial", "poisson"))
         self.family = family
         build = partial(build_sample, {"y": y, "d": d, "X": X}, roles, family=family, offset=offset)
-        self.sample = sample = build()
+        self.sample = sample = build(keep_sparse=True)
         if family != "gaussian" and 0 < len(rows := informative_rows(sample.design)) < self.nobs:
             self.sample = build(separated=np.delete(sample.rows.positions, rows))
 

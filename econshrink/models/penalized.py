@@ -1,11 +1,13 @@
 """What every penalized regression does: read its options, run a pipeline, wrap the answer."""
 
 from collections.abc import Hashable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Self, Unpack
 
 import numpy as np
 import pandas as pd
 
+from ..data.limits import check_size
 from ..data.sample import Roles, build_sample
 from ..engine.equations import SATURATED
 from ..engine.jit import Floats, Ints
@@ -23,7 +25,7 @@ from ..methods.simultaneous import sup_score
 from ..methods.tuning import Tuner, as_grid, trace
 from ..methods.validation import CV
 from ..results.path import PathResult
-from ..results.penalties import describe, edge_notes, lasso_loadings, penalty_levels, penalty_notes
+from ..results.penalties import describe, edge_notes, exact_loadings, penalty_levels, penalty_notes
 from ..results.shrinkage import ShrinkageResult, Solution
 from .base import Model, read_formula
 
@@ -39,8 +41,8 @@ class SupScoreTest(NamedTuple):
 class Candidates(Model):
     """A regression of y on candidate columns X, which reports a coefficient for each."""
 
-    def _build(self, y: Any, X: Any, roles: Roles, **likelihood: Any) -> None:
-        self.sample = sample = build_sample({"y": y, "X": X}, roles, **likelihood)
+    def _build(self, y: Any, X: Any, roles: Roles, **options: Any) -> None:
+        self.sample = sample = build_sample({"y": y, "X": X}, roles, **options)
         self._reported = sample.columns("X")
         if taken := set(sample.unpenalized).intersection(sample.names[1:]):  # reported in `always`
             self._reported = self._reported[[name not in taken for name in sample.names[1:]]]
@@ -62,6 +64,7 @@ class Penalized(Candidates):
     _title: ClassVar[str]
     _families: ClassVar[tuple[str, ...]] = ("gaussian", "binomial", "poisson")
     _has_plugin: ClassVar[bool] = False
+    _takes_sparse: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -74,7 +77,7 @@ class Penalized(Candidates):
     ) -> None:
         check_choice(f"The family of {type(self).__name__}", family, self._families)
         self.family = family
-        self._build(y, X, roles, family=family, offset=offset)
+        self._build(y, X, roles, family=family, offset=offset, keep_sparse=self._takes_sparse)
 
     def path(self, lams: Any = None, *, prior_mean: Any = None, **options: Any) -> PathResult:
         """Fit each of `lams`; by default 100 levels, from the empty model down.
@@ -98,6 +101,7 @@ class Penalized(Candidates):
         columns = 1 + np.flatnonzero(design.scale[1:])
         if self.family != "gaussian" or not len(columns):
             raise ValueError("The sup-score test needs least squares, and at least one candidate.")
+        check_size(design.n, len(columns), "The sup-score test")
         t, draws = sup_score(design, columns, reps, seed)
         best = np.abs(t).argmax()
         pvalue = (1 + (draws >= abs(t[best])).sum()) / (reps + 1)
@@ -187,7 +191,8 @@ class Penalized(Candidates):
             layout.params(design, coef, on_basis)[0],
             coef[0] != 0,
             float(path.lams[0]),
-            loadings,
+            loadings < np.inf,
+            loadings.copy,
             twin,
             describe(rule, design.dependence),
             edge_notes(tuning, "") if tuning else [],
@@ -207,12 +212,14 @@ class Penalized(Candidates):
     ) -> ShrinkageResult:
         """A given or plug-in level for least squares needs no path: one call to the engine."""
         rule: Rule = self._rule(lam)
-        if self.family != "gaussian" or isinstance(rule, Tuner):
+        # A small given level can select more sparse columns than could be loaded.
+        unbounded = self.sample.design.sparse and isinstance(rule, float) and not root
+        if self.family != "gaussian" or isinstance(rule, Tuner) or unbounded:
             return self._fit(lam, prior_mean, penalty_weights=penalty_weights)
         design, layout = self._centred(prior_mean)
         weights = self._checked_weights(penalty_weights)
         lassos = Lassos(np.zeros(1, np.int64), weights[None], (rule,), root)
-        fits = lassos.fit(design, loadings=True)
+        fits = lassos.fit(design)
         solution = self._lasso_solution(design, layout, lassos, fits)
         return self._result(LassoRegression(lassos.after(fits), layout), design, layout, solution)
 
@@ -232,7 +239,8 @@ class Penalized(Candidates):
             estimates.params[0],
             fits.union[0],
             float(penalty_levels(design, lassos, fits)[0]),
-            lasso_loadings(design, lassos, fits),
+            fits.loadings[0] < np.inf,
+            partial(exact_loadings, design, lassos),
             fits.twin,
             describe(lassos.rules[0], design.dependence),
             notes,

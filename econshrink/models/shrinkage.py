@@ -57,7 +57,7 @@ class Lasso(Penalized):
     ['x1', 'x2']
     """
 
-    _title, _has_plugin = "Lasso", True
+    _title, _has_plugin, _takes_sparse = "Lasso", True, True
 
     def fit(
         self, *, lam: Any = "plugin", penalty_weights: Any = None, prior_mean: Any = None

@@ -10,12 +10,13 @@ from ..engine.equations import SATURATED
 from ..engine.lassos import Fits
 from ..engine.view import NEGLIGIBLE
 from ..errors import DataError, check_count, listing
-from ..methods.design import orthonormal
+from ..methods.parallel import unless_light
 from ..methods.plugin import PlugIn
 from ..methods.problems import Resample
 from ..methods.regression import check_cov_type
 from ..methods.resampling import UNCONVERGED, Stalled
 from ..methods.selection import Lassos
+from ..methods.standardize import orthonormal
 from ..methods.tuning import Tuning
 from ..results.penalties import edge_notes
 from .base import Model, by_equation, read_formula
@@ -29,7 +30,7 @@ class TreatmentModel(Model):
     _default_rule: ClassVar[PlugIn] = PlugIn()
 
     def __init__(self, y: Any, d: Any, X: Any, **roles: Unpack[Roles]) -> None:
-        self.sample = build_sample({"y": y, "d": d, "X": X}, roles)
+        self.sample = build_sample({"y": y, "d": d, "X": X}, roles, keep_sparse=True)
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, *, controls: Any, **roles: Any) -> Self:
@@ -57,8 +58,8 @@ class TreatmentModel(Model):
         return Lassos(np.arange(len(rules)), self._candidates(len(rules)), rules, **options)
 
     def _jobs(self, lassos: Lassos, n_jobs: int | None, heavy: bool = False) -> int | None:
-        light = lassos.batched and not heavy and self.sample.design.columns.size < _WORTH_THREADS
-        return 1 if light and n_jobs is None else n_jobs
+        light = lassos.batched and not heavy and self.sample.design.size < _WORTH_THREADS
+        return unless_light(n_jobs, light)
 
     @staticmethod
     def _count_splits(splits: int | None, default: int, fixed: bool, seed: int) -> int:

@@ -1,6 +1,7 @@
 """How the penalties that a fit used are reported."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,12 +51,12 @@ def penalty_notes(sample: Sample, lassos: Lassos, fits: Fits) -> list[str]:
     ]
 
 
-def lasso_loadings(design: Design, lassos: Lassos, fits: Fits, e: int = 0) -> Floats:
-    """An equation's f_j, in the data's units."""
-    own = estimates_loadings(lassos.rules[e], design.dependence) and not lassos.root
-    standard = design.standard(None)
-    unit = design.scale[lassos.targets[e]] if own else 1.0
-    return np.asarray(fits.loadings[e] / np.where(standard > 0, standard, 1.0) * unit)
+def exact_loadings(design: Design, lassos: Lassos) -> Floats:
+    """Each equation's f_j, in the data's units. A fit computes only those that matter to it."""
+    fits = replace(lassos, joint=False, keep=None).fit(design, loadings=True)
+    own = [estimates_loadings(rule, design.dependence) and not lassos.root for rule in lassos.rules]
+    standard, units = design.standard(None), np.where(own, design.scale[lassos.targets], 1.0)
+    return np.asarray(fits.loadings / np.where(standard > 0, standard, 1.0) * units[:, None])
 
 
 def edge_notes(tuning: Tuning, equation: str) -> list[str]:

@@ -19,7 +19,7 @@ from .base import Facts, dropped_columns, series
 from .grid import Figure, Grid
 from .guard import WithGuard
 from .inference import InferenceResult
-from .penalties import describe, lasso_loadings, penalty_levels, penalty_notes
+from .penalties import describe, exact_loadings, penalty_levels, penalty_notes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,8 +79,7 @@ class SelectionResult(InferenceResult):
         """
         design, lassos = self.model.sample.design, self._lassos
         levels = self.lam.to_numpy()
-        fits = replace(lassos, joint=False, keep=None).fit(design, loadings=True)
-        weights = np.array([lasso_loadings(design, lassos, fits, e) for e in range(len(levels))])
+        weights = exact_loadings(design, lassos)
 
         def at(scale: float) -> SelectionResult:
             check_between("scales", scale, 0, closed=True)

@@ -1,6 +1,6 @@
 """The result of a penalized regression."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -43,7 +43,8 @@ class Solution:
     params: Floats  # as users see them
     support: Flags
     lam: float
-    loadings: Floats  # infinite where the column was not used
+    used: Flags
+    loadings: Callable[[], Floats]  # infinite where the column was not used
     twin: Ints
     rule: str
     notes: list[str]
@@ -174,17 +175,21 @@ class ShrinkageResult(Result):
         """The penalty level."""
         return self._solution.lam
 
+    @cached_property
+    def _loadings(self) -> Floats:
+        return self._solution.loadings().ravel()
+
     @property
     def loadings(self) -> pd.Series:
         """The penalty weights that were used. A dropped column has its twin's, or one."""
         solution, sample = self._solution, self.model.sample
         shared = np.full(len(solution.twin), np.inf)
-        np.minimum.at(shared, solution.twin, solution.loadings)
+        np.minimum.at(shared, solution.twin, self._loadings)
         loadings = np.where(sample.design.scale > 0, shared[solution.twin], 1.0)
         if solution.groups is None:
             return series(loadings[1:], sample.names[1:])
         by_group = (
-            pd.Series(solution.loadings[1:])
+            pd.Series(self._loadings[1:])
             .groupby(pd.Series(solution.groups, dtype=object), sort=False)
             .min()
         )
@@ -193,8 +198,7 @@ class ShrinkageResult(Result):
     @property
     def dropped(self) -> dict[Hashable, str]:
         """Columns that could carry no information, each with the reason."""
-        used = self._solution.loadings < np.inf
-        return dropped_columns(self.model.sample, self._solution.twin, used)
+        return dropped_columns(self.model.sample, self._solution.twin, self._solution.used)
 
     def _influence(self) -> Floats | None:
         sample, support = self.model.sample, self._solution.support
