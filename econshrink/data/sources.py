@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..engine.jit import Flags, Floats, Ints
 from ..errors import DataError, listing
+from ..methods.parallel import share
 from . import columns
 from .frames import Table, as_frame, as_matrix, default_names, is_sparse
 from .limits import check_size
@@ -63,8 +64,14 @@ def not_numbers(names: list[Hashable], values: Floats) -> dict[Hashable, Flags]:
 
 def all_finite(values: Floats) -> bool:
     """A quick test, by one pass without temporaries. It may also fail on overflow."""
-    flat = values.ravel("K")
-    return bool(np.vdot(flat, flat) < np.inf)
+    flat, squares = values.ravel("K"), list[float]()
+    share(
+        lambda low, high: squares.append(np.vdot(flat[low:high], flat[low:high])),
+        0,
+        len(flat),
+        len(flat),
+    )
+    return all(square < np.inf for square in squares)
 
 
 @dataclass(frozen=True, eq=False)

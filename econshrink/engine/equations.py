@@ -57,6 +57,7 @@ class Equations(NamedTuple):
     residual: Floats
     noise: Floats  # the residual behind the loadings, times view.lift
     basis_scores: Floats  # by cluster and row of the basis
+    basis_meat: Floats  # for sparse columns: the variance of the basis's scores
 
 
 def new_equations(data: Data, view: View, rules: Records) -> Equations:
@@ -90,6 +91,7 @@ def new_equations(data: Data, view: View, rules: Records) -> Equations:
         by_row[:count],
         by_row[count:],
         np.empty((count, clusters, len(view.basis))),
+        np.empty((count, len(view.basis), len(view.basis))),
     )
 
 

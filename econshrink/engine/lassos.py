@@ -12,7 +12,8 @@ from .plugin import regress, run
 from .reference import by_reference
 from .screening import catch_up, penalty_factor
 from .vectors import assign, dot, orthonormalize, project_out
-from .view import Data, View, admit, extend_gram, fetch, new_view, open_view, residual
+from .view import NEGLIGIBLE, Data, View, new_view, open_view
+from .working import admit, extend_gram, fetch, residual
 
 LASSO, POST = range(2)
 
@@ -59,8 +60,6 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
     done, capacity = 0, 128 if draws == 1 and counts.shape[1] < 1000 else 640
     if len(data.columns) * counts.shape[1] > 2_000_000 and not len(data.rough):
         capacity = min(max(m // 6, 16), 640)  # one large fit reserves little beside the data
-    elif len(data.starts):
-        capacity = min(max(8_000_000 // counts.shape[1], 16), capacity)
     while done < draws:
         view = new_view(data, count, min(capacity, m + 1))
         done = _fit(data, view, new_equations(data, view, rules), request, counts, fits, done)
@@ -99,10 +98,10 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
             if not admit(view, j):
                 return False
             union[j] = True
-    extend_gram(view)
+    extend_gram(data, view)
     loaded = size["loaded"]
     for e in range(count):
-        catch_up(view, eq, e)
+        catch_up(data, view, eq, e)
         fits.state[b, e] = eq.state[e]
         for s in range(loaded):
             j = view.members[s]
@@ -115,7 +114,10 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
         clear(factor)
         for s in range(loaded):
             if union[view.members[s]]:
-                delicate |= not append(factor, view.gram, s, 0.0, 1e-7)
+                if len(data.starts):
+                    append(factor, view.gram, s, 0.0, NEGLIGIBLE)
+                else:
+                    delicate |= not append(factor, view.gram, s, 0.0, 1e-7)
     rank = factor.rank[0]
     if delicate:  # too collinear for the normal equations; this spends the working set
         rank = 0
@@ -129,7 +131,7 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
     for e in range(count):
         if request.joint:
             regress(factor, eq.moment[e], eq.post[e, :loaded])
-        residual(view, e, eq.post[e, : 0 if delicate else loaded], eq.residual[e])
+        residual(data, view, e, eq.post[e, : 0 if delicate else loaded], eq.residual[e])
         project_out(eq.residual[e, : size["width"]], view.block, rank if delicate else 0)
         for other in range(e + 1):
             product = dot(eq.residual[e, : size["width"]], eq.residual[other])

@@ -1,5 +1,6 @@
 """The variance of a column's score, for each way that rows may depend on each other."""
 
+from .equations import Equations
 from .jit import Floats, helper
 from .vectors import dot, fill
 from .view import Data, View
@@ -34,3 +35,32 @@ def score_variance(data: Data, view: View, x: Floats, noise: Floats, dependent: 
     for i in range(len(x)):
         total += (x[i] * noise[i]) ** 2
     return total
+
+
+@helper
+def sparse_variance(
+    data: Data, view: View, eq: Equations, e: int, slot: int, clustered: bool
+) -> float:
+    """The same for a sparse column: its basis part's, corrected where it has entries."""
+    j, noise, parts = view.members[slot], eq.noise[e], view.parts[slot, : view.size[0]["rank"]]
+    total, entry, end = 0.0, data.starts[j], data.starts[j + 1]
+    for q in range(len(parts)):
+        total += parts[q] * dot(parts, eq.basis_meat[e, q])
+    while entry < end:
+        first = view.place[data.indices[entry]]
+        if first < 0:
+            entry += 1
+            continue
+        own, shared, stop = 0.0, 0.0, first + 1
+        if clustered:
+            g = view.cluster[data.indices[entry]]
+            shared, stop = dot(parts, eq.basis_scores[e, g]), view.starts[g + 1]
+        else:
+            for q in range(len(parts)):
+                shared += parts[q] * view.basis[q, first] * noise[first]
+        while entry < end and first <= view.place[data.indices[entry]] < stop:
+            i = view.place[data.indices[entry]]
+            own += data.entries[entry] * view.root[i] * noise[i]
+            entry += 1
+        total += own * (own - 2.0 * shared)
+    return float(total / view.scale[j] ** 2)

@@ -32,17 +32,8 @@ from .screening import (
 )
 from .solver import solve_scaled
 from .vectors import BLUR, assign, dot, fill
-from .view import (
-    FIRST_MOMENT,
-    NEGLIGIBLE,
-    VANISHED,
-    Data,
-    View,
-    admit,
-    extend_gram,
-    fetch,
-    residual,
-)
+from .view import FIRST_MOMENT, NEGLIGIBLE, VANISHED, Data, View
+from .working import admit, extend_gram, fetch, residual
 
 _LEAST_LOADING = 1e-8  # relative to the target, so that a perfect fit still has a penalty
 
@@ -95,7 +86,7 @@ def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> boo
     assign(eq.residual[e, : len(target)], 1.0, target)
     fill(eq.noise[e, : len(target)], 0.0)
     clear(by_reference(factor_of(eq, e)))
-    catch_up(view, eq, e)
+    catch_up(data, view, eq, e)
     keys = view.keys[:m]
     assign(keys, 1.0, eq.slope[e])
     for s in range(state["ready"]):
@@ -113,7 +104,7 @@ def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> boo
             wanted -= 1
         else:  # only a bound so far
             slot = fetch(data, view, best)
-            if not enlist(view, eq, e, best, inf):
+            if not enlist(data, view, eq, e, best, inf):
                 return False
             keys[best] = abs(eq.moment[e, slot])
     return True
@@ -137,7 +128,7 @@ def _reweigh(data: Data, view: View, eq: Equations, e: int) -> None:
     size, state, rule = view.size[0], eq.state[e], eq.rule[e]
     source = view.spare[0, : size["width"]]
     coef = eq.post[e] if rule["post"] or state["fits"] == 0 else eq.coef[e]
-    residual(view, e, coef[: state["ready"]], source)
+    residual(data, view, e, coef[: state["ready"]], source)
     least = _LEAST_LOADING * state["norm"]
     sigma = max(sqrt(dot(source, source)), least)
     state["lam"] = state["level"] * (rule["first"] if state["fits"] == 0 else 1.0)
@@ -198,9 +189,9 @@ def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) ->
             fetch(data, view, j)
             if not admit(view, j):
                 return False
-    extend_gram(view)
+    extend_gram(data, view)
     for e in range(count):
-        catch_up(view, eq, e)
+        catch_up(data, view, eq, e)
         state, factor = eq.state[e], by_reference(factor_of(eq, e))
         if state["norm"] ** 2 <= VANISHED:
             state["status"] = SOLVED
@@ -212,11 +203,11 @@ def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) ->
             _reweigh(data, view, eq, e)
 
     for _ in range(100_000):
-        extend_gram(view)
+        extend_gram(data, view)
         running = False
         for e in range(count):
             state = eq.state[e]
-            catch_up(view, eq, e)
+            catch_up(data, view, eq, e)
             if state["status"] == RUNNING:
                 problem, root = by_reference(problem_of(view, eq, e)), eq.rule[e]["root"]
                 state["sigma"] = solve_scaled(
@@ -224,7 +215,7 @@ def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) ->
                 )
                 if state["sigma"] < 0.0:
                     state["status"] = UNCONVERGED
-                follow(view, eq, e)
+                follow(data, view, eq, e)
                 running = True
         if not running:
             break

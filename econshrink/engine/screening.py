@@ -16,10 +16,11 @@ from math import copysign, inf, sqrt
 
 from .equations import DEPENDENT, INDEPENDENT, RUNNING, Equations
 from .jit import Floats, Records, helper
-from .loadings import score_variance
+from .loadings import score_variance, sparse_variance
 from .solver import ROUNDING, TOLERANCE
-from .vectors import BLUR, add, assign, dot, fill, sort_down
-from .view import FIRST_MOMENT, Data, View, admit, fetch, multiply, residual, scatter
+from .vectors import BLUR, assign, dot, fill, sort_down
+from .view import FIRST_MOMENT, Data, View, multiply, read, scatter
+from .working import admit, along, fetch, push, residual
 
 NEAR = 0.985  # columns this close to entering join the working set, which saves later passes
 _SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale
@@ -31,10 +32,16 @@ def penalty_factor(data: Data, view: View, eq: Equations, e: int, j: int, slot: 
     """Return the exact f_j of column j, held in `slot`, in equation e's current fit."""
     state, rule = eq.state[e], eq.rule[e]
     if eq.loading[e, j] < 0.0 and state["gain"] > 0.0:
-        x, dependent = view.block[slot, : view.size[0]["width"]], rule["loadings"] == DEPENDENT
-        variance = score_variance(data, view, x, eq.noise[e], dependent)
-        if rule["center"]:
-            variance -= _squared_mean(view, x, eq.noise[e], dependent and len(data.groups) > 0)
+        dependent, sparse = rule["loadings"] == DEPENDENT, len(data.starts) > 0
+        if sparse and not rule["center"] and (not dependent or len(data.groups) == 1):
+            variance = sparse_variance(data, view, eq, e, slot, dependent)
+        else:
+            x = view.block[0 if sparse else slot, : view.size[0]["width"]]
+            if sparse:
+                read(data, view, j, x)
+            variance = score_variance(data, view, x, eq.noise[e], dependent)
+            if rule["center"]:
+                variance -= _squared_mean(view, x, eq.noise[e], dependent and len(data.groups) > 0)
         eq.floor[e, j] = eq.loading[e, j] = sqrt(max(variance, 0.0))
     return float(eq.weight[e, j] * max(state["least"], state["gain"] * eq.loading[e, j]))
 
@@ -52,11 +59,11 @@ def _squared_mean(view: View, x: Floats, noise: Floats, clustered: bool) -> floa
 
 
 @helper
-def follow(view: View, eq: Equations, e: int) -> None:
+def follow(data: Data, view: View, eq: Equations, e: int) -> None:
     """Update equation e's residual, and widen its gradient bounds by how far that moved."""
     size = view.size[0]
     new, old = view.spare[0, : size["width"]], eq.residual[e]
-    residual(view, e, eq.coef[e, : size["crossed"]], new)
+    residual(data, view, e, eq.coef[e, : size["crossed"]], new)
     moved = square = 0.0
     for i in range(len(new)):
         moved += (new[i] - old[i]) ** 2
@@ -89,6 +96,17 @@ def renew_noise(data: Data, view: View, eq: Equations, e: int, source: Floats) -
             low, high = view.starts[g], view.starts[g + 1]
             eq.basis_scores[e, g, q] = dot(x[low:high], noise[low:])
             leak += eq.basis_scores[e, g, q] ** 2
+    for q in range(size["rank"] if len(data.starts) else 0):
+        for r in range(q + 1):
+            total = 0.0
+            if _one_way(data, rule):
+                for g in range(size["clusters"]):
+                    total += eq.basis_scores[e, g, q] * eq.basis_scores[e, g, r]
+            else:
+                first, second = view.basis[q], view.basis[r]
+                for i in range(len(noise)):
+                    total += first[i] * second[i] * noise[i] * noise[i]
+            eq.basis_meat[e, q, r] = eq.basis_meat[e, r, q] = total
     bounded, both = (
         rule["loadings"] == INDEPENDENT and not rule["center"],
         state["leak"] + sqrt(leak),
@@ -109,29 +127,16 @@ def _one_way(data: Data, rule: Records) -> bool:
 @helper
 def _cluster_floor(data: Data, view: View, eq: Equations, e: int, j: int, enough: float) -> float:
     """Bound a cluster loading from the shared column, stopping once the bound is `enough`."""
-    size, scale, noise, sparse = view.size[0], view.scale[j], eq.noise[e], len(data.starts) > 0
+    size, scale, noise, column = view.size[0], view.scale[j], eq.noise[e], data.columns[j]
     parts, total, enough = view.spare[1, : size["rank"]], 0.0, (enough * scale) ** 2
     for q in range(len(parts)):
         parts[q] = view.moments[FIRST_MOMENT + q, j]
-    g, entry, end = -1, data.starts[j] if sparse else 0, data.starts[j + 1] if sparse else 0
-    while total < enough and (entry < end if sparse else g + 1 < size["clusters"]):
-        score = 0.0
-        if not sparse:  # a cluster's rows are adjacent, and have one count
-            g += 1
-            low, high = view.starts[g], view.starts[g + 1]
-            score = dot(noise[low:high], data.columns[j, view.rows[low] :])
-        elif view.place[data.indices[entry]] < 0:
-            entry += 1
-            continue
-        else:  # clusters without an entry are passed over
-            g = view.cluster[data.indices[entry]]
-            while (
-                entry < end
-                and view.starts[g] <= view.place[data.indices[entry]] < view.starts[g + 1]
-            ):
-                score += data.entries[entry] * noise[view.place[data.indices[entry]]]
-                entry += 1
-        total += (view.root[view.starts[g]] * score - dot(parts, eq.basis_scores[e, g])) ** 2
+    for g in range(size["clusters"]):  # a cluster's rows are adjacent, and have one count
+        low, high = view.starts[g], view.starts[g + 1]
+        score = view.root[low] * dot(noise[low:high], column[view.rows[low] :])
+        total += (score - dot(parts, eq.basis_scores[e, g])) ** 2
+        if total >= enough:
+            break
     blur = BLUR * eq.state[e]["leak"] * sqrt(len(parts)) * (1.0 + view.offset[j])
     return float(sqrt(total) / scale - blur)
 
@@ -197,7 +202,7 @@ def sweep(data: Data, view: View, eq: Equations) -> None:
         v = running + running // 2 * 2 * fused
         running += 1
         rowwise = rule["loadings"] == INDEPENDENT and not rule["center"]
-        clustered = _one_way(data, rule) and not rule["center"]
+        clustered = _one_way(data, rule) and not rule["center"] and not len(data.starts)
         blur, rate = BLUR * state["spread"], NEAR * state["lam"] * state["sigma"] * state["gain"]
         for j in picks:
             scale, offset = view.scale[j], view.offset[j]
@@ -236,10 +241,10 @@ def judge(data: Data, view: View, eq: Equations, e: int) -> int:
         if known:
             gradient = eq.gradient[e, slot]
         else:
-            gradient = dot(current, view.block[slot])
+            gradient = along(data, view, slot, current)
             if violators == 0:
                 eq.slope[e, j] = abs(gradient)
-        if abs(gradient) > NEAR * rate * f and not enlist(view, eq, e, j, f):
+        if abs(gradient) > NEAR * rate * f and not enlist(data, view, eq, e, j, f):
             return FULL
         excess = abs(gradient) - (1.0 + TOLERANCE) * rate * f - ROUNDING * state["norm"]
         if excess > 0.0:
@@ -247,7 +252,7 @@ def judge(data: Data, view: View, eq: Equations, e: int) -> int:
                 assign(view.spare[0, : len(current)], 1.0, current)
                 current = view.spare[0, : len(current)]
             if not known:
-                add(current, -copysign(excess, gradient), view.block[slot])
+                push(data, view, slot, -copysign(excess, gradient), current)
             violators += 1
         else:
             cured += violators > 0 and not known and eq.slope[e, j] > NEAR * rate * f
@@ -255,21 +260,21 @@ def judge(data: Data, view: View, eq: Equations, e: int) -> int:
 
 
 @helper
-def enlist(view: View, eq: Equations, e: int, j: int, f: float) -> bool:
+def enlist(data: Data, view: View, eq: Equations, e: int, j: int, f: float) -> bool:
     """Let equation e solve for the column just fetched; return False if there is no room."""
     if not admit(view, j):
         return False
-    catch_up(view, eq, e)
+    catch_up(data, view, eq, e)
     eq.l1[e, view.slot[j]] = eq.state[e]["lam"] * f if f < inf else inf
     return True
 
 
 @helper
-def catch_up(view: View, eq: Equations, e: int) -> None:
+def catch_up(data: Data, view: View, eq: Equations, e: int) -> None:
     """Give equation e an entry, barred for now, for each column loaded since it last looked."""
     state = eq.state[e]
     for s in range(state["ready"], view.size[0]["loaded"]):
-        eq.moment[e, s] = dot(view.targets[e, : view.size[0]["width"]], view.block[s])
+        eq.moment[e, s] = along(data, view, s, view.targets[e])
         eq.l1[e, s], eq.previous[e, s] = inf, False
         eq.l2[e, s] = eq.coef[e, s] = eq.post[e, s] = eq.gradient[e, s] = 0.0
     state["ready"] = view.size[0]["loaded"]

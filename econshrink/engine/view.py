@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 
 from .jit import Floats, Ints, Records, Rough, aligned, helper, inlined
 from .vectors import (
-    add,
-    assign,
     dot,
     fill,
     orthonormalize,
@@ -70,6 +68,7 @@ class View(NamedTuple):
     slot: Ints  # a column's place in the block, or -1
     members: Ints  # the inverse
     block: Floats
+    parts: Floats  # of each sparse member, on the basis
     gram: Floats
     keys: Floats
     picks: Ints
@@ -80,8 +79,8 @@ def new_view(data: Data, equations: int, capacity: int) -> View:
     m, n, k = len(data.fourth), len(data.weights), len(data.basis)
     passes = max(FIRST_MOMENT + k + equations, 2 * equations + 2)
     vectors = 4 + k + equations
-    room = aligned(vectors + capacity + 1, n)
-    floats, ints = np.empty((passes + 3, m + k)), np.empty((4, m + k), np.int64)
+    room = aligned(vectors + (2 if len(data.starts) else capacity + 1), n)
+    floats, ints = np.empty((passes + 3, m + k)), np.empty((4, m + k + 1), np.int64)
     places = np.empty((2, n if len(data.starts) else 0), np.int64)
     return View(
         np.zeros(1, _SIZE),
@@ -102,6 +101,7 @@ def new_view(data: Data, equations: int, capacity: int) -> View:
         ints[1],
         ints[2],
         room[vectors:],
+        np.empty((capacity + 1, k)),
         aligned(capacity, capacity),
         floats[2],
         ints[3],
@@ -286,53 +286,3 @@ def read(data: Data, view: View, j: int, out: Floats) -> None:
     project_out(x, view.basis, size["rank"])
     view.scale[j] = sqrt(dot(x, x))
     rescale(x, 1.0 / view.scale[j])
-
-
-@helper
-def fetch(data: Data, view: View, j: int) -> int:
-    """Return the slot that holds column j: its own, or else the first free one, for `admit`."""
-    slot: int = view.slot[j]
-    if slot < 0:
-        slot = view.size[0]["loaded"]
-        read(data, view, j, view.block[slot])
-    return slot
-
-
-@helper
-def admit(view: View, j: int) -> bool:
-    """Keep the column just fetched in the working set; return False if that is full."""
-    size = view.size[0]
-    if view.slot[j] < 0:
-        if size["loaded"] == len(view.gram):
-            return False
-        view.slot[j], view.members[size["loaded"]] = size["loaded"], j
-        size["loaded"] += 1
-    return True
-
-
-@helper
-def extend_gram(view: View) -> None:
-    """Bring the Gram matrix up to date with the working set."""
-    size = view.size[0]
-    old, new = size["crossed"], size["loaded"]
-    if new > old:
-        for s in range(new):
-            view.picks[s] = s
-        block = view.block
-        products(block, view.picks[:new], block[old:new], size["width"], None, old, view.gram[old:])
-        for s in range(old, new):
-            for t in range(s):
-                view.gram[t, s] = view.gram[s, t]
-        size["crossed"] = new
-
-
-@helper
-def residual(view: View, e: int, coef: Floats, out: Floats) -> None:
-    """Write target e less the working set times coef."""
-    width = view.size[0]["width"]
-    for low in range(0, width, 2048):
-        part = out[low : min(low + 2048, width)]
-        assign(part, 1.0, view.targets[e, low:])
-        for s in range(len(coef)):
-            if coef[s] != 0.0:
-                add(part, -coef[s], view.block[s, low:])

@@ -74,7 +74,7 @@ def share(function: Callable[[int, int], None], low: int, high: int, size: int) 
     if count == 1:
         return function(low, high)
     edges = np.linspace(low, high, count + 1).astype(int).tolist()
-    with ThreadPoolExecutor(count - 1) as pool:
+    with _one_thread, ThreadPoolExecutor(count - 1) as pool:
         others = pool.map(function, edges[1:-1], edges[2:])
         function(edges[0], edges[1])
         list(others)
