@@ -44,18 +44,23 @@ def _select(X, squares, gram, y):
     return support
 
 
-def double_selection(y, d, X):
-    """Return the effect of d on y and the indices of the selected controls."""
+def selector(X):
+    """Return the varying columns, standardized; their indices; and their plug-in selection."""
     X = X - X.mean(axis=0)
     scale = np.sqrt(np.einsum("ij,ij->j", X, X))
     varying = np.flatnonzero(scale > 1e-10)
     if varying.size < X.shape[1]:
         X, scale = X[:, varying], scale[varying]
-    X *= np.sqrt(len(y)) / scale
-    y, d = y - y.mean(), d - d.mean()
+    X *= np.sqrt(len(X)) / scale
     squares = X * X
     gram = X.T @ X if X.shape[0] > X.shape[1] else None
-    union = np.union1d(_select(X, squares, gram, y), _select(X, squares, gram, d))
+    return X, varying, lambda y: _select(X, squares, gram, y - y.mean())
+
+
+def double_selection(y, d, X):
+    """Return the effect of d on y and the indices of the selected controls."""
+    (X, varying, select), y, d = selector(X), y - y.mean(), d - d.mean()
+    union = np.union1d(select(y), select(d))
     v = _residuals(X[:, union], d)
     return v @ y / (v @ v), varying[union]
 

@@ -58,7 +58,7 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
         np.empty(m, np.int64),
     )
     done, capacity = 0, 128 if draws == 1 and counts.shape[1] < 1000 else 640
-    if len(data.columns) * counts.shape[1] > 2_000_000 and not len(data.rough):
+    if len(data.columns) * counts.shape[1] > 5_000_000 and not len(data.rough):
         capacity = min(max(m // 6, 16), 640)  # one large fit reserves little beside the data
     while done < draws:
         view = new_view(data, count, min(capacity, m + 1))

@@ -86,11 +86,7 @@ def unless_light(n_jobs: int | None, light: bool) -> int | None:
     if n_jobs is not None or not light:
         return n_jobs
     options = _options(None)
-    return (
-        1
-        if options["n_jobs"] == -1 and getattr(options["backend"], "uses_threads", False)
-        else None
-    )
+    return 1 if options["n_jobs"] == -1 and _on_threads(options) else None
 
 
 def _options(n_jobs: int | None) -> dict[str, Any]:
@@ -114,23 +110,41 @@ def run(
     sizes: Sequence[int] | None = None,
 ) -> list[_Answer]:
     """Return function(*shared, task) for each task. With a label, a long run shows progress."""
-    from joblib import Parallel, delayed
-
     if getattr(_worker, "busy", False):  # inside a task, the cores are taken
         return [function(*shared, task) for task in tasks]
     sizes = sizes or [1] * len(tasks)
-    options, work, answers = _options(n_jobs), partial(function, *shared), []
-    if options["n_jobs"] == 1:
-        jobs = (_task(work, task) for task in tasks)
-    else:
-        sent = _sent_once(work, options["backend"])
-        parallel = Parallel(return_as="generator", batch_size=1, **options)
-        jobs = parallel(delayed(_task)(sent, task) for task in tasks)
-    with _progress(label, sum(sizes)) as advance:
+    answers = []
+    with _progress(label, sum(sizes)) as advance, ExitStack() as stack:
+        jobs = _start(partial(function, *shared), tasks, _options(n_jobs), stack)
         for answer, size in zip(jobs, sizes, strict=True):
             answers.append(answer)
             advance(size)
     return answers
+
+
+def _start(
+    work: Callable[[Any], _Answer], tasks: Sequence[Any], options: dict[str, Any], stack: ExitStack
+) -> Iterator[_Answer]:
+    from joblib import Parallel, delayed
+
+    backend = options["backend"]
+    count = min(backend.effective_n_jobs(options["n_jobs"]), len(tasks))
+    if options["n_jobs"] == 1 or (count <= 1 and _on_threads(options)):
+        stack.enter_context(_one_thread)
+        return (_task(work, task) for task in tasks)
+    if _on_threads(options):  # joblib's own pool polls, which costs 10 ms a call
+        pool = ThreadPoolExecutor(count)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        return pool.map(partial(_task, work), tasks)
+    sent, parallel = (
+        _sent_once(work, backend),
+        Parallel(return_as="generator", batch_size=1, **options),
+    )
+    return iter(parallel(delayed(_task)(sent, task) for task in tasks))
+
+
+def _on_threads(options: dict[str, Any]) -> bool:
+    return bool(getattr(options["backend"], "uses_threads", False))
 
 
 def _sent_once(work: Any, backend: Any) -> Any:

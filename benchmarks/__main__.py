@@ -1,0 +1,8 @@
+"""Prints every table of docs/performance.md. Each module's docstring names the peers it needs."""
+
+import subprocess
+import sys
+
+for name in "features double_selection paths inference effects priors panel scale startup".split():
+    print(f"\n## {name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
