@@ -3,6 +3,16 @@
 import subprocess
 import sys
 
-for name in "features double_selection paths inference effects priors panel scale startup".split():
+for name in [
+    "features",
+    "double_selection",
+    "paths",
+    "inference",
+    "effects",
+    "priors",
+    "panel",
+    "scale",
+    "startup",
+]:
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

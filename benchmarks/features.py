@@ -23,6 +23,7 @@ from statsmodels.iolib.summary2 import summary_col
 from threadpoolctl import threadpool_limits
 
 import econshrink as es
+from econshrink.methods import guard
 
 from . import baseline
 from .timing import header, ms, race, row
@@ -72,6 +73,17 @@ def ols(y, d, X, chosen, **options):
 
 def selected_ols(y, d, X, **options):
     return ols(y, d, X, baseline.double_selection(y, d, X)[1], **options)
+
+
+def summary(y, d, X):
+    """With the guard's row: the next n/12 predictors of the treatment, by a lasso path."""
+    Z, varying, select = baseline.selector(X)
+    chosen, more = np.union1d(select(y), select(d)), guard.budget(len(y))
+    added = np.arange(Z.shape[1])
+    if len(chosen) + more < len(added):
+        added = sk.lars_path(Z, d - d.mean(), max_iter=len(chosen) + more, Gram="auto")[1]
+    guarded = ols(y, d, Z, np.union1d(chosen, added)).bse
+    return str(ols(y, d, X, varying[chosen]).summary()), guarded
 
 
 def splitting(y, d, X):
@@ -203,7 +215,7 @@ FEATURES = {
         "yd",
         es.DoubleSelection,
         lambda m: str(m.fit().summary()),
-        lambda y, d, X: str(selected_ols(y, d, X).summary()),
+        summary,
     ),
     "in clusters of two": (
         "the same, CV1",

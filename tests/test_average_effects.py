@@ -157,6 +157,14 @@ def test_a_small_arm_with_many_candidates():
     assert abs(result.params.iloc[0] - 1) < 3 * result.bse.iloc[0] < 3
 
 
+@pytest.mark.parametrize("always_takers", [0, 1, 7])
+@pytest.mark.parametrize("lam", [None, "cv"])
+def test_few_or_no_always_takers(always_takers, lam):
+    data = sample("LATE")
+    data["d"][np.flatnonzero(data["d"] & ~data["instrument"])[always_takers:]] = False
+    assert np.isfinite(es.TreatmentEffect(**data).fit(lam=lam, folds=5, splits=1).bse).all()
+
+
 def test_learners_that_need_care():
     model = es.TreatmentEffect(**sample("ATE"), weights=1 + np.arange(800) % 3)
     plain, piped = (

@@ -7,8 +7,11 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from ..engine.jit import Floats
 from ..errors import DataError, listing, suggestion
 from .limits import check_size
+
+_PLAIN = {nw.Float64, nw.Float32, nw.Int64, nw.Int32, nw.Int16, nw.Int8, nw.UInt8, nw.Boolean}
 
 
 class Table:
@@ -47,6 +50,30 @@ class Table:
             if twice:
                 raise DataError(f"More than one column is called {listing(twice)}. Rename them.")
 
+    def numbers(self, names: Sequence[Hashable], role: str) -> Floats | None:
+        """Some columns as floats, with no frame between; None unless they are plain numbers."""
+        self.require(names, role)
+        if not names or self.levels.intersection(names):
+            return None
+        check_size(len(self), len(names), "The data")
+        if not self.is_pandas:
+            part = self.data if names == self.names else self.data.select(names)
+            plain = all(type(dtype) in _PLAIN for dtype in part.schema.values())
+            return part.to_numpy().astype(float, copy=False) if plain else None
+        if len(names) == 1:
+            part = self.data[names[0]]
+            dtypes = [part.dtype]
+        else:
+            places = {name: j for j, name in enumerate(self.names)}
+            part = (
+                self.data
+                if names == self.names
+                else self.data.take([places[n] for n in names], axis=1)
+            )
+            dtypes = part.dtypes.tolist()
+        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(dtypes))
+        return part.to_numpy(float).reshape(len(self), len(names)) if plain else None
+
     def select(self, names: Sequence[Hashable], role: str) -> pd.DataFrame:
         """Return some columns as a pandas frame."""
         names = list(dict.fromkeys(names))
@@ -59,8 +86,6 @@ class Table:
         if self.is_pandas:
             return self.data if names == self.names else self.data.loc[:, names]
         part = self.data.select(names)
-        if names and all(dtype == nw.Float64 for dtype in part.schema.values()):
-            return pd.DataFrame(part.to_numpy(), columns=names, copy=False)
         columns = {name: _to_pandas(part[name]) for name in names}
         return pd.DataFrame(columns, index=pd.RangeIndex(len(self)), copy=False)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from ..errors import DataError
 from .frames import Table
 from .labels import named_labels
-from .sources import Source, from_frame
+from .sources import Source, from_table
 
 _LABELS = ("absorb", "cluster")
 _SINGLE = ("y", "weights", "offset")
@@ -123,7 +123,7 @@ def _columns(
             [spec] if spec in table.known else others if spec.strip() == "." else _plain_sum(spec)
         )
     if isinstance(names, list):  # formulaic is slow to import, and to parse thousands of names
-        return from_frame(table.select(names, role), True, table.index), names, True
+        return from_table(table, names, role), names, True
     from .formula import FormulaSource
 
     source = FormulaSource(names, table, role, others, scope)
@@ -133,4 +133,4 @@ def _columns(
 def _plain_sum(text: str) -> list[Hashable] | str:
     """Return the names in "a + b + c", or the text if it says more than that."""
     parts: list[Any] = [part.strip() for part in text.split("+")]
-    return parts if all(re.fullmatch(r"[^\W\d]\w*", part) for part in parts) else text
+    return parts if all(part.isidentifier() for part in parts) else text

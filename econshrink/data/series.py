@@ -12,7 +12,7 @@ from ..engine.jit import Floats
 from ..errors import DataError, listing
 from . import columns
 from .frames import Table, as_frame
-from .sources import Numbers, from_frame
+from .sources import Numbers, Source, from_frame
 
 _NO_DATES = "If the rows are consecutive periods, pass them without dates."
 
@@ -31,6 +31,9 @@ class Series:
         last, name = self.dates[-1], self.dates.name
         if isinstance(self.dates, pd.DatetimeIndex):
             return pd.date_range(last, periods=count + 1, freq=self.step, name=name)[1:]
+        if isinstance(self.dates, pd.PeriodIndex):
+            ordinals = last.ordinal + self.step * last.freq.n * np.arange(1, count + 1)
+            return pd.PeriodIndex(pd.arrays.PeriodArray(ordinals, self.dates.dtype), name=name)
         return pd.Index(last + self.step * np.arange(1, count + 1), name=name)
 
 
@@ -39,7 +42,10 @@ def read_series(given: Any, time: Hashable) -> Series:
     if not isinstance(time, Hashable):
         raise DataError("`time` names one column. Combine the dates, or make them the index.")
     frame, named, index = as_frame(given, "frame", "y")
-    numbers = from_frame(frame, named, index) if time is None and _plain(frame) else None
+    values = (
+        Table(frame).numbers(names := frame.columns.tolist(), "frame") if time is None else None
+    )
+    numbers: Source | None = None if values is None else Numbers(names, named, values, index)
     if numbers is None:
         dated = [name for name, column in frame.items() if _holds_dates(column)]
         time = dated[0] if time is None and len(dated) == 1 else time
@@ -70,10 +76,6 @@ def read_series(given: Any, time: Hashable) -> Series:
                 "every period: fill the gap, or keep a stretch without one."
             )
     return Series(values, numbers.names, dates, step)
-
-
-def _plain(frame: pd.DataFrame) -> bool:
-    return all(map(columns.is_plain, frame.dtypes.tolist()))
 
 
 def _holds_dates(column: pd.Series) -> bool:

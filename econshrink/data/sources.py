@@ -1,10 +1,11 @@
 """The data given for one role, before the sample is known."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Protocol, cast
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
@@ -221,7 +222,22 @@ def source(given: Any, role: str, stem: str, keep_sparse: bool = False) -> Sourc
     if isinstance(given, pd.Series) and columns.is_plain(given.dtype):
         name = _names(stem, 1)[0] if given.name is None else given.name
         return Numbers([name], given.name is not None, columns.numbers(given)[:, None], given.index)
+    if not isinstance(given, pd.Series | pd.DataFrame):
+        native = nw.from_native(given, allow_series=True, pass_through=True)
+        if isinstance(native, nw.DataFrame):
+            return from_table(Table(given), native.columns, role)
+        if isinstance(native, nw.Series) and native.name and native.dtype == nw.Float64:
+            return Numbers([native.name], True, native.to_numpy()[:, None], None)
     return from_frame(*as_frame(given, role, stem))
+
+
+def from_table(table: Table, names: Sequence[Hashable], role: str) -> Source:
+    """Wrap some of a table's columns."""
+    names = list(dict.fromkeys(names))
+    values = table.numbers(names, role)
+    if values is None:
+        return from_frame(table.select(names, role), True, table.index)
+    return Numbers(names, True, values, table.index)
 
 
 def from_frame(frame: pd.DataFrame, named: bool, index: pd.Index | None) -> Source:

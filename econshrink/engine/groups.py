@@ -16,6 +16,11 @@ class Groups(NamedTuple):
     weight: Floats
     hessian: Floats
     spare: Floats
+    # With many more columns than rows, a residual is cheaper to update than the gradient is. The
+    # Gram matrix is then read within groups only. Otherwise these are empty.
+    columns: Floats
+    target: Floats
+    residual: Floats
 
 
 @helper
@@ -32,12 +37,19 @@ def solve_groups(
     problem: Problem, factor: Factor, groups: Groups, lam: float, tolerance: float
 ) -> bool:
     """Return whether every group met its optimality condition, relative to its penalty."""
-    size, spent, slack = len(problem.coef), 0.0, 10.0 * refresh(problem)
-    for _ in range(20_000):
+    size, spent, residual = len(problem.coef), 0.0, groups.residual
+    slack = 1e-11 * problem.norm if len(residual) else 10.0 * refresh(problem)
+    assign(residual, 1.0, groups.target)
+    for j in range(size if len(residual) else 0):
+        if problem.coef[j] != 0.0:
+            add(residual, -problem.coef[j], groups.columns[j])
+    for _ in range(300 if len(residual) else 20_000):
         moved = 0
         for g in range(len(groups.weight)):
             low, high, penalty = groups.starts[g], groups.starts[g + 1], lam * groups.weight[g]
             allowed = tolerance * (penalty + problem.l1[low]) + slack
+            for j in range(low, high if len(residual) else low):
+                problem.gradient[j] = dot(residual, groups.columns[j])
             if _violation(problem, low, high, penalty) > allowed:
                 _update(problem, groups, low, high, penalty)
                 moved += high - low
@@ -47,7 +59,7 @@ def solve_groups(
         for j in range(size):
             active += problem.coef[j] != 0.0
         spent += moved * (size + 200.0)
-        if spent > active * active * (active / 4.0 + 40.0):
+        if not len(residual) and spent > active * active * (active / 4.0 + 40.0):
             _newton(problem, factor, groups, lam)
             spent, slack = 0.0, 10.0 * refresh(problem)
     return False
@@ -98,7 +110,10 @@ def _update(problem: Problem, groups: Groups, low: int, high: int, penalty: floa
             new[i] = copysign(max(abs(rest) - l1[i], 0.0), rest) / (own + penalty / length)
     for i in range(len(coef)):
         if new[i] != coef[i]:
-            add(problem.gradient, coef[i] - new[i], gram[low + i])
+            if len(groups.residual):
+                add(groups.residual, coef[i] - new[i], groups.columns[low + i])
+            else:
+                add(problem.gradient, coef[i] - new[i], gram[low + i])
             coef[i] = new[i]
 
 

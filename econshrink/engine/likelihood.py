@@ -1,9 +1,11 @@
 """The logit and Poisson losses, with the quadratic approximation that the solvers minimize."""
 
-from math import exp, log1p, sqrt
+from math import exp, factorial, sqrt
 from typing import NamedTuple
 
-from .jit import Floats, Ints, helper
+import numpy as np
+
+from .jit import Floats, Ints, helper, inlined
 from .vectors import add, assign, dot, products
 
 
@@ -16,7 +18,8 @@ class Likelihood(NamedTuple):
     offset: Floats
     columns: Floats
     scaled: Floats
-    rows: Floats  # eta, the weighted residual, and the weighted variance
+    rows: Floats  # eta, the weighted residual, the weighted variance, and its last root
+    informed: Ints  # how many columns the Hessian has
     picks: Ints  # 0, 1, 2, ...
 
 
@@ -30,17 +33,42 @@ def evaluate(model: Likelihood, coef: Floats) -> float:
         if coef[j] != 0.0:
             add(eta, coef[j], model.columns[j])
     loss = 0.0
-    for i in range(n):
-        if model.binomial:
-            odds = exp(-abs(eta[i]))
-            small = odds / (1.0 + odds)
-            mean, spread = 1.0 - small if eta[i] > 0.0 else small, small * (1.0 - small)
-            cumulant = max(eta[i], 0.0) + log1p(odds)
-        else:
-            cumulant = mean = spread = exp(min(eta[i], 500.0))
-        loss += weights[i] * (cumulant - y[i] * eta[i])
-        residual[i], variance[i] = weights[i] * (y[i] - mean), weights[i] * max(spread, 1e-12)
+    for i in range(n if model.binomial else 0):
+        odds = _exp_of_minus(min(abs(eta[i]), 40.0))
+        small = odds / (1.0 + odds)
+        loss += weights[i] * (max(eta[i], 0.0) + _log1p(odds) - y[i] * eta[i])
+        residual[i] = weights[i] * (y[i] - (1.0 - small if eta[i] > 0.0 else small))
+        variance[i] = weights[i] * max(small * (1.0 - small), 1e-12)
+    for i in range(0 if model.binomial else n):
+        mean = exp(min(eta[i], 500.0))
+        loss += weights[i] * (mean - y[i] * eta[i])
+        residual[i], variance[i] = weights[i] * (y[i] - mean), weights[i] * max(mean, 1e-12)
     return loss
+
+
+# The library's exp and log1p take one number at a time. These series vectorize, and agree to 1e-14.
+_EXP = np.array([1 / factorial(k) for k in range(13, -1, -1)])
+_ATANH = 2 / np.arange(31, 0, -2)
+
+
+@inlined
+def _exp_of_minus(x: float) -> float:
+    """For x in [0, 40]."""
+    total = 0.0
+    for k in range(14):
+        total = total * (-x / 128.0) + _EXP[k]
+    for _ in range(7):
+        total *= total
+    return total
+
+
+@inlined
+def _log1p(x: float) -> float:
+    """For x in [0, 1]."""
+    total, z = 0.0, x / (2.0 + x)
+    for k in range(16):
+        total = total * (z * z) + _ATANH[k]
+    return total * z
 
 
 @helper
@@ -51,17 +79,19 @@ def score(model: Likelihood, out: Floats) -> None:
 
 
 @helper
-def information(model: Likelihood, size: int, out: Floats) -> None:
-    """Write the Hessian at the point last evaluated."""
+def information(model: Likelihood, old: int, size: int, out: Floats) -> None:
+    """Write the Hessian at the point last evaluated, or extend that of `old` columns as it is."""
     n = len(model.y)
-    root = model.rows[2, :n]
-    for i in range(n):
-        root[i] = sqrt(root[i])
-    for j in range(size):
+    variance, root = model.rows[2, :n], model.rows[3, :n]
+    for i in range(0 if old else n):
+        root[i] = sqrt(variance[i])
+    for j in range(old, size):
         column, scaled = model.columns[j], model.scaled[j]
         for i in range(n):
             scaled[i] = column[i] * root[i]
-    products(model.scaled, model.picks[:size], model.scaled[:size], n, None, 0, out)
-    for s in range(size):
+    if size > old:
+        products(model.scaled, model.picks[:size], model.scaled[old:size], n, None, old, out[old:])
+    for s in range(old, size):
         for t in range(s):
             out[t, s] = out[s, t]
+    model.informed[0] = size

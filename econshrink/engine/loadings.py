@@ -2,7 +2,7 @@
 
 from .equations import Equations
 from .jit import Floats, helper
-from .vectors import dot, fill
+from .vectors import dot, fill, span_dot
 from .view import Data, View
 
 
@@ -12,7 +12,7 @@ def score_variance(data: Data, view: View, x: Floats, noise: Floats, dependent: 
     if dependent and len(data.groups):
         first, starts = 0.0, view.starts
         for g in range(view.size[0]["clusters"]):
-            first += dot(x[starts[g] : starts[g + 1]], noise[starts[g] :]) ** 2
+            first += span_dot(x, noise, starts[g], starts[g + 1], 0) ** 2
         if len(data.groups) == 1:
             return first
         second = both = 0.0

@@ -30,14 +30,14 @@ class Response(NamedTuple):
 class Tracer:
     """A working set that can grow, and the solver's state on it.
 
-    For least squares the caller fills `gram` and the MOMENT row; for a likelihood, `columns`,
-    which have n rows each.
+    For least squares the caller fills the MOMENT row, and either `gram` or `columns`, which have n
+    rows each, with their `target`. For a likelihood it fills `columns`.
     """
 
     def __init__(
         self, capacity: int, norm: float, n: int = 0, response: Response | None = None
     ) -> None:
-        self.n = n
+        self.n, self.target, self.crossed, self.blocked, self.crawls = n, np.empty(0), 0, 0, False
         self.size, self.norm, self.sigma, self.response = 0, norm, norm, response
         self.starts, self.weight = np.zeros(1, np.int64), np.empty(0)  # of the groups, if any
         self._allocate(capacity)
@@ -46,6 +46,8 @@ class Tracer:
         self.capacity = capacity
         self.vectors = np.zeros((_SPARE + 3, capacity + 1))
         self.gram, self.columns = aligned(capacity, capacity), aligned(capacity, self.n)
+        self.scaled = aligned(capacity if self.response else 0, self.n)
+        self.rows, self.informed = aligned(4 if self.response else 0, self.n), np.zeros(1, np.int64)
         self.factor = Factor(
             np.empty((capacity, capacity | 1)),
             np.empty(capacity + 1, np.int64),
@@ -70,26 +72,56 @@ class Tracer:
         self.starts = np.concatenate([self.starts, self.starts[-1] + np.cumsum(sizes)])
         self.weight = np.concatenate([self.weight, weights])
 
+    def _cross(self, within_groups: bool) -> None:
+        """Extend the Gram matrix to the columns added since it was last whole."""
+        old, new, columns = self.crossed, self.size, self.columns[: self.size, : self.n]
+        if within_groups:
+            _cross_groups(self.columns, self.n, self.starts[self.starts >= self.blocked], self.gram)
+            self.blocked = new
+        elif new > old:
+            block = columns[old:] @ columns.T
+            self.gram[old:new, :new], self.gram[:new, old:new] = block, block.T
+            self.crossed = self.blocked = new
+
     def run(self, lams: Floats, root: bool, tolerance: float) -> tuple[Floats, Floats]:
         """Return coefficients, and sigma if `root` or else one, for each lam that converged."""
         groups = model = None
+        by_residual = (
+            bool(len(self.weight)) and not self.crawls and self.size > 1.5 * len(self.target) > 0
+        )
+        if len(self.target):
+            self._cross(within_groups=by_residual)
         if len(self.weight):
+            hessian, residual = np.empty_like(self.gram), np.empty(self.n * by_residual)
+            spare = self.vectors[_SPARE:]
             groups = Groups(
-                self.starts, self.weight, np.empty_like(self.gram), self.vectors[_SPARE:]
+                self.starts, self.weight, hessian, spare, self.columns, self.target, residual
             )
         if self.response:
-            rows, picks = aligned(3, self.n), np.arange(self.size)
-            scaled = aligned(self.size, self.n)
-            model = Likelihood(*self.response, self.columns, scaled, rows, picks)
+            picks = np.arange(self.size)
+            model = Likelihood(
+                *self.response, self.columns, self.scaled, self.rows, self.informed, picks
+            )
         out, sigmas = (
             np.empty((len(lams), self.size)),
             np.full(len(lams), self.sigma if root else 1.0),
         )
         settings = np.array(lams), self.norm, root, tolerance
         done = _trace(self.gram, self.vectors, self.factor, groups, model, *settings, out, sigmas)
+        if by_residual and done < len(lams):  # Newton's steps need the whole Gram matrix
+            self.crawls = True
+            return self.run(lams, root, tolerance)
         if done:
             self.sigma = sigmas[done - 1]
         return out[:done], sigmas[:done]
+
+
+@kernel
+def _cross_groups(columns: Floats, n: int, starts: Ints, gram: Floats) -> None:
+    for g in range(len(starts) - 1):
+        for a in range(starts[g], starts[g + 1]):
+            for b in range(starts[g], a + 1):
+                gram[a, b] = gram[b, a] = dot(columns[a, :n], columns[b])
 
 
 @kernel
@@ -130,7 +162,7 @@ def _trace(
         if i > 1 and (ridged or groups is not None or model is not None):
             _extrapolate(coef, out[i - 2], lams[i - 2], lams[i - 1], lams[i])
         if model is not None:
-            solved = _reweight(problem, state, groups, model, vectors, lams[i], tolerance, i == 0)
+            solved = _reweight(problem, state, groups, model, vectors, lams[i], tolerance)
         elif groups is not None:
             solved = solve_groups(problem, state, groups, lams[i], tolerance)
         elif root:
@@ -162,7 +194,6 @@ def _reweight(
     vectors: Floats,
     lam: float,
     tolerance: float,
-    stale: bool,
 ) -> bool:
     """Iteratively reweighted least squares, keeping each Hessian for as long as steps shrink fast.
 
@@ -170,6 +201,7 @@ def _reweight(
     """
     coef, size = problem.coef, len(problem.coef)
     old, slope, best, last = vectors[_OLD, :size], vectors[_SCORE, :size], inf, inf
+    stale = False
     for _ in range(1000):
         objective = evaluate(model, coef)
         for j in range(size):
@@ -182,9 +214,9 @@ def _reweight(
             stale = True
             continue
         best = objective
-        if stale:
-            information(model, size, problem.gram)
+        if stale or model.informed[0] == 0:
             clear(factor)
+        information(model, 0 if stale else model.informed[0], size, problem.gram)
         score(model, slope)
         fill(problem.moment, 0.0)
         refresh(problem)

@@ -18,7 +18,7 @@ from .equations import DEPENDENT, INDEPENDENT, RUNNING, Equations
 from .jit import Floats, Records, helper
 from .loadings import score_variance, sparse_variance
 from .solver import ROUNDING, TOLERANCE
-from .vectors import BLUR, assign, dot, fill, sort_down
+from .vectors import BLUR, assign, fill, sort_down, span_dot
 from .view import FIRST_MOMENT, Data, View, multiply, read, scatter
 from .working import admit, along, fetch, push, residual
 
@@ -94,7 +94,7 @@ def renew_noise(data: Data, view: View, eq: Equations, e: int, source: Floats) -
             leak += score_variance(data, view, x, noise, False)
         for g in range(size["clusters"] if _one_way(data, rule) else 0):
             low, high = view.starts[g], view.starts[g + 1]
-            eq.basis_scores[e, g, q] = dot(x[low:high], noise[low:])
+            eq.basis_scores[e, g, q] = span_dot(x, noise, low, high, 0)
             leak += eq.basis_scores[e, g, q] ** 2
     for q in range(size["rank"] if len(data.starts) else 0):
         for r in range(q + 1):
@@ -131,10 +131,13 @@ def _cluster_floor(data: Data, view: View, eq: Equations, e: int, j: int, enough
     parts, total, enough = view.spare[1, : size["rank"]], 0.0, (enough * scale) ** 2
     for q in range(len(parts)):
         parts[q] = view.moments[FIRST_MOMENT + q, j]
+    starts, rows, root, on_basis = view.starts, view.rows, view.root, eq.basis_scores[e]
     for g in range(size["clusters"]):  # a cluster's rows are adjacent, and have one count
-        low, high = view.starts[g], view.starts[g + 1]
-        score = view.root[low] * dot(noise[low:high], column[view.rows[low] :])
-        total += (score - dot(parts, eq.basis_scores[e, g])) ** 2
+        low, high = starts[g], starts[g + 1]
+        score = root[low] * span_dot(noise, column, low, high, rows[low] - low)
+        for q in range(len(parts)):
+            score -= parts[q] * on_basis[g, q]
+        total += score * score
         if total >= enough:
             break
     blur = BLUR * eq.state[e]["leak"] * sqrt(len(parts)) * (1.0 + view.offset[j])

@@ -6,7 +6,9 @@ and a sum of squared scores into one pass over the data.
 
 from math import sqrt
 
-from .jit import Floats, Ints, Rough, helper, kernel
+import numpy as np
+
+from .jit import Floats, Ints, Rough, helper, inlined, kernel
 
 BLUR = 1e-4  # bounds the error of a single-precision product, relative to the two lengths
 DEPENDENT = 1e-14  # share of its squared length below which a vector lies in a span
@@ -17,6 +19,19 @@ def dot(x: Floats, y: Floats) -> float:
     total = 0.0
     for i in range(len(x)):
         total += x[i] * y[i]
+    return total
+
+
+@inlined
+def span_dot(x: Floats, y: Floats, low: int, high: int, shift: int) -> float:
+    """x[low:high] . y[low + shift:]. For a few rows, a vectorized loop would cost more."""
+    if high - low > 7:
+        return dot(x[low:high], y[low + shift :])
+    total = 0.0
+    for i in range(7):
+        if low + i >= high:
+            break
+        total += x[np.uint64(low + i)] * y[np.uint64(low + i + shift)]
     return total
 
 

@@ -21,6 +21,8 @@ from .selection import Lassos, Rule, checked
 from .tuning import Tuner
 from .validation import DefaultCV, across_folds, assign_folds
 
+_FEW_EVENTS = 5  # with fewer, as under one-sided compliance, a logit gives way to the mean
+
 
 def _refitted(rule: Rule) -> bool:
     """A plug-in penalty shrinks too much to predict with, so its selection is refitted."""
@@ -85,6 +87,9 @@ class CrossFit(Pipeline):
             for e, rule in enumerate(self.lassos.rules)
             if isinstance(rule, DefaultCV) and self.learners[e] is None
         ]
+        outcome = resample.design.outcome
+        if outcome and outcome.take(resample.rows).events < 2 * _FEW_EVENTS:
+            own = []
         if own and len(np.unique(labels[resample.rows])) == count >= 4:
             fresh = Resample(resample.design, resample.counts)
             folds = fresh.folds(labels)
@@ -113,8 +118,8 @@ class CrossFit(Pipeline):
             for i, e in enumerate(direct):
                 coef[e] = fits.coef[0, POST if _refitted(lassos.rules[e]) else LASSO, i]
         for e, (target, rule) in enumerate(zip(lassos.targets, lassos.rules, strict=True)):
-            if outcome and not np.ptp(outcome.y[train.rows]):  # one-sided compliance
-                mean = outcome.y[train.rows[0]]
+            if outcome and outcome.take(train.rows).events < (_FEW_EVENTS if e in own else 1):
+                mean = outcome.y @ (design.weights * train.times) / train.total
             elif e not in own:
                 residuals[e] = self._learn(e, design, train.times, rows)
                 continue

@@ -37,6 +37,7 @@ class Point:
     x: Floats
     steps: Floats | None = None
     curvature: Floats | None = None
+    scores: Floats | None = None  # each term's derivatives, once solved
 
 
 def slopes(objective: Objective, x: Floats, steps: Floats | None) -> tuple[Floats, Floats, Floats]:
@@ -80,7 +81,7 @@ def descend(objective: Objective, start: Point) -> tuple[Point, bool]:
         # A loss that is no true likelihood, such as squares in tiny units, has smaller errors.
         dispersion = np.median(np.square(scores[:, :-1]) @ weights[:-1] / curvature.diagonal())
         if gain <= _SOLVED * np.clip(dispersion, 1e-14, 1) + (noise / STEP) ** 2:
-            return Point(x + move, steps, curvature), True
+            return Point(x + move, steps, curvature, scores), True
         share = min(1.0, 1 / np.abs(move[objective.positive]).max(initial=1e-300))
         for _ in range(40):
             if objective.rise(x + share * move, x, terms) <= 10 * noise - 1e-4 * share * gain:
@@ -89,7 +90,7 @@ def descend(objective: Objective, start: Point) -> tuple[Point, bool]:
             share /= 3
         if previous is None or previous[1] is not gradient or share < 1e-8:
             if fresh or gain < 1e-8:
-                return Point(x, steps, curvature), gain < 1e-8
+                return Point(x, steps, curvature, scores), gain < 1e-8
             curvature = previous = None
         elif gain > 10 * len(x):  # too far out for what was learnt to hold
             curvature = previous = None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..engine.intervals import best_intervals
 from ..engine.jit import Floats
 from ..engine.path import BASE, L1, MOMENT, Tracer
 from .penalties import Penalty
@@ -93,13 +94,8 @@ def _spreads(problem: Problem) -> Floats:
 def _violators(pull: Floats, cost: Floats, end: float, spread: Floats) -> set[tuple[int, int]]:
     """The first and last column of the intervals that pull hardest beyond their penalty."""
     net, p = np.vstack([pull - cost, -pull - cost]) - 1e-12 * spread, len(spread)
-    score, start = np.full(len(net), -np.inf), np.zeros(len(net), int)
     gains, starts = np.empty((p, len(net))), np.empty((p, len(net)), int)
-    for j in range(p):  # Kadane's recursion; running sums would drown a small column
-        fresh = -end * (j > 0)
-        start = np.where(score > fresh, start, j)
-        score = np.maximum(score, fresh) + net[:, j]
-        gains[j], starts[j] = score - end * (j < p - 1), start
+    best_intervals(net, float(end), gains, starts)
     best = np.argsort(-gains, axis=0)[: max(40 // len(net), 3)]
     return {
         (int(starts[j, i]), int(j)) for row in best for i, j in enumerate(row) if gains[j, i] > 0

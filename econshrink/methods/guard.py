@@ -15,7 +15,8 @@ from ..engine.lassos import LASSO, POST, Fits
 from .design import Design
 from .double_selection import DoubleSelection
 from .resampling import Estimates, Pipeline
-from .selection import Lassos, checked, least_squares
+from .selection import Lassos, checked
+from .standardize import orthonormal
 
 _ROWS_PER_COLUMN = 12
 
@@ -80,15 +81,22 @@ class Guarded(Pipeline):
 
     lassos: Lassos
 
-    def extend(self, design: Design, counts: Floats | None, fits: Fits) -> Fits:
-        """Redo the joint refit with the guard's columns."""
-        chosen = guarded_set(design, counts, self.lassos, fits)
-        refit = least_squares(design, counts, self.lassos.targets, chosen)
-        return fits._replace(union=refit.union, cross=refit.cross, df=refit.df)
+    def extend(self, design: Design, counts: Floats | None, fits: Fits) -> tuple[Fits, Floats]:
+        """Redo the joint refit with the guard's columns. Also return its regression's basis."""
+        union, targets = guarded_set(design, counts, self.lassos, fits), self.lassos.targets
+        chosen = np.flatnonzero(union)
+        basis, kept = orthonormal(design.local(np.r_[chosen, targets[1:]], counts))
+        controls, residuals = basis[: (kept < len(chosen)).sum()], design.local(targets, counts)
+        residuals -= residuals @ controls.T @ controls
+        df = (design.n if counts is None else np.count_nonzero(counts) - len(design.basis)) - len(
+            controls
+        )
+        cross = residuals @ residuals.T / design.n
+        return fits._replace(union=union[None], cross=cross[None], df=np.array([df])), basis
 
     def size(self, design: Design) -> int:
         return len(self.lassos.targets) - 1
 
     def once(self, design: Design, counts: Floats | None) -> Estimates:
         fits = self.lassos.fit_one(design, counts)
-        return DoubleSelection(self.lassos).estimate(design, self.extend(design, counts, fits))
+        return DoubleSelection(self.lassos).estimate(design, self.extend(design, counts, fits)[0])

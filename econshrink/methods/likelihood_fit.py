@@ -1,7 +1,7 @@
 """Penalized maximum likelihood as a pipeline: its level, its covariance and its draws."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from . import parallel
 from .dependence import Dependence
 from .descent import NoMinimum, Point, slopes
 from .objective import Objective
-from .optimize import minimize
+from .optimize import measured, minimize
 from .validation import CV
 
 FAILURES = {
@@ -38,7 +38,7 @@ class LikelihoodFit:
             if self.rule.rule == "1se":
                 best = int(np.argmax(curve[1] <= curve[1, best] + curve[2, best]))
             objective, start = objective.at(curve[0, best]), points[best]
-        return objective, minimize(objective, start, thorough=counts is None), curve
+        return objective, minimize(objective, start), curve
 
     def _validate(self, objective: Objective, rule: CV, start: Point) -> tuple[Floats, list[Point]]:
         """Score each level by the mean loss out of fold; by infinity if some fold fails."""
@@ -54,7 +54,7 @@ class LikelihoodFit:
         errors, share = np.array([each for each, _ in paths]), np.sum(tests, axis=1)
         mean = share @ errors / share.sum()
         if not np.isfinite(mean).any():
-            minimize(objective.at(lams[-1]), start, True)  # this should say why
+            minimize(objective.at(lams[-1]), start)  # this should say why
             raise NoMinimum("stalled")
         with np.errstate(invalid="ignore"):
             spread = np.sqrt(share @ (errors - mean) ** 2 / share.sum() / (len(tests) - 1))
@@ -79,7 +79,7 @@ def _grid(objective: Objective, start: Point) -> Floats:
     middle = 1.0
     for lam in () if objective.penalty.foreign else (0.0, 1.0):
         with suppress(NoMinimum):
-            theta = objective.theta(minimize(objective.at(lam), start, False).x)
+            theta = objective.theta(minimize(objective.at(lam), start).x)
             middle = len(theta) / (objective.penalty(theta) or len(theta))
             break
     return middle * np.logspace(3, -3, 25)
@@ -92,7 +92,8 @@ def _held_out(
     held = objective.at(0.0, test)
     for i, lam in reversed(list(enumerate(lams))):
         with suppress(NoMinimum), np.errstate(all="ignore"):
-            point = points[i] = minimize(objective.at(lam, objective.counts - test), point, False)
+            point = minimize(objective.at(lam, objective.counts - test), point)
+            points[i] = replace(point, scores=None)
             errors[i] = np.nan_to_num(held.weights @ held.terms(point.x) / test.sum(), nan=np.inf)
     return errors, points
 
@@ -101,6 +102,7 @@ def covariance(
     objective: Objective, point: Point, robust: Dependence | None
 ) -> tuple[Floats, Floats]:
     """The inverse curvature in theta, or else the sandwich; and each row's influence."""
+    point = measured(objective, point)
     assert point.curvature is not None
     theta = objective.theta(point.x)
     jacobian = np.diag(np.where(objective.positive, theta, 1.0))

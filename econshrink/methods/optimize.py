@@ -11,8 +11,8 @@ from .descent import FAR, STEP, NoMinimum, Point, descend, slopes
 from .objective import Objective
 
 
-def minimize(objective: Objective, start: Point, thorough: bool) -> Point:
-    """Return the minimum. If `thorough`, its curvature is measured, not only accumulated.
+def minimize(objective: Objective, start: Point) -> Point:
+    """Return the minimum.
 
     A penalty that may not be convex gets more starts. A search that runs off to a boundary gets
     another, with those parameters put back. The lowest end decides, even if it is a failure.
@@ -26,7 +26,7 @@ def minimize(objective: Objective, start: Point, thorough: bool) -> Point:
                 starts.append(Point(loose[0].x))
             starts += [Point(start.x * (objective.rough == 0))] * objective.penalty.selects
         for each in starts:
-            ends.append(_attempt(objective, each, thorough))
+            ends.append(_attempt(objective, each))
             x, end = ends[-1]
             if isinstance(end, NoMinimum) and objective.positive.any() and len(starts) < 4:
                 lost = objective.positive & (np.abs(x - start.x) > 5)
@@ -44,9 +44,7 @@ def minimize(objective: Objective, start: Point, thorough: bool) -> Point:
     return best
 
 
-def _attempt(
-    objective: Objective, start: Point, thorough: bool
-) -> tuple[Floats, Point | NoMinimum]:
+def _attempt(objective: Objective, start: Point) -> tuple[Floats, Point | NoMinimum]:
     """Return where one search ended, and the minimum there or why it is none."""
     point = start
     try:
@@ -57,18 +55,41 @@ def _attempt(
                 break
             point = Point(point.x)
         _check_boundaries(scaled, point.x)
-        if solved and thorough:  # the accumulated curvature may have stopped it early
+        doubtful = not solved or _in_doubt(scaled, point)
+        if solved and doubtful:
             point, solved = descend(scaled, _measured(scaled, point))
         if objective.penalty.foreign and objective.lam:
             _check_far(scaled, point)
             _check_smooth(scaled, point)
-        _check_directions(scaled, point, start.x, solved)
+        if doubtful:
+            _check_directions(scaled, point, start.x, solved)
         if not solved:
             runaway = np.flatnonzero(objective.positive & (point.x > start.x + 9))
             raise NoMinimum("unbounded" if len(runaway) else "stalled", runaway)
-        return point.x, _times(_measured(scaled, point) if thorough else point, scaled.unit)
+        return point.x, _times(point, scaled.unit)
     except NoMinimum as failure:
         return point.x, failure
+
+
+def measured(objective: Objective, point: Point) -> Point:
+    """The same minimum, with the curvature that standard errors need."""
+    scaled = replace(objective, unit=_unit(objective, point.x))
+    return _times(_measured(scaled, _times(point, 1 / scaled.unit)), scaled.unit)
+
+
+def _in_doubt(objective: Objective, point: Point) -> bool:
+    """False if the accumulated curvature agrees with the scores', and with the objective itself."""
+    assert point.scores is not None
+    axes, terms = _axes(objective, point), objective.terms(point.x)
+    if not len(axes):
+        return False
+    along = axes @ point.scores[:, :-1]
+    if np.linalg.eigvalsh(along * objective.weights[:-1] @ along.T)[0] < 0.02:
+        return True
+    rises = [
+        objective.rise(point.x + sign * axis, point.x, terms) for axis in axes for sign in (-1, 1)
+    ]
+    return not min(rises) > 0.1 or np.abs(axes[:, objective.positive]).max(initial=0.0) > 1
 
 
 def _times(point: Point, factor: float) -> Point:

@@ -282,7 +282,9 @@ class Wide(Problem):
     complete = False
 
     def tracer(self) -> Tracer:
-        return Tracer(min(len(self.columns), 3 * len(self.y) + 100, 2000), self.norm, len(self.y))
+        tracer = Tracer(min(len(self.columns), 3 * len(self.y) + 100, 2000), self.norm, len(self.y))
+        tracer.target = self.y
+        return tracer
 
     def load(self, tracer: Tracer, new: Ints) -> slice:
         slots, values = tracer.grow(len(new)), self.values(new)
@@ -290,8 +292,6 @@ class Wide(Problem):
             values,
             values @ self.y,
         )
-        block = values @ tracer.columns[: slots.stop, : len(self.y)].T
-        tracer.gram[slots, : slots.stop], tracer.gram[: slots.stop, slots] = block, block.T
         return slots
 
     def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
@@ -353,12 +353,21 @@ class Weighted(Problem):
 
     def plain(self, picks: Any) -> Floats:
         """Some standardized candidates, without weights."""
-        return self.values(picks) / np.sqrt(self.weights)
+        return self._all[picks] if self.complete else self.values(picks) / np.sqrt(self.weights)
+
+    @cached_property
+    def _all(self) -> Floats:
+        return self.values(slice(None)) / np.sqrt(self.weights)
 
     @cached_property
     def null(self) -> Floats:
         """The coefficients of the basis alone."""
-        coef = self.outcome.maximize(self.basis, self.weights)
+        outcome, mean = self.outcome, self.weights @ self.outcome.y
+        if self.design.centred and len(self.basis) == 1 and not outcome.offset.any():
+            odds = mean / max(self.weights @ (1 - outcome.y), 1e-300) if outcome.binomial else mean
+            if 0 < odds < 1e200:
+                return np.log([odds]) / self.basis[0, 0]
+        coef = outcome.maximize(self.basis, self.weights)
         if coef is None:
             raise Separation
         return coef

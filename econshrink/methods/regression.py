@@ -57,10 +57,13 @@ class Covariance:
     notes: tuple[str, ...] = ()
 
 
-def regress(design: Design, outcome: int, targets: Ints, controls: Ints) -> Regression:
-    """Run OLS by Gram-Schmidt. The targets must be independent of the controls."""
+def regress(
+    design: Design, outcome: int, targets: Ints, controls: Ints, basis: Floats | None = None
+) -> Regression:
+    """Run OLS by Gram-Schmidt, unless its basis is given. The controls must not span a target."""
     values = design.values
-    basis = orthonormal(values[np.concatenate([controls, targets])])[0]
+    if basis is None:
+        basis = orthonormal(values[np.concatenate([controls, targets])])[0]
     own = basis[len(basis) - len(targets) :]
     directions = np.linalg.inv(own @ values[targets].T) @ own
     residual = values[outcome] - basis @ values[outcome] @ basis

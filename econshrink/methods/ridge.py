@@ -56,6 +56,9 @@ class Ridge(Penalty):
         return variances[keep], directions, free
 
     def solve(self, problem: Problem, lams: Floats, tolerance: float) -> Floats:
+        if isinstance(problem, Crossed) and len(lams) == 1 and (lams * self.weights > 1e-6).all():
+            gram = problem.gram(slice(None)) + np.diag(lams * self.weights)
+            return np.asarray(np.linalg.solve(gram, problem.moment)[None], float)
         variances, directions, free = self._decompose(problem)
         if isinstance(problem, Weighted):
             return _reweighted(problem, directions, free, lams / problem.unit, tolerance)

@@ -170,10 +170,3 @@ def fit_each(
     parts = np.array_split(np.arange(len(targets)), -(-len(targets) // _AT_ONCE))
     each = [checked(lassos.only(part).fit_one(design, counts)).coef[0] for part in parts]
     return np.concatenate(each, axis=1)
-
-
-def least_squares(design: Design, counts: Floats | None, targets: Ints, columns: Flags) -> Fits:
-    """Regress each target on the same columns, by lassos that have no candidates."""
-    barred = np.full((len(targets), len(columns)), np.inf)
-    lassos = Lassos(targets, barred, (1.0,) * len(targets), joint=True, keep=columns)
-    return lassos.fit_one(design, counts)

@@ -51,7 +51,7 @@ class SparseRows:
         return np.asarray(coef @ self.matrix[picks] - coef @ self.parts[:, picks].T @ self.basis)
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """Weighted sums of the values' squares, of their products with the basis, and of its own."""
+        """Weighted sums of squares, of products with the basis, and of the basis's own."""
         weighted = self.basis * weights
         raw, gram = (self.matrix @ weighted.T).T, weighted @ self.basis.T
         with_basis = raw - gram @ self.parts

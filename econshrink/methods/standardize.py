@@ -38,9 +38,28 @@ def standardize_dense(
 
 def orthonormal(rows: Floats) -> tuple[Floats, Ints]:
     """Overwrite rows with an orthonormal basis of them; also say which were independent."""
-    kept = np.empty(len(rows), np.int64)
+    kept = np.arange(len(rows))
+    if rows.size * len(rows) > 2_000_000 and 8 < len(rows) < rows.shape[1] and _by_cholesky(rows):
+        return rows, kept
     rank = orthonormalize(rows, rows.shape[1], kept)
     return rows[:rank], kept[:rank]
+
+
+def _by_cholesky(rows: Floats) -> bool:
+    """Gram-Schmidt's basis at the speed of matrix products, if the rows are clearly independent."""
+    from scipy.linalg import blas, lapack
+
+    for _ in range(2):
+        gram = rows @ rows.T
+        lower, failed = lapack.dpotrf(gram, lower=True, clean=True)
+        inverse = lapack.dtrtri(lower, lower=True)[0]
+        condition = np.inf if failed else (np.square(inverse) @ gram.diagonal()).max()
+        if not condition < 1e11:
+            return False
+        rows[:] = blas.dtrmm(1.0, inverse, rows.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+        if condition < 1e4:
+            break
+    return True
 
 
 def absorb(

@@ -162,7 +162,7 @@ def _changed(table: Table, rows: Ints | None, new: dict[Any, Any]) -> Any:
             f"{listing(table.levels.intersection(new))} is in the index. Call reset_index() first."
         )
     if rows is not None and not table.levels:
-        frame = frame.reset_index(drop=True)
+        frame.index = pd.RangeIndex(len(frame))
     for name, values in new.items():
         frame[name] = values
     return frame
@@ -259,7 +259,11 @@ def _batch(
     for k in draws:
         frame, values = maker(scheme, k), np.full(len(names), np.nan)
         try:
-            answer = _values(statistic(frame))
+            answer = statistic(frame)
+            if isinstance(answer, float) and len(names) == 1 and np.isfinite(answer):
+                answers.append((np.array([answer]), ""))  # a Series costs more than most statistics
+                continue
+            answer = _values(answer)
         except (ValueError, ArithmeticError) as error:
             answers.append((values, f"{type(error).__name__}: {error}"))
             continue

@@ -186,10 +186,10 @@ class DoubleSelection(TreatmentModel):
         self, lassos: Lassos, fits: Fits, notes: list[str], cov_type: str | None, guard: bool
     ) -> DoubleSelectionResult:
         design, published = self.sample.design, double_selection.DoubleSelection(lassos.after(fits))
-        estimates = published.estimate(design, fits)
+        estimates, basis = published.estimate(design, fits), None
         self._check(fits, estimates.failures[0])
         if guard:
-            fits = Guarded(lassos).extend(design, None, fits)
+            fits, basis = Guarded(lassos).extend(design, None, fits)
             estimates = published.estimate(design, fits)
             self._check(fits, estimates.failures[0])
         return DoubleSelectionResult(
@@ -202,7 +202,7 @@ class DoubleSelection(TreatmentModel):
             fits,
             cov_type,
             notes,
-            partial(regress, design, 0, lassos.targets[1:], np.flatnonzero(fits.union[0])),
+            partial(regress, design, 0, lassos.targets[1:], np.flatnonzero(fits.union[0]), basis),
             partial(self._fit, cov_type=cov_type, guard=guard),
             _guard=None if guard else partial(self._result, lassos, fits, notes, cov_type, True),
         )

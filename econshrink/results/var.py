@@ -27,7 +27,7 @@ class Bands:
     _mean: pd.DataFrame
     _simulate: Callable[[], Floats]
     _label: str
-    _history: pd.DataFrame | None = None
+    _history: Series | None = None
 
     @property
     def mean(self) -> pd.DataFrame:
@@ -66,7 +66,9 @@ class Bands:
             level: [self.quantile((1 + side * level) / 2)[name] for side in (-1, 1)]
             for level in (0.9, 0.68, 0.5)
         }
-        past = None if self._history is None else self._history[name].tail(history)
+        past = None
+        if given := self._history:
+            past = pd.Series(given.values[:, names.index(name)], given.dates).tail(history)
         label = self._label.format(*self._mean[name].name) if past is None else str(name)
         return plots.fan(ax, self._mean[name], bands, past, label)
 
@@ -140,9 +142,8 @@ class VARResult:
         check_count("steps", steps, 1)
         post, given, names = self._posterior, self._series, name_index(self._series.names)
         path = post.data.project(post.coef[None], np.zeros((1, steps, post.data.m)))[0]
-        mean = pd.DataFrame(path, given.following(steps), names)
-        history = pd.DataFrame(given.values, given.dates, names, copy=False)
-        return Bands(mean, partial(self._paths, steps), "", history)
+        mean = pd.DataFrame(path, given.following(steps), names, copy=False)
+        return Bands(mean, partial(self._paths, steps), "", given)
 
     def _paths(self, steps: int) -> Floats:
         (coef, roots), rng = self._draws, np.random.default_rng([self._seed, 1])

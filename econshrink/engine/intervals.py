@@ -1,0 +1,22 @@
+"""The search for stretches of neighbouring columns that the fused lasso should move together."""
+
+from math import inf
+
+from .jit import Floats, Ints, kernel
+
+
+@kernel
+def best_intervals(net: Floats, end: float, gains: Floats, starts: Ints) -> None:
+    """For each row of net and each last column, the best interval's sum and its first column.
+
+    Each end inside the row costs `end`. This is Kadane's recursion, since running sums would drown
+    a small column.
+    """
+    for i in range(len(net)):
+        score, start, p = -inf, 0, net.shape[1]
+        for j in range(p):
+            fresh = -end * (j > 0)
+            if score <= fresh:
+                score, start = fresh, j
+            score += net[i, j]
+            gains[j, i], starts[j, i] = score - end * (j < p - 1), start
