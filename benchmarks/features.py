@@ -26,6 +26,7 @@ import econshrink as es
 from econshrink.methods import guard
 
 from . import baseline
+from .panel import cluster_select
 from .timing import header, ms, race, row
 
 
@@ -73,6 +74,14 @@ def ols(y, d, X, chosen, **options):
 
 def selected_ols(y, d, X, **options):
     return ols(y, d, X, baseline.double_selection(y, d, X)[1], **options)
+
+
+def clustered(y, d, X):
+    Z, groups = X - X.mean(axis=0), pairs(len(y))
+    Z /= np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(y))
+    gram, starts = Z.T @ Z, np.arange(0, len(y), 2)
+    chosen = np.union1d(*(cluster_select(Z, gram, v - v.mean(), starts) for v in (y, d)))
+    return ols(y, d, X, chosen, cov_type="cluster", cov_kwds={"groups": groups}).bse
 
 
 def summary(y, d, X):
@@ -222,9 +231,7 @@ FEATURES = {
         "yd",
         partial(es.DoubleSelection, cluster=pairs),
         lambda m: m.fit().bse,
-        lambda y, d, X: (
-            selected_ols(y, d, X, cov_type="cluster", cov_kwds={"groups": pairs(len(y))}).bse
-        ),
+        clustered,
     ),
     "50 draws": (
         "baseline",

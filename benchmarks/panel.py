@@ -23,7 +23,7 @@ def demean(columns, unit, year, weights=None):
     return within.solve_batch(codes, columns, weights).demeaned
 
 
-def _select(X, gram, y, starts):
+def cluster_select(X, gram, y, starts):
     """The baseline's steps, with scores summed by cluster."""
     n, p = X.shape
     level = 1.1 * norm.ppf(1 - 0.1 / np.log(len(starts)) / (2 * p)) / np.sqrt(n)
@@ -53,7 +53,7 @@ def fresh_fit(columns, unit, year, weights):
     y, d, X = net[:, 0], net[:, 1], net[:, 2:]
     X /= np.sqrt(np.einsum("ij,ij->j", X, X) / len(y))
     starts, gram = np.flatnonzero(np.diff(unit, prepend=-1)), X.T @ X
-    union = np.union1d(_select(X, gram, y, starts), _select(X, gram, d, starts))
+    union = np.union1d(cluster_select(X, gram, y, starts), cluster_select(X, gram, d, starts))
     v = _residuals(X[:, union], d)
     return v @ y / (v @ v)
 

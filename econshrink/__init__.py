@@ -11,7 +11,7 @@ from .models.cross_fit import CrossFit
 from .models.debiased import DebiasedLasso
 from .models.double_selection import DoubleSelection
 from .models.instruments import LassoIV
-from .models.likelihood import PenalizedMLE
+from .models.mle import PenalizedMLE
 from .models.partialling_out import PartiallingOut
 from .models.sample_split import SampleSplit
 from .models.shrinkage import (

@@ -65,7 +65,7 @@ def not_numbers(names: list[Hashable], values: Floats) -> dict[Hashable, Flags]:
 
 def all_finite(values: Floats) -> bool:
     """A quick test, by one pass without temporaries. It may also fail on overflow."""
-    flat, squares = values.ravel("K"), list[float]()
+    flat, squares = values.ravel("K"), list[Any]()
     share(
         lambda low, high: squares.append(np.vdot(flat[low:high], flat[low:high])),
         0,

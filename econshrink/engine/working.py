@@ -17,7 +17,7 @@ def fetch(data: Data, view: View, j: int) -> int:
     slot: int = view.slot[j]
     if slot >= 0:
         return slot
-    slot = view.size[0]["loaded"]
+    slot = int(view.size[0]["loaded"])
     view.members[slot] = j
     if not len(data.starts):
         read(data, view, j, view.block[slot])

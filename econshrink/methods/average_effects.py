@@ -9,10 +9,10 @@ from ..errors import DataError
 from .cross_fit import CrossFit
 from .design import Design
 from .families import Outcome
-from .problems import Resample
 from .regression import Regression
 from .resampling import Estimates, Pipeline
 from .scores import ratio_of_means
+from .subsample import Resample
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,11 +13,11 @@ from . import parallel
 from .design import Design
 from .levels import fit_penalty, unpenalized
 from .plugin import PlugIn
-from .problems import Resample
 from .regression import Regression
 from .resampling import Estimates, Pipeline
 from .scores import regress_residuals
 from .selection import Lassos, Rule, checked
+from .subsample import Resample
 from .tuning import Tuner
 from .validation import DefaultCV, across_folds, assign_folds
 

@@ -10,8 +10,9 @@ from ..engine.jit import Floats, Ints
 from ..engine.plugin import penalty_level
 from .penalties import EXACT, Penalty
 from .plugin import PlugIn
-from .problems import Resample, Weighted
+from .problems import Weighted, pose
 from .selection import Rule
+from .subsample import Resample
 from .tuning import Path, Tuner, Tuning, trace
 
 
@@ -47,7 +48,7 @@ def unpenalized(path: Path) -> Path:
 
 def _likelihood_plugin(rule: PlugIn, penalty: Penalty, resample: Resample) -> Path:
     """The plug-in steps with a likelihood's scores (Belloni, Chernozhukov and Wei, 2016)."""
-    problem = resample.problem(0, penalty.columns)
+    problem = pose(resample, 0, penalty.columns)
     assert isinstance(problem, Weighted)
     penalty, outcome, dependence = penalty.on(problem), problem.outcome, resample.design.dependence
     if rule.level == "simulated" or rule.center:

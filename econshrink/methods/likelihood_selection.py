@@ -12,13 +12,13 @@ from .design import Design
 from .guard import guarded_set
 from .levels import fit_penalty, unpenalized
 from .plugin import PlugIn
-from .problems import Resample
 from .redundancy import distinct
 from .regression import Regression, regress
 from .resampling import Estimates, Pipeline
 from .scores import ratio_of_means
 from .selection import Lassos, checked
 from .standardize import orthonormal
+from .subsample import Resample
 from .tuning import Tuning
 
 

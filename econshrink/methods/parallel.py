@@ -1,4 +1,4 @@
-"""Runs independent tasks through joblib, with the same numbers for any number of jobs."""
+"""Runs independent tasks where joblib is set to, with the same numbers for any number of jobs."""
 
 import sys
 import time
@@ -140,7 +140,8 @@ def _start(
         _sent_once(work, backend),
         Parallel(return_as="generator", batch_size=1, **options),
     )
-    return iter(parallel(delayed(_task)(sent, task) for task in tasks))
+    jobs: Iterator[_Answer] = parallel(delayed(_task)(sent, task) for task in tasks)
+    return jobs
 
 
 def _on_threads(options: dict[str, Any]) -> bool:

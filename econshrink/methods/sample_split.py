@@ -10,11 +10,11 @@ from ..errors import DataError
 from . import parallel
 from .dependence import Dependence
 from .design import Design
-from .problems import Resample
 from .regression import Regression, covariance, regress
 from .resampling import Estimates, Pipeline
 from .selection import Lassos, checked
 from .standardize import orthonormal
+from .subsample import Resample
 from .validation import random_part
 
 

@@ -13,8 +13,8 @@ from ..errors import DataError
 from .design import Design
 from .penalties import Penalty
 from .plugin import PlugIn, Setting, fixed_setting
-from .problems import Resample
 from .resampling import NO_FREEDOM, UNCONVERGED, Stalled
+from .subsample import Resample
 from .tuning import Tuner, Tuning
 
 Rule = float | PlugIn | Tuner

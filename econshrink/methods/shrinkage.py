@@ -9,10 +9,10 @@ from ..engine.lassos import LASSO, Fits
 from .design import Design
 from .levels import fit_penalty
 from .penalties import Penalty
-from .problems import Resample
 from .resampling import UNCONVERGED, Estimates, Pipeline
 from .selection import Lassos, Rule, lasso_failures
 from .standardize import orthonormal
+from .subsample import Resample
 from .tuning import Path, Tuning
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from ..engine.jit import Floats
 from ..errors import check_choice
 from .penalties import ALONG_PATH, EXACT, Penalty
-from .problems import Problem, Resample
+from .problems import Problem, pose
 from .ridge import Ridge
+from .subsample import Resample
 
 _FEW = 20  # levels; so few are solved as exactly as a single fit
 
@@ -53,7 +54,7 @@ def trace(
     exact: bool = False,
 ) -> Path:
     """Solve for each of the falling lams, or on the penalty's own grid."""
-    problem = resample.problem(target, penalty.columns)
+    problem = pose(resample, target, penalty.columns)
     penalty = penalty.on(problem)
     lams = penalty.grid(problem) if lams is None else lams
     tolerance = EXACT if exact or len(lams) <= _FEW else ALONG_PATH
@@ -133,7 +134,7 @@ class Tuner(ABC):
     def grid(self, penalty: Penalty, resample: Resample, target: int) -> Floats:
         if self.lams is not None:
             return np.asarray(self.lams)
-        problem = resample.problem(target, penalty.columns)
+        problem = pose(resample, target, penalty.columns)
         return penalty.on(problem).grid(problem)
 
 
@@ -207,7 +208,7 @@ class LeaveOneOut(Tuner):
                 "Use lam='cv'."
             )
         problem, lams = (
-            resample.problem(target, penalty.columns),
+            pose(resample, target, penalty.columns),
             self.grid(penalty, resample, target),
         )
         own = penalty.on(problem)

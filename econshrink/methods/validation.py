@@ -12,7 +12,7 @@ from ..engine.jit import Floats, Ints
 from ..errors import DataError, check_between, check_choice, check_count
 from . import parallel
 from .penalties import Penalty
-from .problems import Resample
+from .subsample import Resample
 from .tuning import Curve, Tuner, trace
 
 Splits = list[tuple[Resample, Resample]]

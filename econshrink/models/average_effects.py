@@ -9,10 +9,10 @@ from ..data.sample import Roles, build_sample
 from ..errors import DataError, check_between, check_choice, listing, warn
 from ..methods.average_effects import AverageEffect
 from ..methods.plugin import PlugIn
-from ..methods.problems import Resample
 from ..methods.redundancy import distinct
 from ..methods.resampling import Separation
 from ..methods.scores import median_rule
+from ..methods.subsample import Resample
 from ..results.average_effects import AverageEffectResult
 from .base import read_formula
 from .cross_fit import CrossFitted

@@ -9,9 +9,9 @@ from ..data.sample import Roles, build_sample
 from ..engine.jit import Flags, Floats
 from ..errors import check_count
 from ..methods import cross_fit
-from ..methods.problems import Resample
 from ..methods.regression import Regression, effective_clusters
 from ..methods.scores import median_rule
+from ..methods.subsample import Resample
 from ..results.effects import EffectResult, Findings
 from ..results.penalties import describe
 from .base import by_equation

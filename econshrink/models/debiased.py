@@ -2,21 +2,17 @@
 
 from collections.abc import Hashable
 from copy import copy
+from itertools import chain
 from typing import Any, Self, Unpack
 
 import numpy as np
 
 from ..data.sample import Roles, build_sample
-from ..engine.jit import Floats
 from ..errors import DataError, listing
 from ..methods import debiased
 from ..methods.plugin import PlugIn
-from ..methods.redundancy import survey
-from ..methods.regression import (
-    check_cov_type,
-    covariance,
-    effective_clusters,
-)
+from ..methods.redundancy import distinct
+from ..methods.regression import check_cov_type, covariance, effective_clusters
 from ..results.effects import EffectResult, Findings
 from ..results.penalties import describe
 from .base import Model, by_equation, read_formula
@@ -65,19 +61,13 @@ class DebiasedLasso(Model):
         equations: list[tuple[str, Hashable]] = [("outcome", "outcome"), ("treatment", "treatment")]
         outcome, own = by_equation(lam, "lam", equations, "plugin")
         rules = [self._rule(outcome), _LIGHTER if own == "plugin" else self._rule(own)]
-        candidates: Floats = self._candidates(1)[0]
-        usable = np.flatnonzero(survey(design, candidates).loadings[0] < np.inf)
+        candidates = distinct(design, self._candidates(1)[0])
+        usable = np.flatnonzero(candidates < np.inf)
         if targets is None:
             wanted = usable
         else:
-            wanted = np.array(
-                list(
-                    dict.fromkeys(
-                        j for places in sample.positions(targets, "X", "targets") for j in places
-                    )
-                ),
-                np.int64,
-            )
+            places = chain.from_iterable(sample.positions(targets, "X", "targets"))
+            wanted = np.array(list(dict.fromkeys(places)), np.int64)
             if unusable := sample.named(np.setdiff1d(wanted, usable)):
                 raise DataError(
                     f"The target {listing(unusable)} is constant, absorbed or a duplicate, so its "
@@ -85,7 +75,6 @@ class DebiasedLasso(Model):
                 )
         if not len(wanted):
             raise DataError("There is no column to estimate a coefficient for.")
-        candidates[np.setdiff1d(np.arange(len(candidates)), usable)] = np.inf
         pipeline = debiased.Debiased(candidates, wanted, *rules)
         notes = []
         try:

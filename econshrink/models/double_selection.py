@@ -20,7 +20,7 @@ from ..methods.likelihood_selection import (
 from ..methods.regression import Covariance, covariance, effective_clusters, regress
 from ..methods.selection import Lassos
 from ..results.effects import Findings
-from ..results.likelihood import LikelihoodResult
+from ..results.likelihood_selection import LikelihoodResult
 from ..results.penalties import describe_all, penalty_levels
 from ..results.selection import DoubleSelectionResult
 from .treatment import TreatmentModel

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.likelihood import ByName
+from ..data.loglike import ByName
 from ..data.options import by_name
 from ..engine.jit import Flags, Floats
 from ..errors import DataError, check_between, check_choice, listing

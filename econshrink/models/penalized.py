@@ -16,12 +16,12 @@ from ..errors import DataError, check_choice, warn
 from ..methods.design import Design
 from ..methods.penalties import Penalty
 from ..methods.plugin import PlugIn
-from ..methods.problems import Resample
 from ..methods.redundancy import survey
 from ..methods.resampling import Stalled
 from ..methods.selection import Lassos, Rule
 from ..methods.shrinkage import LassoRegression, Layout, PenalizedRegression
 from ..methods.simultaneous import sup_score
+from ..methods.subsample import Resample
 from ..methods.tuning import Tuner, as_grid, trace
 from ..methods.validation import CV
 from ..results.path import PathResult

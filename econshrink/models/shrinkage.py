@@ -14,8 +14,9 @@ from ..methods import penalties, ridge
 from ..methods.design import Design
 from ..methods.fused import Fused
 from ..methods.penalties import Penalty
-from ..methods.problems import Resample
+from ..methods.problems import pose
 from ..methods.shrinkage import Layout
+from ..methods.subsample import Resample
 from ..results.path import PathResult
 from ..results.shrinkage import ShrinkageResult, Solution
 from .penalized import Penalized
@@ -345,5 +346,5 @@ class FusedLasso(Penalized):
     def _penalties(self, design: Design, base: Penalty, lam_fused: Any = None) -> list[Penalty]:
         fused = Fused(base.columns, base.weights, lam_fused=0.0)
         if lam_fused is None:
-            lam_fused = fused.fusions(Resample(design).problem(0, base.columns))
+            lam_fused = fused.fusions(pose(Resample(design), 0, base.columns))
         return [replace(fused, lam_fused=value) for value in _each("lam_fused", lam_fused)]

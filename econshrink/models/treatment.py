@@ -12,11 +12,11 @@ from ..engine.view import NEGLIGIBLE
 from ..errors import DataError, check_count, listing
 from ..methods.parallel import unless_light
 from ..methods.plugin import PlugIn
-from ..methods.problems import Resample
 from ..methods.regression import check_cov_type
 from ..methods.resampling import UNCONVERGED, Stalled
 from ..methods.selection import Lassos
 from ..methods.standardize import orthonormal
+from ..methods.subsample import Resample
 from ..methods.tuning import Tuning
 from ..results.penalties import edge_notes
 from .base import Model, by_equation, read_formula

@@ -12,7 +12,7 @@ from ..engine.jit import Floats, Ints
 from ..errors import check_count
 from ..methods import parallel
 from ..methods.descent import Point
-from ..methods.likelihood_fit import LikelihoodFit, covariance
+from ..methods.mle import LikelihoodFit, covariance
 from ..methods.objective import Objective
 from ..methods.resampling import Draws
 from . import plots

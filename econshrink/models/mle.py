@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data.labels import labels
-from ..data.likelihood import ByName, from_statsmodels, marked, read_start
+from ..data.loglike import ByName, from_statsmodels, marked, read_start
 from ..data.sample import dependence_of
 from ..errors import ConvergenceError, DataError, check_between, check_choice, listing, warn
 from ..methods.descent import NoMinimum, Point
-from ..methods.likelihood_fit import LikelihoodFit
+from ..methods.mle import LikelihoodFit
 from ..methods.objective import Objective
 from ..methods.optimize import conditioned
 from ..methods.validation import CV
