@@ -81,6 +81,7 @@ def test_formats_dtypes_and_other_models(form):
     for fit in (
         lambda Z: es.DoubleSelection(y, d, Z).fit(),
         lambda Z: es.PartiallingOut(y, d, Z).fit(),
+        lambda Z: es.SampleSplit(y, d, Z).fit(splits=3),
         lambda Z: es.Ridge(y, Z).fit(lam=0.1),
         lambda Z: es.Lasso(y > 2, Z, family="binomial").fit(),
     ):

@@ -41,7 +41,7 @@ class SampleSplit(TreatmentModel):
                 "SampleSplit needs X. Without a treatment, call SampleSplit(y, None, X)."
             )
         self.sample = build_sample(
-            {"y": y, "X": X} if d is None else {"y": y, "d": d, "X": X}, roles
+            {"y": y, "X": X} if d is None else {"y": y, "d": d, "X": X}, roles, keep_sparse=True
         )
 
     @classmethod

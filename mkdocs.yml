@@ -1,0 +1,46 @@
+site_name: econshrink
+use_directory_urls: false
+theme:
+  name: mkdocs
+  color_mode: auto
+  highlightjs: false
+  navigation_depth: 3
+extra_css: [style.css]
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_unknown_params: false}
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_bases: false
+            show_source: false
+            inherited_members: true
+            merge_init_into_class: true
+            members_order: source
+            docstring_section_style: list
+            filters: ["!^_"]
+nav:
+  - Home: index.md
+  - Tutorial: tutorial.md
+  - Guide:
+      - Which method?: choosing.md
+      - Data: data.md
+      - Tables and plots: tables.md
+      - Large data and clusters: scale.md
+      - Coming from other tools: peers.md
+  - Methods:
+      - Penalties and inference: methods.md
+      - Instruments and average effects: effects.md
+      - Priors: priors.md
+  - API: api.md
+  - Project:
+      - Replication: replication.md
+      - Performance: performance.md
+      - Architecture: architecture.md
