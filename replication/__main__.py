@@ -54,17 +54,18 @@ def main(arguments=None):
             report.record("all", "", "", f"{verdict}: {reason}")
         except Exception as error:
             traceback.print_exc()
-            report.record("all", "", "", f"{FAILED}: {type(error).__name__}")
+            report.record("all", "", "", f"{FAILED}: {type(error).__name__}: {error}")
 
     columns = ["Study", "Quantity", "Published", "Ours", "Source", "Verdict"]
     sheet = pd.DataFrame(run.sheet, columns=columns)
-    sheet.to_csv(report.path("sheet.csv"), index=False)
-    widths = [max([len(name), *map(len, sheet[name])]) for name in columns]
+    name = "sheet_partial" if options.studies else "sheet"
+    sheet.to_csv(report.path(f"{name}.csv"), index=False)
+    widths = [max([len(label), *map(len, sheet[label])]) for label in columns]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [columns, *run.sheet]]
     bad = sum(row[-1].startswith((FAILED, report.MISMATCH)) for row in run.sheet)
     skipped = sum(row[-1].startswith("skipped") for row in run.sheet)
     lines.append(f"\nMismatches and failures: {bad}. Studies skipped: {skipped}.")
-    report.path("sheet.txt").write_text("\n".join(lines) + "\n", "utf-8")
+    report.path(f"{name}.txt").write_text("\n".join(lines) + "\n", "utf-8")
     print("\n### Sheet\n", *lines, sep="\n")
     return int(bad > 0)
 

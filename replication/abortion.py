@@ -15,10 +15,11 @@ import econshrink as es
 from replication import data, report
 
 PAPER = "BCH 2014, Table 2"
+CRIMES = {"viol": "violent crime", "prop": "property crime", "murd": "murder"}
 PUBLISHED = {  # estimate and standard error, for violent crime, property crime and murder
-    "First difference": [("-0.152", "0.034"), ("-0.108", "0.022"), ("-0.204", "0.068")],
+    "Differences": [("-0.152", "0.034"), ("-0.108", "0.022"), ("-0.204", "0.068")],
     "All controls": [("0.014", "0.719"), ("-0.195", "0.225"), ("2.343", "2.798")],
-    "Double selection": [("-0.104", "0.107"), ("-0.030", "0.055"), ("-0.125", "0.151")],
+    "Selection": [("-0.104", "0.107"), ("-0.030", "0.055"), ("-0.125", "0.151")],
     "Plus": [("-0.082", "0.106"), ("-0.031", "0.057"), ("-0.068", "0.200")],
 }
 
@@ -56,19 +57,22 @@ rule = es.PlugIn(
     gamma=0.05 * 291 / 284, loadings="independent", initial=0, first=1, post=False, max_fits=100
 )
 forced = [f"D.{name}" for name in base]
-for i, crime in enumerate(["viol", "prop", "murd"]):
+for i, crime in enumerate(CRIMES):
     X, formula = controls(crime), f"lpc_{crime} ~ efa{crime}"
     roles = {"absorb": "year", "cluster": "statenum"}
     model = es.DoubleSelection.from_formula(formula, change, controls=X, **roles)
     few = es.DoubleSelection.from_formula(formula, change, controls=[], always=X[forced], **roles)
     results = {
-        "First difference": few.fit(cov_type="CV1"),
+        "Differences": few.fit(cov_type="CV1"),
         "All controls": model.fit(lam=1e9, keep=list(X), cov_type="CV1"),
-        "Double selection": model.fit(lam=rule, cov_type="CV1"),
+        "Selection": model.fit(lam=rule, cov_type="CV1"),
         "Plus": model.fit(lam=rule, keep=[c for c in forced if "gun" not in c], cov_type="CV1"),
     }
-    shown = results | {"Our default": model.fit(), "Guarded": model.fit(guard=True)}
-    report.table(f"abortion_{crime}", es.table(shown, title=f"Abortion and crime: {crime}"))
+    labels = {f"efa{crime}": "Abortion rate", f"lpc_{crime}": ""}
+    options = {"labels": labels, "title": f"Abortion and {CRIMES[crime]}"}
+    report.table(f"abortion_{crime}", es.table(results, **options))
+    defaults = {"Our default": model.fit(), "Guarded": model.fit(guard=True)}
+    report.table(f"abortion_{crime}_defaults", es.table(defaults, **options))
     for row, result in results.items():
         (estimate, error), why = PUBLISHED[row][i], None
         if row == "All controls":
@@ -77,6 +81,10 @@ for i, crime in enumerate(["viol", "prop", "murd"]):
             why = "the authors used property crime's columns"
         # After selection, the authors' small-sample factor does not count the 12 year effects.
         free = 576 - 1 - len(result.selected)
-        factor = np.sqrt((free - 12) / free) if row in ("Double selection", "Plus") else 1
-        report.compare(f"{crime}, {row}", result.params.iloc[0], estimate, PAPER, because=why)
-        report.compare("  std err", factor * result.bse.iloc[0], error, PAPER, because=why)
+        factor = np.sqrt((free - 12) / free) if row in ("Selection", "Plus") else 1
+        report.compare(
+            f"{CRIMES[crime]}, {row}", result.params.iloc[0], estimate, PAPER, because=why
+        )
+        report.compare(
+            "  std err, on the authors' df", factor * result.bse.iloc[0], error, PAPER, because=why
+        )

@@ -18,7 +18,9 @@ results = {
     "Selected": model.fit(),
     "Augmented": es.LassoIV(cars.y, cars.price, blp["augZ"], dictionary).fit(),
 }
-report.table("cars", es.table(results, title="Price and log market share"))
+report.table(
+    "cars", es.table(results, labels={"y": "Log share"}, title="Price and log market share")
+)
 report.table("cars_summary", results["Selected"].summary())
 report.figure("cars", es.coefplot(results))
 for name, theirs in ("2SLS", "-0.135710"), ("Selected", "-0.187827"):

@@ -9,6 +9,7 @@ from causaldata import castle
 import econshrink as es
 from replication import report
 
+print("Data: Cheng and Hoekstra (2013), from the causaldata package.")
 data = castle.load_pandas().data
 base = ["unemployrt", "poverty", "l_income", "l_police", "l_prisoner", "l_lagprisoner"]
 base += [

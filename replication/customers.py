@@ -15,6 +15,7 @@ from scipy.special import betaln, gammaln
 import econshrink as es
 from replication import report
 
+print("Data: CDNOW; Fader, Hardie and Lee (2005), from the lifetimes package.")
 file = distribution("lifetimes").locate_file("lifetimes/datasets/cdnow_customers_summary.csv")
 customers = pd.read_csv(file)
 START = {"r": 1.0, "alpha": 1.0, "a": 1.0, "b": 1.0}

@@ -15,7 +15,7 @@ for name, part in outcomes.items():
     result = es.LassoIV(part["y"], part["d"], part["z"], always=part["x"]).fit()
     results[str(name)] = result
     report.unpublished(f"{name}, robust set {result.robust_set()}", result.params.iloc[0])
-report.table("eminent_domain", es.table(results, labels={"d": "Rulings"}, digits=4))
+report.table("eminent_domain", es.table(results, labels={"d": "Rulings", "y": ""}, digits=4))
 report.table("eminent_domain_gdp", results["logGDP"].summary())
 
 y, d, z, x = (outcomes["logGDP"][role] for role in "ydzx")

@@ -12,6 +12,7 @@ import statsmodels.api as sm
 import econshrink as es
 from replication import report
 
+print("Data: FRED and the Bureau of Labor Statistics, from statsmodels.")
 macro = sm.datasets.macrodata.load_pandas().data
 macro.index = pd.period_range("1959Q1", periods=len(macro), freq="Q")
 logs = 100 * np.log(macro[["realgdp", "realcons", "realinv", "cpi", "m1"]])

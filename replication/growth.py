@@ -9,15 +9,13 @@ from replication import data, report
 growth = data.load("GrowthData.rda").drop(columns="intercept")
 model = es.DoubleSelection.from_formula("Outcome ~ gdpsh465", growth, controls=".")
 results = {
-    "No controls": es.DoubleSelection.from_formula("Outcome ~ gdpsh465", growth, controls=[]).fit(),
-    "Double selection": model.fit(),
+    "None": es.DoubleSelection.from_formula("Outcome ~ gdpsh465", growth, controls=[]).fit(),
+    "Double": model.fit(),
     "Guarded": model.fit(guard=True),
-    "Partialling out": es.PartiallingOut.from_formula(
-        "Outcome ~ gdpsh465", growth, controls="."
-    ).fit(),
+    "Partial": es.PartiallingOut.from_formula("Outcome ~ gdpsh465", growth, controls=".").fit(),
 }
-labels = {"gdpsh465": "Log GDP per head, initial", "Outcome": "Growth"}
+labels = {"gdpsh465": "Initial GDP", "Outcome": "Growth"}
 report.table("growth", es.table(results, labels=labels, title="Convergence"))
-report.figure("growth", results["Double selection"].plot_sensitivity())
-for name, theirs in ("Double selection", "-0.050006"), ("Partialling out", "-0.049811"):
+report.figure("growth", results["Double"].plot_sensitivity())
+for name, theirs in ("Double", "-0.050006"), ("Partial", "-0.049811"):
     report.compare(name, results[name].params.iloc[0], theirs, "hdm's output; no paper on file")

@@ -31,16 +31,17 @@ def path(name):
     return run.folder / name
 
 
-def table(name, shown):
+def table(name, shown, quiet=False):
     """Print a summary, an es.table or a frame, and write it as text and as LaTeX."""
     if isinstance(shown, pd.DataFrame):
         text = shown.to_string(float_format="{:.3f}".format, na_rep="")
         style = shown.style.format(precision=3, escape="latex", na_rep="")
         style = style.format_index(escape="latex").format_index(escape="latex", axis=1)
-        latex = style.to_latex(hrules=True)
+        latex = style.to_latex(hrules=True, multirow_align="naive")
     else:
         text, latex = shown.as_text(), shown.as_latex()
-    print(text, end="\n\n")
+    if not quiet:
+        print(text, end="\n\n")
     path(f"{name}.txt").write_text(text + "\n", "utf-8")
     path(f"{name}.tex").write_text(latex + "\n", "utf-8")
 

@@ -3,7 +3,7 @@
 No published figure is on file, so the comparison is with the output of R's hdm 0.3.2, which
 partials out one target at a time. Its solver stops early and it counts a duplicate column, which
 changes some selections, so estimates are held to half of its standard error. The joint table is
-our debiased lasso.
+our debiased lasso, with simultaneous bands and Romano-Wolf p-values.
 """
 
 import econshrink as es
@@ -36,7 +36,7 @@ for target, (theirs, error) in HDM.items():
     report.compare(target, ours, theirs, "hdm's output; no paper on file", within=error / 2)
 
 joint = es.DebiasedLasso.from_formula(f"lnw ~ {terms}", cps).fit(targets=list(HDM))
-band = joint.conf_int(simultaneous=True).set_axis(["band, low", "band, high"], axis=1)
+band = joint.conf_int(simultaneous=True).set_axis(["low", "high"], axis=1)
 table = joint.params.to_frame("coef").assign(se=joint.bse).join(band)
-report.table("wage_gap", table.assign(**{"Romano-Wolf p": joint.adjusted_pvalues()}))
+report.table("wage_gap", table.assign(**{"adj. p": joint.adjusted_pvalues()}))
 report.figure("wage_gap", es.coefplot([joint]))

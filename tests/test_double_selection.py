@@ -137,3 +137,9 @@ def test_single_precision_noise_does_not_identify_an_absorbed_treatment():
     d = np.float32(np.log(1e6 * (unit + 100)) - np.log(year + 100))
     with pytest.raises(es.DataError, match="absorbed"):
         es.DoubleSelection(y, d, X, absorb=[unit, year])
+
+
+def test_keeping_a_duplicate_keeps_its_original():
+    y, d, X = confounded(p=10)
+    result = es.DoubleSelection(y, d, np.c_[X, 2 * X[:, 9]]).fit(keep=["x11"])
+    assert result.selected == es.DoubleSelection(y, d, X).fit(keep=["x10"]).selected

@@ -21,16 +21,12 @@ PAGES = [
 def test_examples_in_the_manual_run(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
-    for example in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S):
+    pattern, printed = r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", ""
+    for example, shown in re.findall(pattern, page.read_text("utf-8"), re.S):
         exec(example, namespace)
-    assert capsys.readouterr().out
-
-
-def test_the_readme_shows_real_output(capsys):
-    pattern = r"```python\n(.*?)```\n\n```text\n(.*?)```"
-    ((code, shown),) = re.findall(pattern, (ROOT / "README.md").read_text("utf-8"), re.S)
-    exec(code, {})
-    assert capsys.readouterr().out == shown
+        printed += (output := capsys.readouterr().out)
+        assert not shown or output == shown
+    assert printed
 
 
 def test_works_where_no_cache_folder_is_writable(tmp_path):

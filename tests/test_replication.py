@@ -19,7 +19,7 @@ def run(tmp_path, monkeypatch):
 
     def run(*studies):
         status = main([*studies, "--quick", "--output", str(tmp_path)])
-        return status, (tmp_path / "sheet.txt").read_text("utf-8")
+        return status, (tmp_path / "sheet_partial.txt").read_text("utf-8")
 
     return run
 

@@ -115,3 +115,15 @@ def test_it_is_never_made_dense():
     tracemalloc.stop()
     assert result.selected == ["x1", "x2", "x3", "x4", "x5"]
     assert peak < 8 * n * p / 4
+
+
+@pytest.mark.parametrize("p", [20, 1520])
+def test_a_column_that_is_constant_in_a_draw(p):
+    rng = np.random.default_rng(1)
+    A = 1.0 * (rng.random((500, p)) < 0.05)
+    A[:, 0] = np.arange(500) > 0
+    y = A[:, 8:11].sum(axis=1) + rng.standard_normal(500)
+    fits = (
+        es.Lasso(y, X).fit(lam=0.1, penalty_weights={"x1": 0}) for X in (sparse.csr_array(A), A)
+    )
+    np.testing.assert_allclose(*(fit.bootstrap(6).draws for fit in fits), atol=1e-6)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import maketables
+import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from lxml import html
@@ -110,3 +111,14 @@ def test_latex_compiles(documents, tmp_path):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "t.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert run.returncode == 0, run.stdout[-1500:]
+
+
+def test_a_label_needs_a_title_and_plain_characters():
+    X = np.random.default_rng(0).standard_normal((100, 6))
+    result = es.DoubleSelection(X[:, :3].sum(axis=1), X[:, 0], X[:, 2:], weights=X[:, 5] ** 2).fit()
+    table = es.table([result, result.bootstrap(20)], title="Effects")
+    assert "\\label{tab:a_1}" in table.as_latex(label="tab:a_1")
+    assert "Weights" in str(table)
+    assert "no stars: (2)" in " ".join(str(table).split())
+    with pytest.raises(ValueError, match="label"):
+        table.as_latex(label="a}\\input{b")

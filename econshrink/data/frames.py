@@ -9,9 +9,11 @@ import pandas as pd
 
 from ..engine.jit import Floats
 from ..errors import DataError, listing, suggestion
+from .columns import is_plain
 from .limits import check_size
 
-_PLAIN = {nw.Float64, nw.Float32, nw.Int64, nw.Int32, nw.Int16, nw.Int8, nw.UInt8, nw.Boolean}
+_PLAIN = {nw.Float64, nw.Float32, nw.Int64, nw.Int32, nw.Int16, nw.Int8, nw.Boolean}
+_PLAIN |= {nw.UInt64, nw.UInt32, nw.UInt16, nw.UInt8}
 
 
 class Table:
@@ -71,7 +73,7 @@ class Table:
                 else self.data.take([places[n] for n in names], axis=1)
             )
             dtypes = part.dtypes.tolist()
-        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(dtypes))
+        plain = all(isinstance(dtype, np.dtype) and is_plain(dtype) for dtype in set(dtypes))
         return part.to_numpy(float).reshape(len(self), len(names)) if plain else None
 
     def select(self, names: Sequence[Hashable], role: str) -> pd.DataFrame:

@@ -137,12 +137,15 @@ class Sparse(Numbers):
     def __init__(self, given: Any, role: str, stem: str) -> None:
         self.values, self.index, self.named = _as_csr(given, role), None, False
         self.names, self.matrix = _names(stem, given.shape[1]), cast(Any, self.values)
-        infinite = self.matrix.indices[np.isinf(self.matrix.data)]
-        if len(infinite):
-            raise infinite_values(
-                [self.names[j] for j in np.unique(infinite)], np.bincount(infinite).max()
-            )
-        self.finite = True  # on the rows that are not missing
+        self.finite = True  # on the rows that `encode` accepts
+
+    def encode(self, rows: Ints) -> Block:
+        if np.isinf(self.matrix.data).any():
+            part = self.matrix[rows]
+            if len(infinite := part.indices[np.isinf(part.data)]):
+                names = [self.names[j] for j in np.unique(infinite)]
+                raise infinite_values(names, np.bincount(infinite).max())
+        return super().encode(rows)
 
     def __len__(self) -> int:
         return int(self.values.shape[0])

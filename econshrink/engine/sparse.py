@@ -29,7 +29,7 @@ class Columns(NamedTuple):
     weights: Floats  # under which each column has length one
 
 
-def descend(
+def solve_sparse(
     columns: Columns,
     residual: Floats,
     l1: Floats,

@@ -1,8 +1,8 @@
 """One resample of a design, seen through row counts.
 
-Nothing is copied up front. Rough passes over the shared columns screen them, and
-decide nothing. A column that matters is *loaded*, in double precision: cut to the rows in use,
-scaled by the root of their counts, cleared of the unpenalized columns and given length one.
+Nothing is copied up front. Rough passes over the shared columns screen them, and decide nothing. A
+column that matters is *read*, in double precision: cut to the rows in use, scaled by the root of
+their counts, cleared of the unpenalized columns and given length one.
 """
 
 from math import sqrt
@@ -24,6 +24,7 @@ from .vectors import (
 
 NEGLIGIBLE = 1e-11  # share of its variance below which a column is constant, or another's copy
 VANISHED = 1e-18  # share of its full-sample variance below which it is constant in a resample
+CANCELS = 0.9  # share that the basis may explain before a column is read in full
 FIRST_MOMENT = 4  # View.moments has fingerprints in rows 0 and 1, and a sum of squares in row 2
 
 _SIZE = np.dtype(
@@ -147,7 +148,7 @@ def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Flo
         explained, square = 0.0, view.moments[2, j]
         for q in range(rank):
             explained += view.moments[FIRST_MOMENT + q, j] ** 2
-        if explained < 0.9 * square:
+        if explained < CANCELS * square:
             view.scale[j] = sqrt(square - explained)
         else:  # single precision cannot tell what is left
             x = view.spare[0, :width]

@@ -8,7 +8,7 @@ from math import sqrt
 
 from .jit import Floats, helper
 from .vectors import add, assign, dot, fill, products, project_out
-from .view import Data, View, read
+from .view import CANCELS, Data, View, read
 
 
 @helper
@@ -31,7 +31,7 @@ def fetch(data: Data, view: View, j: int) -> int:
             square += value * value
             for q in range(len(parts)):
                 parts[q] += value * view.basis[q, i]
-    if dot(parts, parts) < 0.95 * square:  # or else the view has read it in full
+    if dot(parts, parts) < (1.0 + CANCELS) / 2.0 * square:  # or else the view has read it in full
         view.scale[j] = sqrt(square - dot(parts, parts))
     return slot
 

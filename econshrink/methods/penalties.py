@@ -95,7 +95,7 @@ class Penalty:
             if problem.outcome.maximize(columns, problem.weights) is None:
                 raise Separation
         if isinstance(problem, Scattered) and not self.root:
-            return problem.descend(self._l1(), self._l2(problem), lams, tolerance)
+            return problem.solve(self._l1(), self._l2(problem), lams, tolerance)
         return _Walk(self, problem, np.flatnonzero(free)).down(lams, tolerance)
 
     def df(self, problem: Problem, solutions: Floats, lams: Floats) -> Floats:

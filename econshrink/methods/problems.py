@@ -1,7 +1,8 @@
 """One resample as a standardized regression, in the form that makes a path cheapest.
 
 A tall design is reduced to its Gram matrix, and a fold's is the total less its own rows. A wide
-one stays as it is, and only a working set is loaded. A likelihood needs the rows themselves.
+one stays as it is, and only a working set is loaded. Many sparse columns are solved as they are. A
+likelihood needs the rows themselves.
 """
 
 from abc import ABC, abstractmethod
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..engine.jit import Flags, Floats, Ints
 from ..engine.path import COEF, MOMENT, Response, Tracer, screen
-from ..engine.sparse import Columns, descend
+from ..engine.sparse import Columns, solve_sparse
 from ..engine.vectors import BLUR
 from ..engine.view import NEGLIGIBLE
 from .resampling import Separation, Stalled
@@ -23,7 +24,7 @@ def pose(resample: Resample, target: int, columns: Ints) -> "Problem":
     """The regression of a target on some columns, in the cheapest form."""
     if resample.design.outcome:
         return Weighted(resample, target, columns)
-    kind = Crossed if resample.tall else Scattered if resample.design.sparse else Wide
+    kind = Crossed if resample.crossable else Scattered if resample.design.sparse else Wide
     return kind(resample, target, columns)
 
 
@@ -45,7 +46,10 @@ class Problem(ABC):
         else:
             self._on_basis = with_basis / max(basis_gram.sum(), 1e-300)
         left = square - np.einsum("ij,ij->j", with_basis, self._on_basis)
-        self.varies: Flags = left[1:] > 0.1 * NEGLIGIBLE * square[1:] + 1e-14
+        rounding = 1e-14 + 0.1 * NEGLIGIBLE * square[1:]
+        if sparse := self.design.sparse:  # its squares are differences of larger ones
+            rounding += 1e-13 * np.square(sparse.parts[:, columns]).sum(axis=0) / self.design.n
+        self.varies: Flags = left[1:] > rounding
         keep = np.concatenate([[True], self.varies])
         self.columns = columns[self.varies]
         # Without an intercept, a constant column has no standard deviation, and so no penalty.
@@ -64,6 +68,11 @@ class Problem(ABC):
     def _moments(self, variables: Ints) -> tuple[Floats, Floats, Floats]:
         """The variables' mean squares, their mean products with the basis, and its own."""
         design, counts = self.design, self.resample.counts
+        if design.sparse:
+            square, with_basis, gram = design.sparse.moments(
+                self.resample.times / self.resample.total
+            )
+            return square[variables], with_basis[:, variables], gram
         if counts is None:
             k = len(design.basis)
             return np.sign(design.scale[variables]), np.zeros((k, len(variables))), np.eye(k)
@@ -216,20 +225,13 @@ class Wide(Problem):
 class Scattered(Wide):
     """Least squares on many sparse columns, which stay sparse."""
 
-    def _moments(self, variables: Ints) -> tuple[Floats, Floats, Floats]:
-        assert self.design.sparse
-        square, with_basis, gram = self.design.sparse.moments(
-            self.resample.times / self.resample.total
-        )
-        return square[variables], with_basis[:, variables], gram
-
     def _spread(self, residuals: Floats) -> Floats:
         assert self.design.sparse
         full = np.zeros((self.design.n, len(residuals)))
         full[self.resample.rows] = (residuals * self._root).T
         return np.asarray((self.design.sparse.matrix @ full)[self.columns].T / self.scale)
 
-    def descend(self, l1: Floats, l2: Floats, lams: Floats, tolerance: float) -> Floats:
+    def solve(self, l1: Floats, l2: Floats, lams: Floats, tolerance: float) -> Floats:
         """Solve the elastic net without a Gram matrix, whose size would know no bound."""
         sparse, share = self.design.sparse, self.resample.times / self.resample.total
         assert sparse
@@ -245,7 +247,7 @@ class Scattered(Wide):
             with_basis.T.copy(),
             share,
         )
-        out = descend(columns, residual * share, l1, l2, lams, tolerance, self.norm)
+        out = solve_sparse(columns, residual * share, l1, l2, lams, tolerance, self.norm)
         if len(out) < len(lams):
             raise Stalled
         return out

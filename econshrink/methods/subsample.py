@@ -73,7 +73,7 @@ class Resample:
         return cross
 
     @property
-    def tall(self) -> bool:
+    def crossable(self) -> bool:
         m = len(self.design.scale)
         if self.design.sparse:
             return m <= _MOST_SPARSE_CROSSED
@@ -81,7 +81,7 @@ class Resample:
 
     def prepare(self, n_jobs: int | None) -> None:
         """Cross the folds ahead of the fits that share them."""
-        if self.tall and self._parts and "cross" not in vars(self._parts[0]):
+        if self.crossable and self._parts and "cross" not in vars(self._parts[0]):
             crossed = parallel.run(attrgetter("cross"), (), self._parts, n_jobs)
             for part, cross in zip(self._parts, crossed, strict=True):
                 part.cross = cross

@@ -150,7 +150,7 @@ class InformationCriterion(Tuner):
     Parameters
     ----------
     name : {"aic", "aicc", "bic", "ebic"}
-    lams : array-like, optional
+    lams : array_like, optional
         The levels to try.
 
     Examples
@@ -180,7 +180,8 @@ class InformationCriterion(Tuner):
         return np.asarray(fit + df * (2 if self.name == "aic" else log(n) + 2 * xi * log(p)))
 
     def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve:
-        path = trace(penalty, resample, target, self.lams)
+        exact = bool(resample.design.sparse)  # or coefficients on their way to zero would count
+        path = trace(penalty, resample, target, self.lams, exact)
         scores, problem = self.values(path), path.problem
         if len(problem.columns) >= problem.free:
             crowded = path.df - problem.design.absorbed > problem.free / 2

@@ -15,7 +15,7 @@ from .penalties import Penalty
 from .subsample import Resample
 from .tuning import Curve, Tuner, trace
 
-Splits = list[tuple[Resample, Resample]]
+Folds = list[tuple[Resample, Resample]]
 _WORTH_THREADS = 300_000  # values in the design; below this, starting threads costs more
 
 
@@ -31,12 +31,12 @@ class Validation(Tuner):
         check_choice("rule", self.rule, ("min", "1se"))
 
     @abstractmethod
-    def split(self, resample: Resample) -> Splits: ...
+    def split(self, resample: Resample) -> Folds: ...
 
     def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve:
         if self not in resample.splits:
             resample.splits[self] = self.split(resample)
-        splits: Splits = resample.splits[self]
+        splits: Folds = resample.splits[self]
         if not splits or any(len(train.rows) < 2 or not len(test.rows) for train, test in splits):
             raise DataError(f"There are too few rows or clusters for {self.describe()}.")
         jobs = parallel.unless_light(self.n_jobs, resample.design.size < _WORTH_THREADS)
@@ -88,7 +88,7 @@ class CV(Validation):
     Parameters
     ----------
     folds : int, or a label for each row
-    lams : array-like, optional
+    lams : array_like, optional
         The levels to try; by default those of `path()`.
     rule : {"min", "1se"}
         The level with the least error, or the largest within one standard error of it.
@@ -120,7 +120,7 @@ class CV(Validation):
     def for_rows(self, take: Any) -> Tuner:
         return self if np.ndim(self.folds) == 0 else replace(self, folds=take(self.folds, "folds"))
 
-    def split(self, resample: Resample) -> Splits:
+    def split(self, resample: Resample) -> Folds:
         return resample.folds(assign_folds(resample, self.folds, np.random.default_rng(self.seed)))
 
 
@@ -129,7 +129,7 @@ class DefaultCV(CV):
 
 
 def across_folds(
-    penalty: Penalty, resample: Resample, folds: Splits, target: int, n_jobs: int | None
+    penalty: Penalty, resample: Resample, folds: Folds, target: int, n_jobs: int | None
 ) -> list[float]:
     """For each fold, the level that cross-validation over the other folds chooses.
 
@@ -187,7 +187,7 @@ class HoldOut(Validation):
     def for_rows(self, take: Any) -> Tuner:
         return self if np.ndim(self.test) == 0 else replace(self, test=take(self.test, "test"))
 
-    def split(self, resample: Resample) -> Splits:
+    def split(self, resample: Resample) -> Folds:
         if isinstance(self.test, Real):
             held = random_part(resample, float(self.test), np.random.default_rng(self.seed))
         else:
@@ -242,7 +242,7 @@ class Rolling(Validation):
     def describe(self) -> str:
         return "rolling origin" + ", 1 s.e." * (self.rule == "1se")
 
-    def split(self, resample: Resample) -> Splits:
+    def split(self, resample: Resample) -> Folds:
         time, dependence = resample.design.origin
         if len(dependence.groups):
             raise ValueError("Rolling validation is for one time series. With `cluster`, use CV.")

@@ -30,9 +30,9 @@ class TreatmentEffect(CrossFitted):
 
     Parameters
     ----------
-    y, d, X : array-like
+    y, d, X : array_like
         The outcome, the treatment (0 or 1), and the candidate controls.
-    instrument : array-like, optional
+    instrument : array_like, optional
         0 or 1. If one arm has no takers, or only takers, that is found from the data.
     **roles
         As for `DoubleSelection`, but for `absorb`.

@@ -60,7 +60,7 @@ def bootstrap(
         The last two keep the rows and replace the column `outcome` by `fitted` plus noise: its
         residual with a random sign (one for each cluster), or normal with spread `sigma`.
     outcome : name
-    fitted : array-like
+    fitted : array_like
         The outcome's fitted values, from a model large enough to be nearly unbiased.
     sigma : float, optional
         By default the residuals' root mean square, which is too small if `fitted` has many

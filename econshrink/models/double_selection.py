@@ -17,6 +17,7 @@ from ..methods.likelihood_selection import (
     informative_rows,
     marginal_effect,
 )
+from ..methods.redundancy import survey
 from ..methods.regression import Covariance, covariance, effective_clusters, regress
 from ..methods.selection import Lassos
 from ..results.effects import Findings
@@ -35,21 +36,21 @@ class DoubleSelection(TreatmentModel):
 
     Parameters
     ----------
-    y, d, X : array-like
+    y, d, X : array_like
         The outcome, one or several treatments, and the candidate controls.
     family : {"gaussian", "binomial", "poisson"}
         The last two make the outcome's equation a logit or a Poisson regression, and weight the
         treatments' by its fitted variance (Belloni, Chernozhukov and Wei, 2016). Their result
         also has `ratios()` and `marginal_effects()`. They take no `absorb`.
-    offset : array-like, optional
+    offset : array_like, optional
         Added to a likelihood's index: the log of exposure, say.
-    always : array-like, optional
+    always : array_like, optional
         Controls that are never penalized.
-    absorb : array-like, optional
+    absorb : array_like, optional
         Fixed effects: a column of labels for each.
-    cluster : array-like, optional
+    cluster : array_like, optional
         One or two columns of labels. They enter the loadings, the errors and the bootstrap.
-    weights : array-like, optional
+    weights : array_like, optional
         Sampling weights. Their scale does not matter.
     hac : int, optional
         Newey-West lags, for rows in time order.
@@ -121,9 +122,9 @@ class DoubleSelection(TreatmentModel):
             raise ValueError(f"guard must be True or False, not {guard!r}.")
         kept = None
         if keep is not None:
-            kept = np.zeros(len(self.sample.names), bool)
-            for positions in self.sample.positions(keep, "X", "keep"):
-                kept[positions] = True
+            found = survey(self.sample.design, self._candidates(1)[0])
+            named = [j for each in self.sample.positions(keep, "X", "keep") for j in each]
+            kept = np.isin(found.twin, found.twin[named]) & (found.loadings[0] < np.inf)
         lassos = self._lassos(lam, cov_type, root=selector == "sqrt", joint=True, keep=kept)
         if self.family == "gaussian":
             return self._fit(lassos, cov_type, guard)

@@ -25,9 +25,9 @@ class LassoIV(Model):
 
     Parameters
     ----------
-    y, d, Z : array-like
+    y, d, Z : array_like
         The outcome, one or several endogenous regressors, and the candidate instruments.
-    X : array-like, optional
+    X : array_like, optional
         Candidate controls. An instrument that is also a control counts as a control.
     **roles
         As for `DoubleSelection`. Exogenous regressors that need no selection go in `always`.

@@ -31,11 +31,11 @@ class PenalizedMLE:
     loglike : callable, or a statsmodels likelihood model
         Returns a value for each observation, and is smooth. Its argument is an array which, if
         `start` has names, can also be read by name: ``theta["alpha"]``.
-    start : array-like or mapping
+    start : array_like or mapping
         Optional for a statsmodels model.
     positive : bool, or names
         The parameters that must be above zero. Unnamed ones are "theta1", "theta2", ...
-    cluster : array-like, optional
+    cluster : array_like, optional
         A label for each observation. Folds and draws keep clusters whole.
 
     Examples

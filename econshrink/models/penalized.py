@@ -198,7 +198,7 @@ class Penalized(Candidates):
             edge_notes(tuning, "") if tuning else [],
             path.penalty,
             tuning,
-            path if self._title != "Lasso" else None,
+            path if type(path.penalty) is not Penalty else None,
         )
         return self._result(pipeline, design, layout, solution)
 

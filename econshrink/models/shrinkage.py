@@ -38,11 +38,11 @@ class Lasso(Penalized):
 
     Parameters
     ----------
-    y, X : array-like
+    y, X : array_like
         The outcome, and the candidate columns.
     family : {"gaussian", "binomial", "poisson"}
         The last two put minus the mean log-likelihood in place of ``RSS/(2n)``.
-    offset : array-like, optional
+    offset : array_like, optional
         Added to a likelihood's index: the log of exposure, say.
     **roles
         `always`, `absorb`, `cluster`, `weights`, `hac`, `intercept` and `drop_singletons`,
@@ -70,10 +70,10 @@ class Lasso(Penalized):
         lam : float, str or rule
             The penalty level, or what sets it: "plugin", "cv", "aic", "aicc", "bic", "ebic", or a
             `PlugIn`, `CV`, `HoldOut`, `Rolling` or `InformationCriterion`.
-        penalty_weights : array-like or mapping, optional
+        penalty_weights : array_like or mapping, optional
             The ``f_j``, by position or by name (one for the rest). Zero leaves a column
             unpenalized, and infinity leaves it out. They multiply a plug-in rule's loadings.
-        prior_mean : array-like or mapping, optional
+        prior_mean : array_like or mapping, optional
             What each coefficient is shrunk toward, in the data's units (zero for the rest).
         """
         return self._fit_lasso(lam, prior_mean, penalty_weights, False)
@@ -211,7 +211,7 @@ class GroupLasso(Penalized):
 
     Parameters
     ----------
-    groups : array-like or mapping, optional
+    groups : array_like or mapping, optional
         A label for each column, or labels by name. Otherwise a formula's term, such as a
         categorical with all its dummies, is a group, and any other column is one alone.
 

@@ -36,7 +36,7 @@ class SpikeSlab(Candidates):
 
     Parameters
     ----------
-    y, X : array-like
+    y, X : array_like
         The outcome, and the candidate columns.
     **roles
         As for `DoubleSelection`. Errors are independent, so `cluster` and `hac` are refused.

@@ -70,10 +70,13 @@ def spreadsheet(rows: Iterable[Sequence[str]]) -> str:
 
 def wrap(notes: Iterable[str], width: int) -> list[str]:
     return [
-        line
+        line.replace("*\0", "* ")
         for note in notes
         for line in textwrap.wrap(
-            one_line(note), width, subsequent_indent="  ", break_on_hyphens=False
+            one_line(note).replace("* ", "*\0"),
+            width,
+            subsequent_indent="  ",
+            break_on_hyphens=False,
         )
     ]
 

@@ -231,7 +231,7 @@ class ShrinkageResult(Result):
             Transforms and categories are those of the fit; an unseen category is refused.
         post : bool
             Use `post_params` rather than `params`.
-        always, absorb, offset : array-like, optional
+        always, absorb, offset : array_like, optional
             Those roles' new values, if they are not columns of X.
 
         Returns

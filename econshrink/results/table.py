@@ -1,6 +1,7 @@
 """Several results side by side, as in a paper."""
 
 import html
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,15 +29,24 @@ class Table:
         lines = [*wrap([self.title], max(len(rule), 60)), rule, *self.grid.text(), rule]
         return "\n".join(lines + wrap(self.notes, max(len(rule), 60)))
 
-    def as_latex(self) -> str:
-        """Return a booktabs tabular with its notes; with a title, inside a table environment."""
+    def as_latex(self, label: str | None = None) -> str:
+        """Return a booktabs tabular with its notes; with a title, inside a table environment.
+
+        That can have a `label` for ``\\ref``.
+        """
+        if label is not None and not (self.title and re.fullmatch(r"[A-Za-z0-9:._-]+", label)):
+            raise ValueError("A label needs a `title`, and takes letters, digits and : . _ - only.")
         notes = " ".join(map(latex, self.notes))
         body = self.grid.latex() + f"\n\\par\\smallskip{{\\footnotesize {notes}\\par}}" * bool(
             notes
         )
         if not self.title:
             return body
-        caption = f"\\caption{{{latex(self.title)}}}"
+        caption = (
+            f"\\caption{{{latex(self.title)}}}"
+            + f"\\label{{{label}}}" * bool(label)
+            + r"\smallskip"
+        )
         return "\n".join([r"\begin{table}[htbp]", r"\centering", caption, body, r"\end{table}"])
 
     def as_html(self) -> str:
@@ -124,10 +134,11 @@ def table(
         for name in absorbed
     ]
     facts = [_facts(fit) for fit in fits]
-    for key in "Observations", "Clusters", "Candidates", "Selected", "Covariance":
+    for key in "Observations", "Clusters", "Weights", "Candidates", "Selected", "Covariance":
         if any(key in each for each in facts):
             foot.append((key, *(each.get(key, "") for each in facts)))
-    header = [("", *headings)] + [("", *(label.get(y, y) for y in outcomes))] * any(outcomes)
+    outcomes = [label.get(y, y) for y in outcomes]
+    header = [("", *headings)] + [("", *outcomes)] * any(outcomes)
     remarks = []
     shown = [
         (h, fit)
@@ -140,6 +151,9 @@ def table(
             f"{'*' * (i + 1)} p<{p:g}" for i, p in enumerate(sorted(stars, reverse=True))
         )
         remarks.append("Standard errors in parentheses." + f" {legend}." * bool(legend))
+    plain = [h for h, fit in shown if h not in bayesian and not hasattr(fit, "pvalues")]
+    if plain and stars:
+        remarks.append(f"No p-values, and so no stars: {', '.join(plain)}.")
     if bayesian:
         remarks.append(
             f"Posterior standard deviations in parentheses, without stars: {', '.join(bayesian)}."
@@ -174,6 +188,8 @@ def _facts(fit: Any) -> dict[str, str]:
     facts = {"Observations": f"{int(fit.nobs):,}"} if hasattr(fit, "nobs") else {}
     if isinstance(fit, Fitted):
         facts |= {"Candidates": f"{fit.n_candidates:,}", "Selected": f"{len(fit.selected):,}"}
+        for name in fit.model.sample.role_names.get("weights", []):
+            facts["Weights"] = name
         clusters: Any = fit.n_clusters
     else:
         clusters = np.atleast_1d(getattr(fit, "n_groups", []))
