@@ -38,7 +38,7 @@ def sample(n, p, density):
     if density == 1:
         X = rng.standard_normal((n, p))
     else:
-        X = sparse.random_array((n, p), density=density, rng=rng, format="csr")
+        X = sparse.random_array((n, p), density=density, random_state=rng, format="csr")
     signal = X[:, :10] @ np.linspace(1, 0.5, 10) * (1 if density == 1 else 3)
     d = signal + rng.standard_normal(n)
     return d / 2 + signal + rng.standard_normal(n), d, X

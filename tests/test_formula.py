@@ -1,5 +1,7 @@
 """Formulas build the columns that formulaic would, and predict() builds them again."""
 
+import warnings
+
 import formulaic
 import numpy as np
 import pandas as pd
@@ -85,7 +87,7 @@ def test_predict_adds_always_and_fixed_effects(data):
     result = es.Lasso.from_formula("y ~ x1 + x2", data, **roles).fit(lam=0)
     ols = smf.wls("y ~ x1 + x2 + z + C(unit) + C(region):C(year)", data, weights=data.w)
     new = data[::3].assign(x1=0.5, z=-1.0)
-    with pytest.warns(match="rank-deficient"):
+    with warnings.catch_warnings(action="ignore"):  # statsmodels may note the redundant dummies
         expected = ols.fit()
     np.testing.assert_allclose(result.predict(), expected.fittedvalues, atol=1e-8)
     np.testing.assert_allclose(result.predict(new), expected.predict(new), atol=1e-8)

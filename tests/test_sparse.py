@@ -12,7 +12,7 @@ import econshrink as es
 
 def sample(n=400, p=60, density=0.15):
     rng = np.random.default_rng(p)
-    X = sparse.random_array((n, p), density=density, rng=rng, format="lil") * 3
+    X = sparse.random_array((n, p), density=density, random_state=rng, format="lil") * 3
     X[:, [5]], X[:, [6]], X[:, [7]] = 2 * X[:, [0]], 0, 0.1  # a copy, and two constants
     X[:, [8]], X[:, [9]] = 1e9 + rng.integers(9, size=(n, 1)), 1.0 - (X[:, [1]].toarray() > 0)
     X = X.tocsr()
@@ -104,7 +104,7 @@ def test_missing_and_infinite_entries():
 
 def test_it_is_never_made_dense():
     rng, (n, p) = np.random.default_rng(0), (20_000, 4000)
-    X = sparse.random_array((n, p), density=0.002, rng=rng, format="csr")
+    X = sparse.random_array((n, p), density=0.002, random_state=rng, format="csr")
     d = X[:, :3] @ [4, 4, 4] + rng.standard_normal(n)
     y = d + X[:, 2:5] @ [4, 4, 4] + rng.standard_normal(n)
     tracemalloc.start()
