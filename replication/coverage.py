@@ -72,8 +72,8 @@ METHODS = {
     "Double selection": lambda **data: es.DoubleSelection(**data).fit(),
     "Guarded": lambda **data: es.DoubleSelection(**data).fit(guard=True),
     "Partialling out": lambda **data: es.PartiallingOut(**data).fit(),
-    "Cross-fit": lambda **data: es.CrossFit(**data).fit(),
-    "Sample split": lambda **data: es.SampleSplit(**data).fit(),
+    "Cross-fit": lambda **data: es.CrossFit(**data).fit(n_jobs=1),
+    "Sample split": lambda **data: es.SampleSplit(**data).fit(n_jobs=1),
     "Debiased": debiased,
 }
 

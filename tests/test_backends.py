@@ -3,8 +3,8 @@
 import os
 import signal
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from joblib import parallel_config
 
 import econshrink as es
 from econshrink.methods import parallel
-from replication import coverage_effects
+from replication import coverage
 
 from .support import confounded
 
@@ -58,15 +58,13 @@ def test_loky_with_mapped_inputs(local):
 
 
 def test_dask(client, local):
-    def coverage():
-        return coverage_effects.measure(
-            partial(coverage_effects.marginal, family="binomial"), 0.1, 16
-        )
+    def study():
+        return list(next(coverage.study(16, 1))[1].values())
 
-    with parallel_config(backend="threading"):
-        expected = coverage()
+    with parallel_config(backend="sequential"), warnings.catch_warnings():
+        expected = study()
     with parallel_config(backend="dask"):
-        same([*everything(), coverage()], [*local, expected])
+        same([*everything(), study()], [*local, expected])
         assert os.getpid() not in parallel.run(lambda _: os.getpid(), [], range(4), None)
 
 
@@ -81,7 +79,7 @@ def test_dask_is_sent_the_data_once(client):
     def times_sent(tasks):
         sent.clear()
         with parallel_config(backend="dask"):
-            assert parallel.run(max, [Counted()], [0] * tasks, None) == [7] * tasks
+            assert parallel.run(max, [data := Counted()], [data] * tasks, None) == [7] * tasks
         return len(sent)
 
     assert times_sent(40) == times_sent(1)

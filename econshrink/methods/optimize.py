@@ -31,9 +31,8 @@ def minimize(objective: Objective, start: Point) -> Point:
             if isinstance(end, NoMinimum) and objective.positive.any() and len(starts) < 4:
                 lost = objective.positive & (np.abs(x - start.x) > 5)
                 lost[end.parameters] |= objective.positive[end.parameters]
-                starts += [Point(np.where(lost, start.x - len(starts) % 2 * 2, x))] * int(
-                    lost.any()
-                )
+                if lost.any():  # alternately as they began, and somewhat smaller
+                    starts.append(Point(np.where(lost, start.x - len(starts) % 2 * 2, x)))
         terms = objective.terms(start.x)
         heights = [
             objective.rise(x, start.x, terms) + 1e-6 * isinstance(end, NoMinimum) for x, end in ends

@@ -70,7 +70,8 @@ def share(function: Callable[[int, int], None], low: int, high: int, size: int) 
     count = 1
     if size > _WORTH_SHARING:
         libraries = _libraries().select(user_api="blas").lib_controllers
-        count = min([size // _WORTH_SHARING + 1, *(each.num_threads for each in libraries)])
+        count = min((each.num_threads for each in libraries), default=1)
+        count = min(count, size // _WORTH_SHARING + 1)
     if count == 1:
         return function(low, high)
     edges = np.linspace(low, high, count + 1).astype(int).tolist()
@@ -136,11 +137,13 @@ def _start(
         pool = ThreadPoolExecutor(count)
         stack.callback(pool.shutdown, cancel_futures=True)
         return pool.map(partial(_task, work), tasks)
-    sent, parallel = (
-        _sent_once(work, backend),
-        Parallel(return_as="generator", batch_size=1, **options),
-    )
-    jobs: Iterator[_Answer] = parallel(delayed(_task)(sent, task) for task in tasks)
+    if hasattr(backend, "client"):  # Dask
+        work, tasks = (
+            _sent_once(partial(_by_number, work, tasks), backend.client),
+            range(len(tasks)),
+        )
+    parallel = Parallel(return_as="generator", batch_size=1, **options)
+    jobs: Iterator[_Answer] = parallel(delayed(_task)(work, task) for task in tasks)
     return jobs
 
 
@@ -148,13 +151,15 @@ def _on_threads(options: dict[str, Any]) -> bool:
     return bool(getattr(options["backend"], "uses_threads", False))
 
 
-def _sent_once(work: Any, backend: Any) -> Any:
+def _by_number(work: Callable[[Any], _Answer], tasks: Sequence[Any], k: int) -> _Answer:
+    return work(tasks[k])
+
+
+def _sent_once(work: Any, client: Any) -> Any:
     """Hand the data to a Dask scheduler as a task. Scattered, it would die with its worker."""
-    if not hasattr(backend, "client"):
-        return work
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return backend.client.submit(partial(_identity, work), pure=False)
+        return client.submit(partial(_identity, work), pure=False)
 
 
 def _identity(work: Any) -> Any:
