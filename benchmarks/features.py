@@ -90,7 +90,7 @@ def summary(y, d, X):
     chosen, more = np.union1d(select(y), select(d)), guard.budget(len(y))
     added = np.arange(Z.shape[1])
     if len(chosen) + more < len(added):
-        added = sk.lars_path(Z, d - d.mean(), max_iter=len(chosen) + more, Gram="auto")[1]
+        added = sk.lars_path_gram(d @ Z, Z.T @ Z, n_samples=len(d), max_iter=len(chosen) + more)[1]
     guarded = ols(y, d, Z, np.union1d(chosen, added)).bse
     return str(ols(y, d, X, varying[chosen]).summary()), guarded
 

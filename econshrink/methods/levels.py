@@ -56,7 +56,7 @@ def _likelihood_plugin(rule: PlugIn, penalty: Penalty, resample: Resample) -> Pa
     setting = np.array(rule.setting(dependence, resample.counts, False), RULE)
     free, kind = penalty.weights == 0, setting["loadings"]
     level = penalty_level(setting, problem.n, max(int((~free).sum()), 1))
-    X, k, copies = problem.plain(slice(None)), len(problem.basis), resample.times[resample.rows]
+    X, k, copies = problem.everything, len(problem.basis), resample.times[resample.rows]
 
     def refitted(support: Ints, eta: Floats) -> Floats:
         """Under separation, the penalized fit's residuals serve."""

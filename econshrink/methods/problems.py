@@ -89,10 +89,9 @@ class Problem(ABC):
 
     def values(self, picks: Any) -> Floats:
         """Some candidates on the rows in use, scaled so that products of rows are mean products."""
-        return np.asarray(
-            self._loaded(self.columns[picks], self._on_basis[:, 1:][:, picks])
-            / self.scale[picks, None]
-        )
+        values = self._loaded(self.columns[picks], self._on_basis[:, 1:][:, picks])
+        values /= self.scale[picks, None]
+        return values
 
     @cached_property
     def y(self) -> Floats:
@@ -270,11 +269,16 @@ class Weighted(Problem):
 
     def plain(self, picks: Any) -> Floats:
         """Some standardized candidates, without weights."""
-        return self._all[picks] if self.complete else self.values(picks) / np.sqrt(self.weights)
+        if "everything" in vars(self):
+            return np.asarray(self.everything[picks])
+        values = self.values(picks)
+        values /= np.sqrt(self.weights)
+        return values
 
     @cached_property
-    def _all(self) -> Floats:
-        return self.values(slice(None)) / np.sqrt(self.weights)
+    def everything(self) -> Floats:
+        """All of them, kept for a problem that is solved again and again."""
+        return self.plain(slice(None))
 
     @cached_property
     def null(self) -> Floats:
