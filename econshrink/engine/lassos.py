@@ -58,12 +58,11 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
         np.empty(m, np.int64),
     )
     done, capacity = 0, 128 if draws == 1 and counts.shape[1] < 1000 else 640
-    if len(data.columns) * counts.shape[1] > 5_000_000 and not len(data.rough):
-        capacity = min(max(m // 6, 16), 640)  # one large fit reserves little beside the data
+    sparse, copies = len(data.starts) > 0, len(data.rough) > 0
     while done < draws:
-        view = new_view(data, count, min(capacity, m + 1))
+        view = new_view(data, count, min(capacity, m + 1), copies)
         done = _fit(data, view, new_equations(data, view, rules), request, counts, fits, done)
-        capacity *= 4
+        capacity, copies = 4 * capacity, not sparse
     return fits
 
 
@@ -71,7 +70,7 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
 def _fit(
     data: Data, view: View, eq: Equations, request: Request, counts: Floats, fits: Fits, first: int
 ) -> int:
-    """Return the first resample, from `first` on, whose working set did not fit in the view."""
+    """Return the first resample, from `first` on, that needs a view with more room."""
     data, view, eq = by_reference(data), by_reference(view), by_reference(eq)
     request, fits = by_reference(request), by_reference(fits)
     for b in range(first, len(counts)):
@@ -119,6 +118,8 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
                 else:
                     delicate |= not append(factor, view.gram, s, 0.0, 1e-7)
     rank = factor.rank[0]
+    if delicate and not size["copies"]:
+        return False
     if delicate:  # too collinear for the normal equations; this spends the working set
         rank = 0
         for s in range(loaded):

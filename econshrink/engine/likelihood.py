@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import Floats, Ints, helper, inlined
-from .vectors import add, assign, dot, products
+from .vectors import add, assign, cross, dot
 
 
 class Likelihood(NamedTuple):
@@ -89,9 +89,5 @@ def information(model: Likelihood, old: int, size: int, out: Floats) -> None:
         column, scaled = model.columns[j], model.scaled[j]
         for i in range(n):
             scaled[i] = column[i] * root[i]
-    if size > old:
-        products(model.scaled, model.picks[:size], model.scaled[old:size], n, None, old, out[old:])
-    for s in range(old, size):
-        for t in range(s):
-            out[t, s] = out[s, t]
+    cross(model.scaled, model.picks[:size], old, n, out)
     model.informed[0] = size

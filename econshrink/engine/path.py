@@ -127,7 +127,7 @@ def _cross_groups(columns: Floats, n: int, starts: Ints, gram: Floats) -> None:
 @kernel
 def screen(rough: Rough, picks: Ints, vectors: Rough, out: Floats) -> None:
     """Multiply some columns by a few vectors in one single-precision pass."""
-    products(rough, picks, vectors, vectors.shape[1], None, len(rough), out)
+    products(rough, picks, vectors, vectors.shape[1], None, out)
 
 
 @kernel

@@ -20,7 +20,7 @@ from .loadings import score_variance, sparse_variance
 from .solver import ROUNDING, TOLERANCE
 from .vectors import BLUR, assign, fill, sort_down, span_dot
 from .view import FIRST_MOMENT, Data, View, multiply, read, scatter
-from .working import admit, along, fetch, push, residual
+from .working import admit, along, dense, fetch, push, residual
 
 NEAR = 0.985  # columns this close to entering join the working set, which saves later passes
 _SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale
@@ -36,12 +36,15 @@ def penalty_factor(data: Data, view: View, eq: Equations, e: int, j: int, slot: 
         if sparse and not rule["center"] and (not dependent or len(data.groups) == 1):
             variance = sparse_variance(data, view, eq, e, slot, dependent)
         else:
-            x = view.block[0 if sparse else slot, : view.size[0]["width"]]
             if sparse:
+                x, unit = view.block[0, : view.size[0]["width"]], 1.0
                 read(data, view, j, x)
+            else:
+                x, unit = dense(data, view, slot)
             variance = score_variance(data, view, x, eq.noise[e], dependent)
             if rule["center"]:
                 variance -= _squared_mean(view, x, eq.noise[e], dependent and len(data.groups) > 0)
+            variance *= unit * unit
         eq.floor[e, j] = eq.loading[e, j] = sqrt(max(variance, 0.0))
     return float(eq.weight[e, j] * max(state["least"], state["gain"] * eq.loading[e, j]))
 

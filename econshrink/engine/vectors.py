@@ -107,12 +107,12 @@ def sort_down(keys: Floats, items: Ints) -> None:
 
 @helper
 def products(
-    left: Rough, picks: Ints, right: Rough, width: int, fused: int | None, shift: int, out: Floats
+    left: Rough, picks: Ints, right: Rough, width: int, fused: int | None, out: Floats
 ) -> None:
     """Set out[v, j] = right[v] . left[j] for every v, and every j in picks.
 
     In each group of four among the first `fused` rows of `right`, the last two multiply the
-    square of left[j]. Entries with j > v + shift may be skipped, which halves a Gram matrix.
+    square of left[j].
     """
     count, last = len(right), len(picks) - 1
     for v in range(count):
@@ -126,7 +126,7 @@ def products(
             x1 = left[picks[min(i + 1, last)], low:high]
             x2 = left[picks[min(i + 2, last)], low:high]
             x3 = left[picks[min(i + 3, last)], low:high]
-            for v in range(max(picks[i] - shift, 0) // 4 * 4, count, 4):
+            for v in range(0, count, 4):
                 y0 = right[v, low:high]
                 y1 = right[min(v + 1, count - 1), low:high]
                 y2 = right[min(v + 2, count - 1), low:high]
@@ -141,6 +141,35 @@ def products(
                         out[v + 2, j] += sums[2]
                     if v + 3 < count:
                         out[v + 3, j] += sums[3]
+
+
+@helper
+def cross(rows: Floats, picks: Ints, old: int, width: int, out: Floats) -> None:
+    """Extend out[s, t] = rows[picks[s]] . rows[picks[t]] from the first `old` picks to all."""
+    last = len(picks) - 1
+    for s in range(old, last + 1):
+        fill(out[s, : s + 1], 0.0)
+    chunk = max(512, min(4096, 2048 // max(last + 1 - old, 1) * 16))
+    for low in range(0, width, chunk):
+        high = min(low + chunk, width)
+        for t in range(0, last + 1, 4):
+            x0 = rows[picks[t], low:high]
+            x1 = rows[picks[min(t + 1, last)], low:high]
+            x2 = rows[picks[min(t + 2, last)], low:high]
+            x3 = rows[picks[min(t + 3, last)], low:high]
+            for s in range(old + max(t - old, 0) // 4 * 4, last + 1, 4):
+                y0 = rows[picks[s], low:high]
+                y1 = rows[picks[min(s + 1, last)], low:high]
+                y2 = rows[picks[min(s + 2, last)], low:high]
+                y3 = rows[picks[min(s + 3, last)], low:high]
+                tile = _tile(y0, y1, y2, y3, x0, x1, x2, x3, None)
+                for a in range(min(4, last + 1 - s)):
+                    sums = tile[a]
+                    for b in range(min(4, s + a + 1 - t)):
+                        out[s + a, t + b] += sums[b]
+    for s in range(old, last + 1):
+        for t in range(s):
+            out[t, s] = out[s, t]
 
 
 # fmt: off

@@ -29,7 +29,7 @@ FIRST_MOMENT = 4  # View.moments has fingerprints in rows 0 and 1, and a sum of 
 
 _SIZE = np.dtype(
     [(name, np.int64) for name in ("rows", "width", "rank", "clusters", "loaded", "crossed")]
-    + [("count", np.float64)]
+    + [("copies", np.int64), ("count", np.float64)]
 )
 
 
@@ -75,16 +75,18 @@ class View(NamedTuple):
     picks: Ints
 
 
-def new_view(data: Data, equations: int, capacity: int) -> View:
-    """Allocate a view whose working set may hold `capacity` columns."""
+def new_view(data: Data, equations: int, capacity: int, copies: bool) -> View:
+    """Allocate a view whose working set may hold `capacity` columns, as `copies` or in place."""
     m, n, k = len(data.fourth), len(data.weights), len(data.basis)
     passes = max(FIRST_MOMENT + k + equations, 2 * equations + 2)
     vectors = 4 + k + equations
-    room = aligned(vectors + (2 if len(data.starts) else capacity + 1), n)
+    room = aligned(vectors + (capacity + 1 if copies else 2), n)
     floats, ints = np.empty((passes + 3, m + k)), np.empty((4, m + k + 1), np.int64)
     places = np.empty((2, n if len(data.starts) else 0), np.int64)
+    size = np.zeros(1, _SIZE)
+    size["copies"] = copies
     return View(
-        np.zeros(1, _SIZE),
+        size,
         np.empty(n + 1, np.uint32),
         np.empty(n + 1 if len(data.groups) else 0, np.int64),
         places[0],
@@ -254,11 +256,11 @@ def _gather_column(data: Data, view: View, j: int, out: Floats) -> None:
 @helper
 def multiply(data: Data, picks: Ints, vectors: Rough, fused: int, out: Floats) -> None:
     """Do as `products` does with the shared columns, in the cheapest form at hand."""
-    width, m = vectors.shape[1], len(data.fourth)
+    width = vectors.shape[1]
     if len(data.rough):
-        products(data.rough, picks, vectors, width, fused, m, out)
+        products(data.rough, picks, vectors, width, fused, out)
     elif len(data.columns):
-        products(data.columns, picks, vectors, width, fused, m, out)
+        products(data.columns, picks, vectors, width, fused, out)
     else:
         indices, entries = data.indices, data.entries
         for v in range(len(vectors)):

@@ -1,13 +1,14 @@
 """A view's working set: the columns that are loaded, their Gram matrix, and residuals on them.
 
-A dense column is loaded into a row of the block. A sparse one stays where it is, and only its
-parts on the basis are kept.
+A resample copies each dense column into a row of the block. The full sample needs no copy, since
+its columns are standardized already. A sparse column stays where it is, and only its parts on the
+basis are kept.
 """
 
 from math import sqrt
 
 from .jit import Floats, helper
-from .vectors import add, assign, dot, fill, products, project_out
+from .vectors import add, assign, cross, dot, fill, project_out, rescale
 from .view import CANCELS, Data, View, read
 
 
@@ -19,8 +20,11 @@ def fetch(data: Data, view: View, j: int) -> int:
         return slot
     slot = int(view.size[0]["loaded"])
     view.members[slot] = j
-    if not len(data.starts):
+    if view.size[0]["copies"]:
         read(data, view, j, view.block[slot])
+        return slot
+    if not len(data.starts):
+        view.scale[j] = 1.0
         return slot
     parts, square = view.parts[slot, : view.size[0]["rank"]], 0.0
     fill(parts, 0.0)
@@ -49,10 +53,20 @@ def admit(view: View, j: int) -> bool:
 
 
 @helper
+def dense(data: Data, view: View, slot: int) -> tuple[Floats, float]:
+    """A loaded dense column, as a row and a factor."""
+    width = view.size[0]["width"]
+    if view.size[0]["copies"]:
+        return view.block[slot, :width], 1.0
+    return data.columns[view.members[slot], :width], view.root[0]
+
+
+@helper
 def along(data: Data, view: View, slot: int, vector: Floats) -> float:
     """A loaded column's product with a vector that is clear of the basis."""
     if not len(data.starts):
-        return dot(vector[: view.size[0]["width"]], view.block[slot])
+        row, unit = dense(data, view, slot)
+        return unit * dot(row, vector)
     j, total = view.members[slot], 0.0
     for e in range(data.starts[j], data.starts[j + 1]):
         i = view.place[data.indices[e]]
@@ -64,7 +78,8 @@ def along(data: Data, view: View, slot: int, vector: Floats) -> float:
 def push(data: Data, view: View, slot: int, factor: float, out: Floats) -> None:
     """Add a multiple of a loaded column; if that is sparse, with its part on the basis left in."""
     if not len(data.starts):
-        add(out[: view.size[0]["width"]], factor, view.block[slot])
+        row, unit = dense(data, view, slot)
+        add(out[: len(row)], unit * factor, row)
         return
     j = view.members[slot]
     for e in range(data.starts[j], data.starts[j + 1]):
@@ -88,16 +103,16 @@ def extend_gram(data: Data, view: View) -> None:
             push(data, view, s, 1.0, spread)
             for t in range(s + 1):
                 explained = dot(parts, view.parts[t]) / view.scale[j] / view.scale[view.members[t]]
-                gram[s, t] = along(data, view, t, spread) - explained
+                gram[s, t] = gram[t, s] = along(data, view, t, spread) - explained
             for e in range(data.starts[j], data.starts[j + 1]):
                 spread[max(view.place[data.indices[e]], 0)] = 0.0
     else:
+        copies = size["copies"] > 0
         for s in range(new):
-            view.picks[s] = s
-        products(block, view.picks[:new], block[old:new], size["width"], None, old, gram[old:])
-    for s in range(old, new):
-        for t in range(s):
-            gram[t, s] = gram[s, t]
+            view.picks[s] = s if copies else view.members[s]
+        cross(block if copies else data.columns, view.picks[:new], old, size["width"], gram)
+        for s in range(0 if copies else new):
+            rescale(gram[s, old if s < old else 0 : new], view.root[0] ** 2)
     size["crossed"] = new
 
 
@@ -117,4 +132,5 @@ def residual(data: Data, view: View, e: int, coef: Floats, out: Floats) -> None:
         assign(part, 1.0, view.targets[e, low:])
         for s in range(len(coef)):
             if coef[s] != 0.0:
-                add(part, -coef[s], view.block[s, low:])
+                row, unit = dense(data, view, s)
+                add(part, -unit * coef[s], row[low:])

@@ -69,7 +69,7 @@ class Lagged:
         """Each series' residual variance on a constant and its own lags."""
         own = 1 + np.arange(self.m)[:, None] + self.m * np.arange(self.lags + 1)
         rows = self.rows.T[np.hstack([own[:, :1] * 0, own])]
-        lengths: Floats = np.array([_triangle(each.T)[-1, -1] for each in rows])
+        lengths: Floats = np.linalg.qr(rows.mT, "raw")[0][:, -1, self.lags + 1]
         return lengths**2 / (self.n - self.lags - 1)
 
     def least_squares(self) -> Floats:
