@@ -6,6 +6,7 @@ import sys
 for name in [
     "features",
     "double_selection",
+    "floor",
     "paths",
     "inference",
     "effects",

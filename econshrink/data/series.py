@@ -42,15 +42,14 @@ def read_series(given: Any, time: Hashable) -> Series:
     if not isinstance(time, Hashable):
         raise DataError("`time` names one column. Combine the dates, or make them the index.")
     frame, named, index = as_frame(given, "frame", "y")
-    values = (
-        Table(frame).numbers(names := frame.columns.tolist(), "frame") if time is None else None
-    )
-    numbers: Source | None = None if values is None else Numbers(names, named, values, index)
+    table = Table(frame)
+    values = table.numbers(table.names, "frame") if time is None else None
+    numbers: Source | None = None if values is None else Numbers(table.names, named, values, index)
     if numbers is None:
         dated = [name for name, column in frame.items() if _holds_dates(column)]
         time = dated[0] if time is None and len(dated) == 1 else time
         if time is not None:
-            index = pd.Index(Table(frame).select([time], "time")[time])
+            index = pd.Index(table.select([time], "time")[time])
             frame = frame.drop(columns=[time], errors="ignore")
         numbers = from_frame(frame, named, index)
     if not isinstance(numbers, Numbers):

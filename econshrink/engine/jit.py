@@ -72,7 +72,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
             else "Set NUMBA_CACHE_DIR to a writable folder to keep the result."
         )
         print(
-            f"econshrink: compiling for this machine, up to about 20 seconds. {then}",
+            f"econshrink: compiling for this machine, up to half a minute. {then}",
             file=sys.stderr,
         )
 

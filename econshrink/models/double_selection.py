@@ -122,9 +122,9 @@ class DoubleSelection(TreatmentModel):
             raise ValueError(f"guard must be True or False, not {guard!r}.")
         kept = None
         if keep is not None:
-            found = survey(self.sample.design, self._candidates(1)[0])
+            columns = survey(self.sample.design, self._candidates(1)[0])
             named = [j for each in self.sample.positions(keep, "X", "keep") for j in each]
-            kept = np.isin(found.twin, found.twin[named]) & (found.loadings[0] < np.inf)
+            kept = np.isin(columns.twin, columns.twin[named]) & (columns.loadings[0] < np.inf)
         lassos = self._lassos(lam, cov_type, root=selector == "sqrt", joint=True, keep=kept)
         if self.family == "gaussian":
             return self._fit(lassos, cov_type, guard)

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 class Bands:
     """Paths with posterior bands. Columns are the series or, for shocks, (series, shock)."""
 
-    _mean: pd.DataFrame
+    _values: Floats
+    _index: pd.Index
+    _columns: pd.Index
     _simulate: Callable[[], Floats]
     _label: str
     _history: Series | None = None
@@ -32,7 +34,12 @@ class Bands:
     @property
     def mean(self) -> pd.DataFrame:
         """The path at the posterior mean of the parameters. It needs no draws."""
-        return self._mean.copy()
+        return self._frame(self._values.copy())
+
+    def _frame(self, values: Floats) -> pd.DataFrame:
+        return pd.DataFrame(
+            values.reshape(len(self._index), -1), self._index, self._columns, copy=False
+        )
 
     @cached_property
     def _sorted(self) -> Floats:
@@ -44,7 +51,7 @@ class Bands:
         check_between("level", level, 0, 1)
         low, share = divmod(level * (self._sorted.shape[1] - 1), 1)
         values = self._sorted[:, int(low) : int(low) + 2] @ [1 - share, share]
-        return pd.DataFrame(values.reshape(self._mean.shape), self._mean.index, self._mean.columns)
+        return self._frame(values)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return pointwise credible bands, under the headings "lower" and "upper"."""
@@ -58,7 +65,7 @@ class Bands:
         A forecast follows the last `history` observations.
         """
         check_count("history", history, 0)
-        names = self._mean.columns.tolist()
+        names = self._columns.tolist()
         name = names[0] if name is None else name
         if name not in names:
             raise ValueError(f"{name!r} is not among {listing(names)}.")
@@ -69,11 +76,11 @@ class Bands:
         past = None
         if given := self._history:
             past = pd.Series(given.values[:, names.index(name)], given.dates).tail(history)
-        label = self._label.format(*self._mean[name].name) if past is None else str(name)
-        return plots.fan(ax, self._mean[name], bands, past, label)
+        label = self._label.format(*self.mean[name].name) if past is None else str(name)
+        return plots.fan(ax, self.mean[name], bands, past, label)
 
     def __repr__(self) -> str:
-        return repr(self._mean)
+        return repr(self.mean)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,8 +149,7 @@ class VARResult:
         check_count("steps", steps, 1)
         post, given, names = self._posterior, self._series, name_index(self._series.names)
         path = post.data.project(post.coef[None], np.zeros((1, steps, post.data.m)))[0]
-        mean = pd.DataFrame(path, given.following(steps), names, copy=False)
-        return Bands(mean, partial(self._paths, steps), "", given)
+        return Bands(path, given.following(steps), names, partial(self._paths, steps), "", given)
 
     def _paths(self, steps: int) -> Floats:
         (coef, roots), rng = self._draws, np.random.default_rng([self._seed, 1])
@@ -165,12 +171,9 @@ class VARResult:
     def _by_shock(self, steps: int, shares: bool, label: str) -> Bands:
         check_count("steps", steps, int(shares))
         names, values = name_index(self._series.names), self._responses(steps, shares, False)
-        mean = pd.DataFrame(
-            values.reshape(values.shape[1], -1),
-            pd.RangeIndex(int(shares), steps + 1, name="step"),
-            pd.MultiIndex.from_product([names, names], names=["series", "shock"]),
-        )
-        return Bands(mean, partial(self._responses, steps, shares, True), label)
+        index = pd.RangeIndex(int(shares), steps + 1, name="step")
+        columns = pd.MultiIndex.from_product([names, names], names=["series", "shock"])
+        return Bands(values, index, columns, partial(self._responses, steps, shares, True), label)
 
     def _responses(self, steps: int, shares: bool, drawn: bool) -> Floats:
         post = self._posterior
