@@ -88,11 +88,7 @@ class Sample:
         )
         if codes.min() < 0 or codes.max() == 0:
             raise DataError(f"`{option}` has missing labels, or only one.")
-        for clusters in self.design.dependence.groups[:1]:
-            if np.diff(codes)[np.diff(clusters) == 0].any():
-                raise DataError(
-                    f"`{option}` splits a cluster, so test rows would leak into the fit."
-                )
+        check_whole_clusters(codes, self.design.dependence, option)
         return codes
 
     def positions(self, names: Any, role: str, option: str) -> list[list[int]]:
@@ -107,6 +103,13 @@ class Sample:
             hint = suggestion(unknown[0], places)
             raise DataError(f"`{option}` names {listing(unknown)}, not among the candidates.{hint}")
         return [places[name] for name in names]
+
+
+def check_whole_clusters(folds: Ints, dependence: Dependence, option: str) -> None:
+    """Refuse folds that split a cluster. The rows are in the order of their clusters."""
+    for clusters in dependence.groups[:1]:
+        if np.diff(folds)[np.diff(clusters) == 0].any():
+            raise DataError(f"`{option}` splits a cluster, so test rows would leak into the fit.")
 
 
 def build_sample(

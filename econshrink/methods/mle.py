@@ -11,7 +11,7 @@ from .dependence import Dependence
 from .descent import NoMinimum, Point, slopes
 from .objective import Objective
 from .optimize import measured, minimize
-from .validation import CV
+from .validation import CV, pooled, within_one_error
 
 FAILURES = {
     "collapse": "a parameter collapsed to its boundary",
@@ -36,7 +36,7 @@ class LikelihoodFit:
             curve, points = self._validate(objective, self.rule, start)
             best = int(np.argmin(curve[1]))
             if self.rule.rule == "1se":
-                best = int(np.argmax(curve[1] <= curve[1, best] + curve[2, best]))
+                best = within_one_error(curve[1], curve[2], best)
             objective, start = objective.at(curve[0, best]), points[best]
         return objective, minimize(objective, start), curve
 
@@ -52,12 +52,11 @@ class LikelihoodFit:
         tests = [objective.counts * (labels == label) for label in np.unique(labels[present])]
         paths = parallel.run(_held_out, (objective, lams, start), tests, rule.n_jobs or 1)
         errors, share = np.array([each for each, _ in paths]), np.sum(tests, axis=1)
-        mean = share @ errors / share.sum()
+        with np.errstate(invalid="ignore"):
+            mean, spread = pooled(errors, share)
         if not np.isfinite(mean).any():
             minimize(objective.at(lams[-1]), start)  # this should say why
             raise NoMinimum("stalled")
-        with np.errstate(invalid="ignore"):
-            spread = np.sqrt(share @ (errors - mean) ** 2 / share.sum() / (len(tests) - 1))
         return np.array([lams, mean, spread]), paths[0][1]
 
     def draws(self, start: Point, seed: int, draws: range) -> list[tuple[Floats, str]]:

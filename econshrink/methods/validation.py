@@ -44,9 +44,7 @@ class Validation(Tuner):
         lams = self.grid(penalty, resample, target)
         errors = np.array(parallel.run(_held_out, (penalty, target, lams), splits, jobs))
         share = np.array([test.total for _, test in splits])
-        mean = share @ errors / share.sum()
-        variance = share @ (errors - mean) ** 2 / share.sum() / (len(splits) - 1 or np.nan)
-        return Curve(penalty, lams, mean, np.sqrt(variance))
+        return Curve(penalty, lams, *pooled(errors, share))
 
     def _pick(self, curve: Curve) -> int:
         best = super()._pick(curve)
@@ -54,7 +52,19 @@ class Validation(Tuner):
             return best
         if np.isnan(curve.errors[best]):
             raise ValueError("rule='1se' needs several test sets to give a standard error.")
-        return int(np.argmax(curve.scores <= curve.scores[best] + curve.errors[best]))
+        return within_one_error(curve.scores, curve.errors, best)
+
+
+def pooled(errors: Floats, share: Floats) -> tuple[Floats, Floats]:
+    """Each level's mean error over test sets of the sizes `share`, and its standard error."""
+    mean = share @ errors / share.sum()
+    variance = share @ (errors - mean) ** 2 / share.sum() / (len(share) - 1 or np.nan)
+    return mean, np.sqrt(variance)
+
+
+def within_one_error(scores: Floats, errors: Floats, best: int) -> int:
+    """The place of the largest level that scores within a standard error of the best."""
+    return int(np.argmax(scores <= scores[best] + errors[best]))
 
 
 def _held_out(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.labels import labels
 from ..data.loglike import ByName, from_statsmodels, marked, read_start
-from ..data.sample import dependence_of
+from ..data.sample import check_whole_clusters, dependence_of
 from ..errors import ConvergenceError, DataError, check_between, check_choice, listing, warn
 from ..methods.descent import NoMinimum, Point
 from ..methods.mle import LikelihoodFit
@@ -186,11 +186,7 @@ class PenalizedMLE:
             if len(folds) != self.nobs or folds.missing() or not folds.codes().any():
                 raise DataError(f"`folds` needs a label for each of {self.nobs:,} observations.")
             lam = replace(lam, folds=folds.codes()[0, self._order])
-            for clusters in self._dependence.groups[:1]:
-                if np.diff(lam.folds)[np.diff(clusters) == 0].any():
-                    raise DataError(
-                        "`folds` splits a cluster, so test rows would leak into the fit."
-                    )
+            check_whole_clusters(lam.folds, self._dependence, "folds")
         elif lam.folds > self._dependence.units():
             raise DataError(f"{lam.folds} folds need as many observations, or clusters.")
         return 1.0, lam
