@@ -109,7 +109,7 @@ def _step(dates: pd.Index) -> Any:
             return step
         months = dates.year * 12 + dates.month
         ticks = months if months.is_unique else dates.asi8
-        if dates.dayofweek.max() < 5 and dates.to_series().diff().min() == pd.Timedelta(days=1):
+        if dates.day_of_week.max() < 5 and dates.to_series().diff().min() == pd.Timedelta(days=1):
             days = dates.tz_localize(None).to_numpy("datetime64[D]")
             ticks = np.busday_count(days[0], days)
     gaps = np.diff(np.asarray(ticks)) if len(dates) > 1 else np.ones(1, int)
