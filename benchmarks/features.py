@@ -23,7 +23,7 @@ from statsmodels.iolib.summary2 import summary_col
 from threadpoolctl import threadpool_limits
 
 import econshrink as es
-from econshrink.methods import guard
+from econshrink.core.inference import guard
 
 from . import baseline
 from .panel import cluster_select

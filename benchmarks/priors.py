@@ -21,7 +21,7 @@ from scipy import optimize, stats
 from threadpoolctl import threadpool_limits
 
 import econshrink as es
-from econshrink.methods.spike_slab import diagnose
+from econshrink.estimators.spike_slab.method import diagnose
 
 from . import designs
 from .timing import header, ms, race, row, times

@@ -1,20 +1,18 @@
 """Shrinkage, and honest inference after it."""
 
+from .core.lasso.plugin import PlugIn
+from .core.lasso.tuning import InformationCriterion
+from .core.lasso.validation import CV, HoldOut, Rolling
 from .data.dictionary import expand
 from .errors import ConvergenceError, DataError, EconshrinkWarning
-from .methods.plugin import PlugIn
-from .methods.tuning import InformationCriterion
-from .methods.validation import CV, HoldOut, Rolling
-from .models.average_effects import TreatmentEffect
-from .models.bootstrap import bootstrap
-from .models.cross_fit import CrossFit
-from .models.debiased import DebiasedLasso
-from .models.double_selection import DoubleSelection
-from .models.instruments import LassoIV
-from .models.mle import PenalizedMLE
-from .models.partialling_out import PartiallingOut
-from .models.sample_split import SampleSplit
-from .models.shrinkage import (
+from .estimators.bootstrap.model import bootstrap
+from .estimators.cross_fit.model import CrossFit
+from .estimators.debiased.model import DebiasedLasso
+from .estimators.double_selection.model import DoubleSelection
+from .estimators.lasso_iv.model import LassoIV
+from .estimators.mle.model import PenalizedMLE
+from .estimators.partialling_out.model import PartiallingOut
+from .estimators.penalized.model import (
     AdaptiveLasso,
     ElasticNet,
     FusedLasso,
@@ -23,10 +21,12 @@ from .models.shrinkage import (
     Ridge,
     SqrtLasso,
 )
-from .models.spike_slab import HierarchicalLasso, SpikeSlab, SpikeSlabLasso
-from .models.var import BayesianVAR
-from .results.plots import coefplot
-from .results.table import table
+from .estimators.sample_split.model import SampleSplit
+from .estimators.spike_slab.model import HierarchicalLasso, SpikeSlab, SpikeSlabLasso
+from .estimators.treatment_effect.model import TreatmentEffect
+from .estimators.var.model import BayesianVAR
+from .report.plots import coefplot
+from .report.table import table
 
 __version__ = "0.1.0"
 

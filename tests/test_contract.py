@@ -9,8 +9,7 @@ import polars as pl
 import pytest
 
 import econshrink as es
-
-from .support import controls_of, panel
+from tests.support import controls_of, panel
 
 TREATMENT_MODELS = [es.DoubleSelection, es.PartiallingOut, es.CrossFit, es.SampleSplit]
 RANDOM = es.CrossFit, es.SampleSplit  # their parts follow the order of the rows

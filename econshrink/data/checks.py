@@ -5,9 +5,10 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from ..engine.jit import Floats
-from ..errors import DataError, listing
-from ..methods.design import Prepared
+from econshrink.arrays import Floats
+from econshrink.core.design.design import Prepared
+from econshrink.errors import DataError, listing
+
 from .sources import Block
 
 _COPY = 1e-10  # share of a target's variance that a copy may leave; single precision leaves less

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Flags, Floats
-from ..errors import DataError, listing
+from econshrink.arrays import Flags, Floats
+from econshrink.errors import DataError, listing
 
 # Such as 1.5, "1,5", 1 234, $12, 5%, 1e-3, <5, and Stata's missing values "." and ".a".
 _NUMBER = re.compile(

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Floats
-from ..errors import DataError, check_count, listing
-from ..methods.redundancy import redundant_columns
+from econshrink.arrays import Floats
+from econshrink.core.design.duplicates import redundant_columns
+from econshrink.errors import DataError, check_count, listing
+
 from . import columns as column_types
 from .frames import Table, as_frame
 from .limits import check_size

@@ -17,8 +17,9 @@ from formulaic import Formula, ModelSpec, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.transforms import TRANSFORMS
 
-from ..engine.jit import Flags, Floats, Ints
-from ..errors import DataError, listing
+from econshrink.arrays import Flags, Floats, Ints
+from econshrink.errors import DataError, listing
+
 from . import columns
 from .frames import Table
 from .limits import check_size

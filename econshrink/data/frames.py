@@ -7,8 +7,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Floats
-from ..errors import DataError, listing, suggestion
+from econshrink.arrays import Floats
+from econshrink.errors import DataError, listing, suggestion
+
 from .columns import is_plain
 from .limits import check_size
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Flags, Ints
-from ..errors import DataError, listing
+from econshrink.arrays import Flags, Ints
+from econshrink.errors import DataError, listing
+
 from . import columns
 from .frames import Table, as_frame
 from .sources import missing_by_column

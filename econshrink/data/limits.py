@@ -2,7 +2,7 @@
 
 import os
 
-from ..errors import DataError
+from econshrink.errors import DataError
 
 _COPIES = 2.5  # the matrix as built, the standardized one, and its single-precision shadow
 

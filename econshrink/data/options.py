@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Floats
-from ..errors import DataError, listing, suggestion
+from econshrink.arrays import Floats
+from econshrink.errors import DataError, listing, suggestion
 
 
 def by_name(given: Any, names: list[Hashable], option: str, default: float) -> Floats:

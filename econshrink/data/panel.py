@@ -7,8 +7,9 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Floats, Ints
-from ..errors import DataError
+from econshrink.arrays import Floats, Ints
+from econshrink.errors import DataError
+
 from . import columns
 from .frames import Table
 from .labels import labels

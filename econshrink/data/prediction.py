@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Floats, Ints
-from ..errors import DataError
+from econshrink.arrays import Floats, Ints
+from econshrink.errors import DataError
+
 from .frames import Table, as_frame
 from .labels import labels
 from .sample import Sample

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import DataError
+from econshrink.errors import DataError
+
 from .frames import Table
 from .labels import named_labels
 from .sources import Source, from_table

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Flags, Ints
-from ..errors import DataError, listing, warn
-from ..methods.effects import without_singletons
+from econshrink.arrays import Flags, Ints
+from econshrink.core.design.effects import without_singletons
+from econshrink.errors import DataError, listing, warn
+
 from .labels import Labels
 from .sources import Block, Numbers, Source, all_finite, infinite_values, not_numbers
 

@@ -8,14 +8,15 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from ..engine.columns import transpose
-from ..engine.jit import Floats, Ints, aligned
-from ..errors import DataError, check_count, listing, suggestion
-from ..methods import parallel
-from ..methods.dependence import Clustered, Dependence, Serial, TwoWay
-from ..methods.design import Design, Prepared, prepare
-from ..methods.effects import Effects
-from ..methods.families import Outcome
+from econshrink.arrays import Floats, Ints, aligned
+from econshrink.core import parallel
+from econshrink.core.design.dependence import Clustered, Dependence, Serial, TwoWay
+from econshrink.core.design.design import Design, Prepared, prepare
+from econshrink.core.design.effects import Effects
+from econshrink.core.design.families import Outcome
+from econshrink.engine.columns import transpose
+from econshrink.errors import DataError, check_count, listing, suggestion
+
 from .checks import check_coding, check_family, check_names, check_targets
 from .frames import is_sparse
 from .labels import Labels, Levels, labels

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Floats
-from ..errors import DataError, listing
+from econshrink.arrays import Floats
+from econshrink.errors import DataError, listing
+
 from . import columns
 from .frames import Table, as_frame
 from .sources import Numbers, Source, from_frame

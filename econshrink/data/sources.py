@@ -9,9 +9,10 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ..engine.jit import Flags, Floats, Ints
-from ..errors import DataError, listing
-from ..methods.parallel import share
+from econshrink.arrays import Flags, Floats, Ints
+from econshrink.core.parallel import share
+from econshrink.errors import DataError, listing
+
 from . import columns
 from .frames import Table, as_frame, as_matrix, default_names, is_sparse
 from .limits import check_size

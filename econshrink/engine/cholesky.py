@@ -3,7 +3,9 @@
 from math import sqrt
 from typing import NamedTuple
 
-from .jit import Floats, Ints, helper
+from econshrink.arrays import Floats, Ints
+
+from .jit import helper
 from .vectors import add, dot
 
 

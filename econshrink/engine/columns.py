@@ -4,9 +4,11 @@ from math import sqrt
 
 import numpy as np
 
-from .jit import Floats, Ints, kernel
+from econshrink.arrays import Floats, Ints
+
+from .jit import kernel
 from .vectors import add, dot, fill
-from .view import NEGLIGIBLE
+from .workspace import NEGLIGIBLE
 
 MEAN, SPREAD, SCALE, FOURTH = range(4)
 _EPSILON = float(np.finfo(float).eps)

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from econshrink.arrays import Flags, Floats, Ints, Records, aligned
+
 from .cholesky import Factor
-from .jit import Flags, Floats, Ints, Records, aligned, helper
+from .jit import helper
 from .solver import Problem
-from .view import Data, View
+from .workspace import Data, View
 
 # Where the loadings come from, and the formula for the penalty level.
 FIXED, HOMOSKEDASTIC, INDEPENDENT, DEPENDENT = range(4)

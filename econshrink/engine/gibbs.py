@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import Floats, Ints, helper, kernel
+from econshrink.arrays import Floats, Ints
+
+from .jit import helper, kernel
 from .reference import by_reference
 from .subsets import SINGULAR, Posterior, noise, product
 from .vectors import add, assign, fill

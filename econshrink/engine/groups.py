@@ -3,8 +3,10 @@
 from math import copysign, sqrt
 from typing import NamedTuple
 
+from econshrink.arrays import Floats, Ints
+
 from .cholesky import Factor, append, backward, clear, forward
-from .jit import Floats, Ints, helper
+from .jit import helper
 from .solver import Problem, refresh
 from .vectors import add, assign, dot, fill
 

@@ -2,7 +2,9 @@
 
 from math import inf
 
-from .jit import Floats, Ints, kernel
+from econshrink.arrays import Floats, Ints
+
+from .jit import kernel
 
 
 @kernel

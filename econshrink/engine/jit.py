@@ -1,24 +1,14 @@
-"""How kernels are compiled and cached, and the arrays that they take."""
+"""How kernels are compiled and cached."""
 
 import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
-from numpy.typing import NDArray
-
-Floats: TypeAlias = NDArray[np.float64]
-Rough: TypeAlias = NDArray[np.floating[Any]]  # single precision, for screening
-Ints: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
-Records: TypeAlias = Any  # a structured array, or one of its elements
-
-LANES = 16  # float32 values in a cache line; rows are padded with zeros to a multiple
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -82,16 +72,3 @@ class _Notice(event.Listener):  # type: ignore[misc]
 
 _notice = _Notice()
 event.register("numba:compile", _notice)
-
-
-def padded(n: int) -> int:
-    """Round a row length up to whole cache lines."""
-    return -(-n // LANES) * LANES
-
-
-def aligned(rows: int, n: int, dtype: type[Any] = np.float64) -> NDArray[Any]:
-    """Allocate, without filling, `rows` padded rows that each start on a cache line."""
-    width = padded(n)
-    buffer = np.empty(rows * width + LANES, dtype)
-    skip = -buffer.ctypes.data % 64 // buffer.itemsize
-    return buffer[skip : skip + rows * width].reshape(rows, width)

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from econshrink.arrays import Flags, Floats, Ints, Records
+
 from .cholesky import append, clear
-from .equations import STATE, Equations, factor_of, new_equations
-from .jit import Flags, Floats, Ints, Records, helper, kernel
+from .equations import RULE, STATE, Equations, factor_of, new_equations
+from .jit import helper, kernel
 from .plugin import regress, run
 from .reference import by_reference
 from .screening import catch_up, penalty_factor
 from .vectors import assign, dot, orthonormalize, project_out
-from .view import NEGLIGIBLE, Data, View, new_view, open_view
-from .working import admit, extend_gram, fetch, residual
+from .working_set import admit, extend_gram, fetch, residual
+from .workspace import NEGLIGIBLE, Data, View, new_view, open_view
 
 LASSO, POST = range(2)
 
@@ -58,12 +60,23 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
         np.empty(m, np.int64),
     )
     done, capacity = 0, 128 if draws == 1 and counts.shape[1] < 1000 else 640
-    sparse, copies = len(data.starts) > 0, len(data.rough) > 0
+    sparse, copies = len(data.starts) > 0, len(data.float32_columns) > 0
     while done < draws:
         view = new_view(data, count, min(capacity, m + 1), copies)
         done = _fit(data, view, new_equations(data, view, rules), request, counts, fits, done)
         capacity, copies = 4 * capacity, not sparse
     return fits
+
+
+def find_twins(data: Data, usable: Floats) -> tuple[Floats, Ints]:
+    """Return each column's spread in the full sample, and a label that its copies share.
+
+    Opening a view finds both, so this asks for no equation at all.
+    """
+    m, none = len(usable), np.empty(0, np.int64)
+    request = Request(none, np.empty((0, m)), usable, np.zeros(m, np.bool_), none, False, False)
+    fits = fit_lassos(data, request, np.empty(0, RULE), np.ones((1, len(data.weights))))
+    return fits.scale, fits.twin
 
 
 @kernel
@@ -77,7 +90,7 @@ def _fit(
         open_view(data, view, counts[b], request.targets, request.usable)
         if not run(data, view, eq, request.weights, request.likely):
             return b
-        if not _report(data, view, eq, request, fits, b):
+        if len(eq.state) and not _report(data, view, eq, request, fits, b):
             return b
     for j in range(len(data.fourth)):
         fits.scale[j], fits.twin[j] = view.scale[j], view.twin[j]

@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import Floats, Ints, helper, inlined
+from econshrink.arrays import Floats, Ints
+
+from .jit import helper, inlined
 from .vectors import add, assign, cross, dot
+
+LOGIT, POISSON = range(2)
 
 
 class Likelihood(NamedTuple):
     """The loss is sum(weights * (cumulant(eta) - y * eta)), with eta = offset + coef @ columns."""
 
-    binomial: bool
+    family: int
     y: Floats
     weights: Floats
     offset: Floats
@@ -33,13 +37,13 @@ def evaluate(model: Likelihood, coef: Floats) -> float:
         if coef[j] != 0.0:
             add(eta, coef[j], model.columns[j])
     loss = 0.0
-    for i in range(n if model.binomial else 0):
+    for i in range(n if model.family == LOGIT else 0):
         odds = _exp_of_minus(min(abs(eta[i]), 40.0))
         small = odds / (1.0 + odds)
         loss += weights[i] * (max(eta[i], 0.0) + _log1p(odds) - y[i] * eta[i])
         residual[i] = weights[i] * (y[i] - (1.0 - small if eta[i] > 0.0 else small))
         variance[i] = weights[i] * max(small * (1.0 - small), 1e-12)
-    for i in range(0 if model.binomial else n):
+    for i in range(0 if model.family == LOGIT else n):
         mean = exp(min(eta[i], 500.0))
         loss += weights[i] * (mean - y[i] * eta[i])
         residual[i], variance[i] = weights[i] * (y[i] - mean), weights[i] * max(mean, 1e-12)

@@ -1,9 +1,11 @@
 """The variance of a column's score, for each way that rows may depend on each other."""
 
+from econshrink.arrays import Floats
+
 from .equations import Equations
-from .jit import Floats, helper
+from .jit import helper
 from .vectors import dot, fill, span_dot
-from .view import Data, View
+from .workspace import Data, View
 
 
 @helper

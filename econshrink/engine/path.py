@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from econshrink.arrays import AnyFloats, Floats, Ints, aligned
+
 from .cholesky import Factor, clear
 from .groups import Groups, group_penalty, solve_groups
-from .jit import Floats, Ints, Rough, aligned, helper, kernel
+from .jit import helper, kernel
 from .likelihood import Likelihood, evaluate, information, score
 from .reference import by_reference
 from .solver import Problem, refresh, solve, solve_scaled
@@ -21,7 +23,7 @@ _NOW_L1, _NOW_L2, _GRADIENT, _STEP, _OLD, _SCORE, _SPARE = range(5, 12)
 class Response(NamedTuple):
     """The data of a logit or Poisson fit, on the rows in use."""
 
-    binomial: bool
+    family: int
     y: Floats
     weights: Floats
     offset: Floats
@@ -125,9 +127,9 @@ def _cross_groups(columns: Floats, n: int, starts: Ints, gram: Floats) -> None:
 
 
 @kernel
-def screen(rough: Rough, picks: Ints, vectors: Rough, out: Floats) -> None:
+def screen(columns: AnyFloats, picks: Ints, vectors: AnyFloats, out: Floats) -> None:
     """Multiply some columns by a few vectors in one single-precision pass."""
-    products(rough, picks, vectors, vectors.shape[1], None, out)
+    products(columns, picks, vectors, vectors.shape[1], None, out)
 
 
 @kernel

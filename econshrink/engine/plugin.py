@@ -2,6 +2,8 @@
 
 from math import erfc, exp, inf, log, pi, sqrt
 
+from econshrink.arrays import Floats, Ints, Records
+
 from .cholesky import Factor, append, backward, clear, forward
 from .equations import (
     BRT,
@@ -17,7 +19,7 @@ from .equations import (
     factor_of,
     problem_of,
 )
-from .jit import Floats, Ints, Records, helper, inlined
+from .jit import helper, inlined
 from .reference import by_reference
 from .screening import (
     FULL,
@@ -32,8 +34,8 @@ from .screening import (
 )
 from .solver import solve_scaled
 from .vectors import BLUR, assign, dot, fill
-from .view import FIRST_MOMENT, NEGLIGIBLE, VANISHED, Data, View
-from .working import admit, extend_gram, fetch, residual
+from .working_set import admit, extend_gram, fetch, residual
+from .workspace import FIRST_MOMENT, NEGLIGIBLE, VANISHED, Data, View
 
 _LEAST_LOADING = 1e-8  # relative to the target, so that a perfect fit still has a penalty
 

@@ -14,13 +14,15 @@ in doubt are loaded and judged exactly.
 
 from math import copysign, inf, sqrt
 
+from econshrink.arrays import Floats, Records
+
 from .equations import DEPENDENT, INDEPENDENT, RUNNING, Equations
-from .jit import Floats, Records, helper
+from .jit import helper
 from .loadings import score_variance, sparse_variance
 from .solver import ROUNDING, TOLERANCE
 from .vectors import BLUR, assign, fill, sort_down, span_dot
-from .view import FIRST_MOMENT, Data, View, multiply, read, scatter
-from .working import admit, along, dense, fetch, push, residual
+from .working_set import admit, along, dense, fetch, push, residual
+from .workspace import FIRST_MOMENT, Data, View, multiply, read, scatter
 
 NEAR = 0.985  # columns this close to entering join the working set, which saves later passes
 _SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale

@@ -3,8 +3,10 @@
 from math import copysign, inf, sqrt
 from typing import NamedTuple
 
+from econshrink.arrays import Floats
+
 from .cholesky import Factor, append, backward, clear, forward, remove
-from .jit import Floats, helper
+from .jit import helper
 from .vectors import add, assign, dot, rescale
 
 TOLERANCE = 1e-10  # of the optimality conditions, relative to a column's penalty

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import Floats, Ints, kernel
+from econshrink.arrays import Floats, Ints
+
+from .jit import kernel
 from .vectors import add, dot
 
 _SWEEPS, _CALLS = 200, 500

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from econshrink.arrays import Floats, Ints
+
 from .cholesky import Factor, append, backward, forward
-from .jit import Floats, Ints, helper, kernel
+from .jit import helper, kernel
 from .vectors import dot, fill, rescale
 
 SINGULAR = 1e-9  # a subset with a pivot below this has no prior mass

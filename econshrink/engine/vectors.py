@@ -8,7 +8,9 @@ from math import sqrt
 
 import numpy as np
 
-from .jit import Floats, Ints, Rough, helper, inlined, kernel
+from econshrink.arrays import AnyFloats, Floats, Ints
+
+from .jit import helper, inlined, kernel
 
 BLUR = 1e-4  # bounds the error of a single-precision product, relative to the two lengths
 DEPENDENT = 1e-14  # share of its squared length below which a vector lies in a span
@@ -56,7 +58,7 @@ def rescale(x: Floats, factor: float) -> None:
 
 
 @helper
-def fill(out: Rough, value: float) -> None:
+def fill(out: AnyFloats, value: float) -> None:
     for i in range(len(out)):
         out[i] = value
 
@@ -107,7 +109,7 @@ def sort_down(keys: Floats, items: Ints) -> None:
 
 @helper
 def products(
-    left: Rough, picks: Ints, right: Rough, width: int, fused: int | None, out: Floats
+    left: AnyFloats, picks: Ints, right: AnyFloats, width: int, fused: int | None, out: Floats
 ) -> None:
     """Set out[v, j] = right[v] . left[j] for every v, and every j in picks.
 
@@ -175,8 +177,8 @@ def cross(rows: Floats, picks: Ints, old: int, width: int, out: Floats) -> None:
 # fmt: off
 @helper
 def _tile(
-    x0: Rough, x1: Rough, x2: Rough, x3: Rough,
-    y0: Rough, y1: Rough, y2: Rough, y3: Rough, square: bool | None,
+    x0: AnyFloats, x1: AnyFloats, x2: AnyFloats, x3: AnyFloats,
+    y0: AnyFloats, y1: AnyFloats, y2: AnyFloats, y3: AnyFloats, square: bool | None,
 ) -> tuple[tuple[float, ...], ...]:
     """Sixteen sums held in registers, so that each value loaded is used four times."""
     zero = x0[0] - x0[0]  # of the inputs' precision

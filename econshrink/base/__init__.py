@@ -1,0 +1,1 @@
+"""What all models, and all results, have in common."""

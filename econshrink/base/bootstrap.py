@@ -1,0 +1,290 @@
+"""What a bootstrap of the whole pipeline found."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Floats, Ints
+from econshrink.core.inference.bootstrap import Draws
+from econshrink.errors import DataError, check_between, check_choice, check_count, suggestion, warn
+from econshrink.report import plots
+from econshrink.report.grid import Figure, Grid, figure
+
+if TYPE_CHECKING:
+    from econshrink.report.summary import Summary
+
+Method = Literal["percentile", "normal", "smoothed"]
+_SHOWN = 15
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BootstrapResult:
+    """The estimates in each bootstrap sample, and the errors and intervals that follow.
+
+    Statistics use the draws that succeeded. `failures` lists the rest.
+    """
+
+    _title: str
+    _params: pd.Series
+    _draws: Draws
+    _inclusion: pd.Series
+    _positions: Ints
+    _influence: Callable[[], Floats | None] | None
+    _facts: list[tuple[str, str]]
+    _refusal: str = ""
+    _predictor: Callable[..., pd.DataFrame] | None = None  # given rows of params
+
+    def __post_init__(self) -> None:
+        if self.n_failed:
+            if self.reps - self.n_failed < 2:
+                raise DataError(f"The bootstrap has no result. {self._failure_note()}")
+            warn(self._failure_note())
+
+    def _series(self, values: Floats) -> pd.Series:
+        return pd.Series(values, self._params.index, copy=True)
+
+    @cached_property
+    def _good(self) -> Floats:
+        return self._draws.params[self._draws.good]
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates in the full sample."""
+        return self._params.copy()
+
+    @property
+    def nobs(self) -> int:
+        """Rows in the full sample."""
+        return len(self._positions)
+
+    @property
+    def reps(self) -> int:
+        """The number of draws, failed ones included."""
+        return len(self._draws.params)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """A row for each draw; NaN if it failed."""
+        return pd.DataFrame(self._draws.params, columns=self._params.index, copy=True)
+
+    @property
+    def n_failed(self) -> int:
+        """How many draws gave no estimate."""
+        return self.reps - self._draws.failures.count("")
+
+    @property
+    def failures(self) -> pd.Series:
+        """Why each failed draw failed, indexed by its number."""
+        reasons = pd.Series(self._draws.failures, dtype=object)
+        return reasons[reasons != ""]
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """The share of draws that selected each candidate."""
+        return self._inclusion.copy()
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard deviation of the draws."""
+        return self._series(self._good.std(axis=0, ddof=1))
+
+    @property
+    def smoothed_params(self) -> pd.Series:
+        """The mean of the draws: the bagged estimate."""
+        return self._series(self._good.mean(axis=0))
+
+    @cached_property
+    def _smoothed_variance(self) -> Floats:
+        return self._draws.smoothed_variance(self._influence() if self._influence else None)
+
+    @property
+    def smoothed_bse(self) -> pd.Series:
+        """Efron's standard error of `smoothed_params`; NaN if Monte Carlo noise swamps it."""
+        variance = self._smoothed_variance
+        return self._series(np.sqrt(np.where(variance < 0, np.nan, variance)))
+
+    def conf_int(self, alpha: float = 0.05, method: Method = "percentile") -> pd.DataFrame:
+        """Return the bounds of 1 - alpha intervals.
+
+        "percentile" takes quantiles of the draws. "normal" is the estimate plus or minus z
+        times `bse`. "smoothed" does that with `smoothed_params` and `smoothed_bse`; in small
+        samples it covers less often than it claims.
+        """
+        if self._refusal:
+            raise ValueError(self._refusal)
+        check_between("alpha", alpha, 0, 1)
+        check_choice("method", method, ("percentile", "normal", "smoothed"))
+        if method == "percentile":
+            bounds = np.quantile(self._good, [alpha / 2, 1 - alpha / 2], axis=0)
+            return pd.DataFrame(bounds.T, self._params.index)
+        smoothed = method == "smoothed"
+        centre = self.smoothed_params if smoothed else self._params
+        half = NormalDist().inv_cdf(1 - alpha / 2) * (self.smoothed_bse if smoothed else self.bse)
+        return pd.DataFrame({0: centre - half, 1: centre + half})
+
+    def mc_errors(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return how much each statistic would vary with the seed, as a standard deviation.
+
+        The columns are `smoothed_params`, `bse` and the percentile interval's `lower` and `upper`.
+        """
+        check_between("alpha", alpha, 0, 1)
+        good, tail = self._good, alpha / 2
+        spread, root = good.std(axis=0, ddof=1), len(good) ** 0.5
+        squares = ((good - good.mean(axis=0)) ** 2).std(axis=0)
+        errors = {
+            "smoothed_params": spread / root,
+            "bse": squares / (2 * root * np.where(spread > 0, spread, 1.0)),
+        }
+        step = 2 * (tail * (1 - tail)) ** 0.5 / root  # the rank of a quantile is binomial
+        for name, level in ("lower", tail), ("upper", 1 - tail):
+            low, high = max(level - step, 0), min(level + step, 1)
+            width = np.ptp(np.quantile(good, [low, high], axis=0), axis=0)
+            errors[name] = width * step / (2 * (high - low))
+        return pd.DataFrame(errors, self._params.index)
+
+    def predict(self, X: Any, *, always: Any = None, offset: Any = None) -> "BootstrapResult":
+        """Return the same draws with a penalized regression's predictions at X as the targets.
+
+        This is Efron's own use. Its intervals describe how the prediction varies with the sample;
+        they do not correct the bias that shrinkage gives it.
+        """
+        if self._predictor is None:
+            raise ValueError(
+                "Only a penalized regression's bootstrap predicts. Or use es.bootstrap."
+            )
+        table = self._predictor(np.vstack([self._params, self._draws.params]), X, always, offset)
+        draws = replace(self._draws, params=table.to_numpy()[:, 1:].T)
+        changes: dict[str, Any] = {"_influence": None, "_refusal": "", "_predictor": None}
+        return replace(self, _params=table[0].rename(None), _draws=draws, **changes)
+
+    def _expanded(self, k: int) -> tuple[Ints, Ints]:
+        check_count("k", k, 0)
+        if k >= self.reps:
+            raise ValueError(f"k must be below the number of draws, {self.reps}, not {k}.")
+        if self._draws.method != "pairs":
+            raise ValueError(
+                f"A {self._draws.method} draw keeps every row, and changes the outcome."
+            )
+        rows, dependence = self._draws.dependence.expand(self._draws.picks(k))
+        return self._positions[rows], dependence.groups[:2]
+
+    def indices(self, k: int) -> Ints:
+        """Return draw k's row positions in the data as given."""
+        return self._expanded(k)[0]
+
+    def clusters(self, k: int) -> Ints:
+        """Return a cluster label for each of `indices(k)`; two columns if clustering is two-way.
+
+        A cluster drawn twice gets two labels.
+        """
+        groups = self._expanded(k)[1]
+        if not len(groups):
+            raise ValueError("The model has no `cluster`.")
+        return groups[0] if len(groups) == 1 else groups.T
+
+    def plot(self, ax: Any = None, *, name: Hashable = None, alpha: float = 0.05) -> Any:
+        """Draw one coefficient's draws and intervals; by default the first slope's."""
+        names = list(self._params.index)
+        if name is None:
+            name = next((each for each in names if each != "Intercept"), names[0])
+        elif name not in names:
+            raise ValueError(f"There is no coefficient {name!r}.{suggestion(name, names)}")
+        methods: tuple[Method, ...] = () if self._refusal else ("percentile", "normal")
+        intervals = {
+            f"{100 * (1 - alpha):g}% {m}": self.conf_int(alpha, m).loc[name] for m in methods
+        }
+        return plots.distribution(ax, self.draws[name], self._params[name], intervals)
+
+    def plot_inclusion(self, ax: Any = None, *, most: int = 20) -> Any:
+        """Draw how often the `most` most frequent columns were selected."""
+        return plots.frequencies(ax, self._inclusion, most, "Share of draws that selected it")
+
+    def _failure_note(self) -> str:
+        reasons = Counter(filter(None, self._draws.failures)).most_common(3)
+        why = "; ".join(f"in {count:,}, {reason}" for reason, count in reasons)
+        return f"{self.n_failed:,} of {self.reps:,} draws failed and are left out: {why}."
+
+    def summary(self, alpha: float = 0.05, method: Method = "percentile") -> "Summary":
+        """Return the estimates with their bootstrap errors, and the most often selected columns."""
+        from econshrink.report.summary import Summary
+
+        dependence = self._draws.dependence
+        unit = "clusters" if len(dependence.groups) else "blocks" if dependence.lags else "rows"
+        facts = [*self._facts, ("Draws", f"{self.reps:,}"), ("Failed draws", f"{self.n_failed:,}")]
+        facts += [
+            ("Resampled", unit if self._draws.method == "pairs" else "noise"),
+            ("Seed", str(self._draws.seed)),
+        ]
+        notes = [self._failure_note()] if self.n_failed else []
+        if self._refusal:
+            if (alpha, method) != (0.05, "percentile"):
+                raise ValueError(self._refusal)
+            table = pd.DataFrame(
+                {"coef": self._params, "mean": self.smoothed_params, "spread": self.bse}
+            )
+            often = self._inclusion.reindex(table.index, fill_value=1.0)
+            table = table.loc[
+                often[often > 0].sort_values(ascending=False, kind="stable").index[: 2 * _SHOWN]
+            ]
+            notes.append(self._refusal)
+        else:
+            bounds, errors = self.conf_int(alpha, method), self.mc_errors(alpha)
+            table = pd.DataFrame(
+                {
+                    "coef": self._params,
+                    "std err": self.bse,
+                    f"[{alpha / 2:g}": bounds[0],
+                    f"{1 - alpha / 2:g}]": bounds[1],
+                    "smoothed": self.smoothed_params,
+                    "smoothed se": self.smoothed_bse,
+                }
+            )
+            facts.append(("Interval", method))
+            notes += [
+                f"Monte Carlo errors for {name}: std err {row['bse']:.2g}, percentile bounds "
+                f"{row['lower']:.2g} and {row['upper']:.2g}, smoothed {row['smoothed_params']:.2g}."
+                for name, row in errors.head(5).iterrows()
+            ]
+            if self.smoothed_bse.isna().any():
+                notes.append(
+                    "The smoothed standard error is lost in Monte Carlo noise: raise reps."
+                )
+            if method == "smoothed":
+                notes.append("The smoothed interval covers too rarely in small samples.")
+        grids = [frame_grid(table)]
+        chosen = self._inclusion[self._inclusion > 0].sort_values(ascending=False, kind="stable")
+        if len(chosen):
+            rows = [
+                (str(name), Figure(f"{share:.3f}")) for name, share in chosen.head(_SHOWN).items()
+            ]
+            grids.append(Grid([("Most often selected", "share of draws")], [rows], "lr"))
+            if len(chosen) > _SHOWN:
+                notes.append(
+                    f"{len(chosen):,} columns were selected in some draw: see `inclusion`."
+                )
+        return Summary(f"Bootstrap: {self._title}", facts, grids, notes)
+
+    def __repr__(self) -> str:
+        return f"<Bootstrap: {self._title}, {self.reps:,} draws, {self.n_failed:,} failed>"
+
+
+def frame_grid(table: pd.DataFrame, corner: str = "") -> Grid:
+    """Lay out a frame of numbers. Test statistics and p-values get three decimals."""
+    short = [str(label).startswith(("P>", "t", "z")) and len(label) < 6 for label in table.columns]
+    rows = [
+        (
+            str(name),
+            *(
+                Figure(f"{v:.3f}") if s and v == v else figure(v)
+                for v, s in zip(row, short, strict=True)
+            ),
+        )
+        for name, row in zip(table.index, table.to_numpy(float).tolist(), strict=True)
+    ]
+    return Grid([(corner, *map(str, table.columns))], [rows], "l" + "r" * table.shape[1])

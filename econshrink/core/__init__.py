@@ -1,0 +1,1 @@
+"""Statistics on arrays that several estimators share. No pandas."""

@@ -1,0 +1,1 @@
+"""The prepared data: variables, fixed effects, dependence, families and resamples."""

@@ -1,0 +1,230 @@
+"""How rows depend on each other: the one source of sandwiches, bootstrap draws and folds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+
+from econshrink.arrays import Floats, Ints
+
+
+def group_sums(scores: Floats, codes: Ints) -> Floats:
+    """Add up each row of scores within groups coded 0, 1, ..."""
+    sums = [np.bincount(codes, row) for row in scores]
+    return np.array(sums, dtype=float).reshape(len(scores), codes.max() + 1)
+
+
+def recode(labels: Ints) -> Ints:
+    """Number distinct integer labels 0, 1, ..., keeping their order."""
+    return np.unique(labels, return_inverse=True)[1].astype(np.int64, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """Independent rows. Scores have a row for each quantity and a column for each observation."""
+
+    n: int
+
+    @property
+    def groups(self) -> Ints:
+        """Cluster codes, a row for each way of clustering."""
+        return np.empty((0, self.n), np.int64)
+
+    @property
+    def lags(self) -> int:
+        return 0
+
+    @property
+    def dependent(self) -> bool:
+        return len(self.groups) > 0 or self.lags > 0
+
+    def units(self, counts: Floats | None = None) -> float:
+        """How many independent pieces a resample has."""
+        return self.n if counts is None else float(counts.sum())
+
+    def factor(self, scores: Floats) -> Floats:
+        """Sums of scores to be treated as independent, as a multiplier bootstrap needs."""
+        return self.totals(scores)
+
+    def meat(self, scores: Floats) -> Floats:
+        """The variance of the scores' sum."""
+        factor = self.factor(scores)
+        return factor @ factor.T
+
+    def variances(self, scores: Floats) -> Floats:
+        """The diagonal of the meat, as penalty loadings take it."""
+        return np.asarray(np.square(self.factor(scores)).sum(axis=1))
+
+    def totals(self, scores: Floats) -> Floats:
+        """Scores added up within each thing that a draw may pick."""
+        return scores
+
+    def draw(self, rng: np.random.Generator) -> Ints:
+        """Pick one bootstrap sample's rows, clusters or blocks."""
+        return rng.integers(self.n, size=self.n)
+
+    def counts(self, picks: Ints) -> Ints | None:
+        """How often a draw holds each row, or None if counts cannot describe it."""
+        return np.bincount(picks, minlength=self.n)
+
+    def expand(self, picks: Ints) -> tuple[Ints, "Dependence"]:
+        """A draw's rows, and how they depend on each other."""
+        return picks, self
+
+    def subset(self, rows: Ints) -> "Dependence":
+        """The dependence among some of the rows, given in rising order."""
+        return Dependence(len(rows))
+
+    def folds(self, count: int, rng: np.random.Generator, present: Ints) -> Ints:
+        """Assign the `present` rows to folds that are independent of each other."""
+        return rng.permutation(len(present)) % count
+
+
+@dataclass(frozen=True, eq=False)
+class Clustered(Dependence):
+    """Rows are independent across clusters. The codes are sorted."""
+
+    codes: Ints
+
+    @property
+    def groups(self) -> Ints:
+        return self.codes[None]
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Each cluster's first row, and then n."""
+        return np.searchsorted(self.codes, np.arange(self.codes[-1] + 2))
+
+    def units(self, counts: Floats | None = None) -> float:
+        return len(self.starts) - 1 if counts is None else float(counts[self.starts[:-1]].sum())
+
+    def totals(self, scores: Floats) -> Floats:
+        return np.add.reduceat(scores, self.starts[:-1], axis=1)
+
+    def draw(self, rng: np.random.Generator) -> Ints:
+        return rng.integers(len(self.starts) - 1, size=len(self.starts) - 1)
+
+    def counts(self, picks: Ints) -> Ints | None:
+        return np.bincount(picks, minlength=len(picks))[self.codes]
+
+    def expand(self, picks: Ints) -> tuple[Ints, Dependence]:
+        sizes = np.diff(self.starts)[picks]
+        codes = np.repeat(np.arange(len(picks)), sizes)  # a cluster drawn twice is two clusters
+        rows = np.arange(len(codes)) + (self.starts[picks] - np.cumsum(sizes) + sizes)[codes]
+        return rows, Clustered(len(rows), codes)
+
+    def subset(self, rows: Ints) -> Dependence:
+        return Clustered(len(rows), recode(self.codes[rows]))
+
+    def folds(self, count: int, rng: np.random.Generator, present: Ints) -> Ints:
+        codes = recode(self.codes[present])
+        return (rng.permutation(int(codes[-1]) + 1) % count)[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class TwoWay(Clustered):
+    """Rows are independent if they share neither cluster (Cameron, Gelbach and Miller, 2011)."""
+
+    second: Ints
+
+    @cached_property
+    def groups(self) -> Ints:
+        both = recode(self.codes * (self.second.max() + 1) + self.second)
+        return np.array([self.codes, self.second, both])
+
+    @cached_property
+    def sizes(self) -> tuple[int, int]:
+        return int(self.codes[-1]) + 1, int(self.second.max()) + 1
+
+    def units(self, counts: Floats | None = None) -> float:
+        return min(super().units(counts), self.sizes[1])
+
+    def totals(self, scores: Floats) -> Floats:
+        return np.hstack([super().totals(scores), group_sums(scores, self.second)])
+
+    def meat(self, scores: Floats) -> Floats:
+        first, second, both = (group_sums(scores, codes) for codes in self.groups)
+        return two_way(first @ first.T, second @ second.T, both @ both.T)
+
+    def variances(self, scores: Floats) -> Floats:
+        first, second, both = (
+            np.square(group_sums(scores, codes)).sum(axis=1) for codes in self.groups
+        )
+        return np.asarray(np.max([first + second - both, first, second], axis=0))
+
+    def draw(self, rng: np.random.Generator) -> Ints:
+        """Owen's (2007) pigeonhole bootstrap: each way is resampled on its own."""
+        first, second = self.sizes
+        return np.concatenate(
+            [rng.integers(first, size=first), first + rng.integers(second, size=second)]
+        )
+
+    def counts(self, picks: Ints) -> Ints | None:
+        return None
+
+    def expand(self, picks: Ints) -> tuple[Ints, Dependence]:
+        first, second = self.sizes
+        rows, drawn = super().expand(picks[:first])
+        times = np.bincount(picks[first:] - first, minlength=second)
+        copies = times[self.second[rows]]
+        source = np.repeat(np.arange(len(rows)), copies)
+        copy = np.arange(len(source)) - (np.cumsum(copies) - copies)[source]
+        labels = self.second[rows[source]] * second + copy
+        return rows[source], TwoWay(len(source), recode(drawn.groups[0, source]), recode(labels))
+
+    def subset(self, rows: Ints) -> Dependence:
+        return TwoWay(len(rows), recode(self.codes[rows]), recode(self.second[rows]))
+
+
+def two_way(first: Floats, second: Floats, both: Floats) -> Floats:
+    """Combine one-way variances; if the sum is not positive definite, take the larger one."""
+    total = first + second - both
+    if np.linalg.eigvalsh(total)[0] > 0:
+        return total
+    return first if (np.diag(first) / np.diag(second)).prod() >= 1 else second
+
+
+@dataclass(frozen=True, eq=False)
+class Serial(Dependence):
+    """Rows are in time order, and correlated up to some lag (Newey and West, 1987)."""
+
+    most: int
+
+    @property
+    def lags(self) -> int:
+        return self.most
+
+    @property
+    def block(self) -> int:
+        """The length of the circular bootstrap's blocks."""
+        return max(self.most + 1, ceil(self.n ** (1 / 3) - 1e-9))
+
+    def factor(self, scores: Floats) -> Floats:
+        """Bartlett's weights are the autocovariances of a moving sum."""
+        edge = np.zeros((len(scores), self.most))
+        moving = _moving_sums(np.hstack([edge, scores, edge]), self.most + 1)
+        return moving / float(np.sqrt(self.most + 1))
+
+    def totals(self, scores: Floats) -> Floats:
+        return _moving_sums(np.hstack([scores, scores[:, : self.block - 1]]), self.block)
+
+    def draw(self, rng: np.random.Generator) -> Ints:
+        return rng.integers(self.n, size=ceil(self.n / self.block))
+
+    def counts(self, picks: Ints) -> Ints | None:
+        return None
+
+    def expand(self, picks: Ints) -> tuple[Ints, Dependence]:
+        return (picks[:, None] + np.arange(self.block)).ravel()[: self.n] % self.n, self
+
+    def subset(self, rows: Ints) -> Dependence:
+        return Serial(len(rows), self.most)
+
+    def folds(self, count: int, rng: np.random.Generator, present: Ints) -> Ints:
+        return np.arange(len(present)) * count // len(present)
+
+
+def _moving_sums(values: Floats, length: int) -> Floats:
+    running: Floats = np.cumsum(np.hstack([np.zeros((len(values), 1)), values]), axis=1)
+    return running[:, length:] - running[:, :-length]

@@ -1,0 +1,98 @@
+"""Fixed effects: absorbing them, counting them, and writing the small ones out as dummies."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import within
+
+from econshrink.arrays import Flags, Floats, Ints
+from econshrink.errors import ConvergenceError
+
+from .dependence import recode
+
+_OPTIONS = within.LsmrOptions(tol=1e-11, maxiter=10_000)
+_AT_ONCE = 4_000_000  # values in each call, which bounds the copies that it makes
+_MOST_DUMMY_VALUES = 100_000_000
+
+
+def without_singletons(codes: Ints) -> Flags:
+    """Mark the rows that remain once no level of any effect has a single row."""
+    keep = np.ones(codes.shape[1], bool)
+    while True:
+        alone = np.any([np.bincount(way, keep)[way] == 1 for way in codes], axis=0) & keep
+        if not alone.any():
+            return keep
+        keep &= ~alone
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """Level codes 0, 1, ..., a row for each effect."""
+
+    codes: Ints
+    drop_singletons: bool
+
+    @cached_property
+    def levels(self) -> Ints:
+        return np.asarray(self.codes.max(axis=1) + 1)
+
+    @cached_property
+    def rank(self) -> int:
+        """Parameters absorbed. Exact for two effects; beyond that it may overcount a little."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        def redundant(a: int, b: int) -> int:
+            size = self.levels[a] + self.levels[b]
+            links = (self.codes[a], self.levels[a] + self.codes[b])
+            graph = coo_array((np.ones(len(links[0]), bool), links), shape=(size, size))
+            return int(connected_components(graph, directed=False, return_labels=False))
+
+        order = np.argsort(-self.levels)
+        overlaps = (max(redundant(a, b) for a in order[:i]) for i, b in enumerate(order) if i)
+        return int(self.levels.sum() - sum(overlaps))
+
+    def take(self, rows: Ints) -> "Effects":
+        """The effects on some of the rows."""
+        return Effects(np.array([recode(way[rows]) for way in self.codes]), self.drop_singletons)
+
+    def nested_in(self, clusters: Ints) -> Flags:
+        """Which effects have every level inside one cluster."""
+        home = np.empty(self.levels.max(), np.int64)
+        nested = np.empty(len(self.codes), bool)
+        for f, way in enumerate(self.codes):
+            home[way] = clusters
+            nested[f] = np.array_equal(home[way], clusters)
+        return nested
+
+    def absorb(self, values: Floats, weights: Floats) -> Floats:
+        """Remove the effects from each row of values, in place, and return what they were."""
+        uniform = weights.min() == weights.max()
+        solver = within.Solver(self.codes.astype(np.uint32).T, None if uniform else weights)
+        estimates = np.empty((len(values), self.levels.sum()))
+        step = max(_AT_ONCE // len(weights), 8)
+        for low in range(0, len(values), step):
+            solved = solver.solve_batch(np.ascontiguousarray(values[low : low + step]).T, _OPTIONS)
+            if not all(solved.converged):
+                raise ConvergenceError("The fixed effects could not be absorbed to full accuracy.")
+            values[low : low + step], estimates[low : low + step] = solved.demeaned.T, solved.x.T
+        return estimates
+
+    def few(self, inner: Flags, most: int) -> bool:
+        """Whether the effects outside `inner` are few enough to write out as dummies."""
+        count = int(self.levels[~inner].sum())
+        return count <= most and count * self.codes.shape[1] <= _MOST_DUMMY_VALUES
+
+    def dummies(self, inner: Flags, weights: Floats) -> Floats:
+        """Dummies of the effects outside `inner`, net of those inside, times the root weights."""
+        count, n = self.levels[~inner].sum(), len(weights)
+        values = np.zeros((count, n))
+        first = np.cumsum(self.levels[~inner]) - self.levels[~inner]
+        values[self.codes[~inner] + first[:, None], np.arange(n)] = 1.0
+        before = values @ weights
+        if count and inner.any():
+            Effects(self.codes[inner], False).absorb(values, weights)
+        values *= np.sqrt(weights)
+        adds = np.einsum("ij,ij->i", values, values) > 1e-14 * before
+        return values if adds.all() else values[adds]

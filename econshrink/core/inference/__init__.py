@@ -1,0 +1,1 @@
+"""From an estimate to its covariance, tests and bootstrap."""

@@ -1,0 +1,1 @@
+"""Lassos and the other penalties, with the rules that set their level."""

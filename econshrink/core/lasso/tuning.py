@@ -1,0 +1,219 @@
+"""Paths, and rules that choose a level on them from the fitted sample alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import log
+from typing import Any, Literal
+
+import numpy as np
+
+from econshrink.arrays import Floats
+from econshrink.core.design.resample import Resample
+from econshrink.errors import check_choice
+
+from .penalties import ALONG_PATH, EXACT, Penalty
+from .problems import Problem, pose
+from .ridge import Ridge
+
+_FEW = 20  # levels; so few are solved as exactly as a single fit
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """A penalty's solutions on one problem."""
+
+    problem: Problem
+    penalty: Penalty  # on that problem
+    lams: Floats
+    solutions: Floats
+
+    @cached_property
+    def coefficients(self) -> tuple[Floats, Floats]:
+        """On design.values and on design.basis, a row for each lam."""
+        k = self.solutions.shape[1] - len(self.problem.columns)
+        return self.problem.finish(self.solutions[:, k:], self.solutions[:, :k])
+
+    @cached_property
+    def df(self) -> Floats:
+        """Degrees of freedom, those of the unpenalized part included."""
+        return (
+            self.penalty.df(self.problem, self.solutions, self.lams) + self.problem.design.absorbed
+        )
+
+    def error(self, on: Resample) -> Floats:
+        """The mean squared error, or mean deviance, on some rows."""
+        return on.error(self.problem.target, *self.coefficients)
+
+
+def trace(
+    penalty: Penalty,
+    resample: Resample,
+    target: int,
+    lams: Floats | None,
+    exact: bool = False,
+) -> Path:
+    """Solve for each of the falling lams, or on the penalty's own grid."""
+    problem = pose(resample, target, penalty.columns)
+    penalty = penalty.on(problem)
+    lams = penalty.grid(problem) if lams is None else lams
+    tolerance = EXACT if exact or len(lams) <= _FEW else ALONG_PATH
+    return Path(problem, penalty, lams, penalty.solve(problem, lams, tolerance))
+
+
+def as_grid(lams: Any) -> Floats | None:
+    """Check levels that a user gave, and put them in falling order."""
+    if lams is None:
+        return None
+    grid = np.unique(np.asarray(lams, float))[::-1]
+    if not len(grid) or not np.isfinite(grid).all() or grid[-1] < 0:
+        raise ValueError("lams must be one or more finite numbers, none of them negative.")
+    return grid.copy()
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A rule's score for each level of one penalty. Lower is better."""
+
+    penalty: Penalty
+    lams: Floats
+    scores: Floats
+    errors: Floats  # standard errors, or NaN
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """What a rule tried and chose."""
+
+    rule: "Tuner"
+    curves: list[Curve]
+    best: Curve
+    index: int
+
+    @property
+    def lam(self) -> float:
+        return float(self.best.lams[self.index])
+
+    @property
+    def edge(self) -> str:
+        """ "largest" or "smallest" if the choice lies at that end of the grid, or else ""."""
+        count = np.isfinite(self.best.scores).sum()
+        if len(self.best.lams) == 1 or self.lam == 0:
+            return ""
+        return "largest" if self.index == 0 else "smallest" if self.index == count - 1 else ""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tuner(ABC):
+    """A rule that scores each level of a grid."""
+
+    lams: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "lams", as_grid(self.lams))
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve: ...
+
+    def for_rows(self, take: Any) -> "Tuner":
+        """Apply `take` to any setting that has an entry for each row of the data as given."""
+        return self
+
+    def _pick(self, curve: Curve) -> int:
+        return int(np.argmin(curve.scores))
+
+    def tune(self, penalties: Sequence[Penalty], resample: Resample, target: int) -> Tuning:
+        """Choose among the penalties, and a level for it."""
+        curves = [self.curve(penalty, resample, target) for penalty in penalties]
+        best = min(curves, key=lambda curve: curve.scores.min())
+        return Tuning(self, curves, best, self._pick(best))
+
+    def grid(self, penalty: Penalty, resample: Resample, target: int) -> Floats:
+        if self.lams is not None:
+            return np.asarray(self.lams)
+        problem = pose(resample, target, penalty.columns)
+        return penalty.on(problem).grid(problem)
+
+
+@dataclass(frozen=True, eq=False)
+class InformationCriterion(Tuner):
+    """Choose the penalty by AIC, AICc, BIC or EBIC, as Stata's lasso2 defines them.
+
+    The fit is ``n log(RSS/n)``, or the deviance. AIC adds ``2 df``, AICc ``2 df n/(n - df)``, BIC
+    ``df log n``, and EBIC a further ``2 xi df log p`` with ``xi = 1 - log n/(2 log p)`` kept in
+    [0, 1]. Where the candidates could fit every row, each criterion would fall without bound,
+    so only fits that use up to half of the degrees of freedom compete.
+
+    Parameters
+    ----------
+    name : {"aic", "aicc", "bic", "ebic"}
+    lams : array_like, optional
+        The levels to try.
+
+    Examples
+    --------
+    >>> import econshrink as es
+    >>> es.InformationCriterion("bic", lams=[0.1, 0.01])
+    InformationCriterion(name='bic')
+    """
+
+    name: Literal["aic", "aicc", "bic", "ebic"]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("name", self.name, ("aic", "aicc", "bic", "ebic"))
+
+    def describe(self) -> str:
+        return self.name.upper().replace("CC", "Cc")
+
+    def values(self, path: Path) -> Floats:
+        """The criterion at each level of a path."""
+        problem, df = path.problem, path.df
+        n, p, error = problem.n, max(len(problem.columns), 2), path.error(problem.resample)
+        fit = n * (error if problem.design.outcome else np.log(np.maximum(error, 1e-300)))
+        if self.name == "aicc":
+            return np.where(df < n, fit + 2 * df * n / np.maximum(n - df, 1e-300), np.inf)
+        xi = min(max(1 - log(n) / (2 * log(p)), 0), 1) * (self.name == "ebic")
+        return np.asarray(fit + df * (2 if self.name == "aic" else log(n) + 2 * xi * log(p)))
+
+    def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve:
+        exact = bool(resample.design.sparse)  # or coefficients on their way to zero would count
+        path = trace(penalty, resample, target, self.lams, exact)
+        scores, problem = self.values(path), path.problem
+        if len(problem.columns) >= problem.free:
+            crowded = path.df - problem.design.absorbed > problem.free / 2
+            scores[1:][np.maximum.accumulate(crowded)[1:]] = np.inf
+        return Curve(penalty, path.lams, scores, scores * np.nan)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LeaveOneOut(Tuner):
+    """Ridge's exact leave-one-out error, from the one decomposition that gives its path."""
+
+    def describe(self) -> str:
+        return "leave-one-out"
+
+    def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve:
+        design = resample.design
+        if (
+            not isinstance(penalty, Ridge)
+            or design.outcome
+            or design.dependence.dependent
+            or design.effects
+        ):
+            raise ValueError(
+                "lam='loo' is for Ridge by least squares, without `cluster`, `hac` or `absorb`. "
+                "Use lam='cv'."
+            )
+        problem, lams = (
+            pose(resample, target, penalty.columns),
+            self.grid(penalty, resample, target),
+        )
+        own = penalty.on(problem)
+        assert isinstance(own, Ridge)
+        errors = own.leave_one_out(problem, lams)
+        return Curve(penalty, lams, errors.sum(axis=1), errors.std(axis=1) * errors.shape[1] ** 0.5)

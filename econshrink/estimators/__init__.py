@@ -1,0 +1,1 @@
+"""A folder for each estimator. None imports another."""

@@ -1,0 +1,1 @@
+"""The bootstrap of any function of a frame."""

@@ -1,0 +1,1 @@
+"""Double machine learning for the partially linear model."""

@@ -1,0 +1,1 @@
+"""Double selection, by least squares or by a likelihood."""

@@ -1,0 +1,1 @@
+"""Instrumental variables after selection."""

@@ -1,0 +1,180 @@
+"""The result of instrumental variables after selection."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Floats
+from econshrink.base.bootstrap import BootstrapResult
+from econshrink.base.result import Facts
+from econshrink.errors import DataError, check_between, listing
+from econshrink.estimators.sample_split.result import EffectResult
+from econshrink.report.grid import Figure, Grid
+
+from .method import LassoIV, Stages, first_stage, spanned
+from .sup_score import SupScore
+
+WEAK = 23.1  # Montiel Olea and Pflueger's simplified bound for a bias of 10%, at the 5% level
+
+
+class RobustSet(tuple[tuple[float, float], ...]):
+    """A confidence set as disjoint (low, high) pairs. ``value in it`` tests a number."""
+
+    def __contains__(self, value: Any) -> bool:
+        return any(low <= value <= high for low, high in self)
+
+    @property
+    def empty(self) -> bool:
+        """Whether every value is rejected, a sign that some instrument is invalid."""
+        return not self
+
+    @property
+    def bounded(self) -> bool:
+        """False if the instruments cannot rule out effects of any size."""
+        return self.empty or (self[0][0] > -inf and self[-1][1] < inf)
+
+    def __repr__(self) -> str:
+        pieces = (
+            f"{'(' if low == -inf else '['}{low:.4g}, {high:.4g}{')' if high == inf else ']'}"
+            for low, high in self
+        )
+        return " or ".join(pieces) or "empty"
+
+
+class RobustTest(NamedTuple):
+    """The largest absolute score statistic among the instruments, and its p-value."""
+
+    statistic: float
+    pvalue: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IVResult(EffectResult):
+    """Effects of endogenous regressors. They are NaN if too few instruments were selected."""
+
+    _pipeline: LassoIV
+    _stages: Stages
+
+    @property
+    def selected_controls(self) -> list[Hashable]:
+        """The candidate controls in use."""
+        return self.model.sample.named(self._stages.controls)
+
+    @property
+    def selected_instruments(self) -> list[Hashable]:
+        """The instruments in use."""
+        return self.model.sample.named(self._stages.instruments)
+
+    @cached_property
+    def _first(self) -> tuple[Floats, Floats, Floats]:
+        return first_stage(self.model.sample.design, self._pipeline.targets[1:], self._stages)
+
+    @property
+    def first_stage(self) -> pd.DataFrame:
+        """For each endogenous regressor: the `instruments` in use, their `partial R2`, and `F`.
+
+        F is the effective F statistic, robust as the model is. With several regressors it is
+        conditional on the others. Selection picks instruments by their fit, so it flatters both.
+        """
+        columns = {"instruments": len(self._stages.instruments)}
+        table = columns | {"partial R2": self._first[1], "F": self._first[2]}
+        return pd.DataFrame(table, self.params.index, copy=True)
+
+    @property
+    def first_stage_params(self) -> pd.DataFrame:
+        """OLS coefficients on the instruments in use, a column for each endogenous regressor."""
+        return pd.DataFrame(self._first[0], self.selected_instruments, self.params.index, copy=True)
+
+    @cached_property
+    def _sup_score(self) -> SupScore:
+        return self._pipeline.sup_score(self.model.sample.design)
+
+    def robust_set(self, alpha: float = 0.05) -> RobustSet:
+        """Return the sup-score confidence set, which is valid however weak the instruments are.
+
+        It uses every instrument, selected or not, and may be unbounded, empty or in pieces.
+        """
+        check_between("alpha", alpha, 0, 1)
+        if len(self._names) > 1:
+            raise ValueError(
+                "With several endogenous regressors the set is a region. Test its points with "
+                "robust_test(effects)."
+            )
+        return RobustSet(self._sup_score.intervals(alpha))
+
+    def robust_test(self, effects: Any = 0.0) -> RobustTest:
+        """Test that the effects have these values, in the order of `params` or by name."""
+        if isinstance(effects, dict | pd.Series):
+            if set(effects.keys()) != set(self._names):
+                raise ValueError(f"`effects` must name exactly {listing(self._names)}.")
+            effects = [effects[name] for name in self._names]
+        values = np.asarray(effects, float)
+        if values.shape not in ((), (len(self._names),)) or not np.isfinite(values).all():
+            raise ValueError(f"`effects` needs a finite number for each of {listing(self._names)}.")
+        return RobustTest(*self._sup_score.test(values + np.zeros(len(self._names))))
+
+    def _joint(self) -> Floats:
+        self._require_estimate()
+        return super()._joint()
+
+    def bootstrap(
+        self, reps: int = 2000, seed: int = 0, n_jobs: int | None = None
+    ) -> BootstrapResult:
+        """Repeat the whole fit on resamples. Like `conf_int`, this needs strong instruments."""
+        self._require_estimate()
+        return super().bootstrap(reps, seed, n_jobs)
+
+    def _require_estimate(self) -> None:
+        if self._stages.fit is None:
+            raise DataError(f"{self._why_not()} Use robust_set() or robust_test().")
+
+    def _why_not(self) -> str:
+        if not len(self._stages.instruments):
+            return (
+                "No instrument was selected: none predicts the endogenous regressors better than "
+                "noise would, so there is no estimate."
+            )
+        return (
+            "The instruments in use do not identify the effects, so there is no estimate: they "
+            "are too few, or add nothing to the controls."
+        )
+
+    def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
+        facts, _, notes = super()._details(alpha)
+        stages, (_, shares, strength) = self._stages, self._first
+        rows = [
+            (str(name), *map(Figure, (f"{len(stages.instruments):,}", f"{share:.3f}", f"{F:.1f}")))
+            for name, share, F in zip(self._names, shares, strength, strict=True)
+        ]
+        first = [] if stages.fit else [self._why_not()]
+        if stages.fit and strength.min() < WEAK:
+            first.append(
+                f"The instruments may be weak (effective F under {WEAK}): prefer the sup-score "
+                "result to the interval above."
+            )
+        design, offered = self.model.sample.design, self._pipeline.controls
+        if stages.fit and spanned(design, offered, stages.instruments):
+            first.append(
+                "The candidate controls together reproduce the instruments. The effect is "
+                "identified only if the controls that were left out do not belong."
+            )
+        if len(self._names) == 1:
+            found = self.robust_set(alpha)
+            first.append(
+                f"{100 * (1 - alpha):g}% sup-score set, valid with weak instruments: {found}."
+                + " Every effect is rejected, so some instrument may be invalid." * found.empty
+            )
+        else:
+            first.append(
+                "Sup-score test of no effects, valid with weak instruments: "
+                f"p = {self.robust_test().pvalue:.3f}."
+            )
+        used = {"Instruments": self.selected_instruments, "Controls": self.selected_controls}
+        first += [f"{role}: {listing(names, 12)}." for role, names in used.items() if names]
+        header = ("First stage", "Instruments", "Partial R2", "Effective F")
+        return facts, [Grid([header], [rows], "lrrr")], first + notes

@@ -1,0 +1,108 @@
+"""A user's log-likelihood, or a statsmodels model's, with its named parameters."""
+
+from collections.abc import Callable, Hashable, Mapping
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Flags, Floats, Ints
+from econshrink.data.options import by_name
+from econshrink.errors import DataError
+
+_KNOWN_SCALE = ("Binomial", "Poisson", "NegativeBinomial")
+
+
+class Parameters(np.ndarray[Any, Any]):
+    """An array whose entries can also be read by name. Arithmetic gives plain arrays."""
+
+    places: Mapping[Hashable, int]
+    __array_priority__ = -1.0
+
+    def __getitem__(self, key: Any) -> Any:
+        return np.asarray(self)[self.places[key] if isinstance(key, str) else key]
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+
+@dataclass(frozen=True, eq=False)
+class ByName:
+    """Calls a user's function with a copy of the parameters, and puts its rows in order."""
+
+    function: Callable[[Any], Any]
+    places: Mapping[Hashable, int] | None
+    rows: Ints | None = None
+
+    def __call__(self, theta: Floats) -> Floats:
+        given: Any = theta.copy()
+        if self.places:
+            given = given.view(Parameters)
+            given.places = self.places
+        values = np.asarray(self.function(given), float)
+        return values if self.rows is None else values[self.rows]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from joblib import wrap_non_picklable_objects  # the function is often a lambda
+
+        function = wrap_non_picklable_objects(self.function, keep_wrapper=False)
+        return ByName, (function, self.places, self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class _FamilyLikelihood:
+    """statsmodels' GLM has no loglikeobs, but its family has."""
+
+    model: Any
+
+    def __call__(self, theta: Floats) -> Any:
+        model = self.model
+        return model.family.loglike_obs(model.endog, model.predict(theta), model.var_weights, 1.0)
+
+
+def from_statsmodels(model: Any) -> tuple[Callable[[Any], Any], list[Hashable], list[Hashable]]:
+    """Return a model's likelihood for each observation, its parameters, and the positive ones."""
+    from statsmodels.base.model import GenericLikelihoodModel
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    names = list(model.exog_names or ())
+    inherited = getattr(type(model), "loglikeobs", None) is GenericLikelihoodModel.loglikeobs
+    rowwise = hasattr(model, "nloglikeobs" if inherited else "loglikeobs")
+    if rowwise and names and np.ndim(model.endog) == 1 and not hasattr(model, "wendog"):
+        model = copy(model)
+        if hasattr(model, "model_main"):
+            model.model_main = copy(model.model_main)
+        for part in model, getattr(model, "model_main", model):
+            part._transparams = False  # or a count model reads its dispersion as a logarithm
+        dispersed = "NegativeBinomial" in type(model).__name__ and names[-1] == "alpha"
+        return model.loglikeobs, names, names[-1:] * dispersed
+    if type(model) is GLM and type(model.family).__name__ in _KNOWN_SCALE:
+        if (model.freq_weights != 1).any():
+            raise DataError("With freq_weights a row is not one observation. Repeat the rows.")
+        return _FamilyLikelihood(model), names, []
+    raise DataError(
+        f"This {type(model).__name__} has no likelihood for each observation with a vector of "
+        "parameters and a known scale. Pass a function that gives one, and `cluster` for dependent "
+        "rows. For least squares, use Lasso or Ridge."
+    )
+
+
+def read_start(start: Any) -> tuple[Floats, list[Hashable] | None]:
+    """Return starting values, and their names if they have any."""
+    names = None
+    if isinstance(start, Mapping | pd.Series):
+        names, start = [name for name, _ in start.items()], [value for _, value in start.items()]
+    values = np.atleast_1d(np.array(start, float))
+    if values.ndim > 1 or not len(values) or not np.isfinite(values).all():
+        raise DataError("`start` needs a finite number for each parameter.")
+    return values, names
+
+
+def marked(given: Any, names: list[Hashable], option: str) -> Flags:
+    """Read True or False for all parameters, or some names."""
+    if isinstance(given, bool | np.bool_):
+        return np.full(len(names), given)
+    some = [given] if isinstance(given, str) else given
+    return by_name(dict.fromkeys(some, 1.0), names, option, 0.0) > 0

@@ -1,0 +1,234 @@
+"""Any likelihood, with any penalty."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from econshrink.core.lasso.validation import CV
+from econshrink.data.labels import labels
+from econshrink.data.sample import check_whole_clusters, dependence_of
+from econshrink.errors import (
+    ConvergenceError,
+    DataError,
+    check_between,
+    check_choice,
+    listing,
+    warn,
+)
+
+from .descent import NoMinimum, Point
+from .loglike import ByName, from_statsmodels, marked, read_start
+from .method import LikelihoodFit
+from .objective import Objective
+from .optimize import conditioned
+from .penalties import read_penalty
+from .result import MLEResult
+
+
+class PenalizedMLE:
+    """Minimize ``-sum(loglike(theta)) + lam * P(theta)``: the mode under the prior exp(-lam P).
+
+    No derivatives are needed. A parameter that collapses to its boundary, or an objective without
+    a minimum, raises `ConvergenceError`.
+
+    Parameters
+    ----------
+    loglike : callable, or a statsmodels likelihood model
+        Returns a value for each observation, and is smooth. Its argument is an array which, if
+        `start` has names, can also be read by name: ``theta["alpha"]``.
+    start : array_like or mapping
+        Optional for a statsmodels model.
+    positive : bool, or names
+        The parameters that must be above zero. Unnamed ones are "theta1", "theta2", ...
+    cluster : array_like, optional
+        A label for each observation. Folds and draws keep clusters whole.
+
+    Examples
+    --------
+    >>> import numpy as np, econshrink as es
+    >>> y = np.array([1.0, 2.0, 3.0])
+    >>> model = es.PenalizedMLE(lambda theta: -((y - theta["mean"]) ** 2) / 2, {"mean": 0})
+    >>> float(model.fit(penalty="l2", lam=1.5).params["mean"].round(6))
+    1.0
+    """
+
+    def __init__(
+        self, loglike: Any, start: Any = None, *, positive: Any = False, cluster: Any = None
+    ) -> None:
+        names: list[Hashable] | None = None
+        declared: list[Hashable] = []
+        if not callable(loglike) and hasattr(loglike, "exog_names"):
+            loglike, names, declared = from_statsmodels(loglike)
+            if start is None:
+                start = marked(positive, names, "positive") | marked(declared, names, "positive")
+        if not callable(loglike) or start is None:
+            raise ValueError("Give a function and its `start`, or a statsmodels model.")
+        self._start, own = read_start(start)
+        if names and (len(names) != len(self._start) or set(own or names) != set(names)):
+            raise DataError(f"`start` needs a value for each of {listing(names)}.")
+        if names and own:
+            self._start = self._start[[own.index(name) for name in names]]
+        self.names = names or own or [f"theta{j + 1}" for j in range(len(self._start))]
+        self._positive = marked(positive, self.names, "positive") | marked(
+            declared, self.names, "positive"
+        )
+        if len(wrong := np.flatnonzero(self._positive & (self._start <= 0))):
+            raise DataError(f"`start` must be above zero for {self._named(wrong)}.")
+
+        places = {name: j for j, name in enumerate(self.names)} if own and not names else None
+        self._loglike = ByName(loglike, places)
+        with np.errstate(all="ignore"):
+            values = self._loglike(self._start)
+        if values.ndim != 1 or len(values) < 2:
+            raise DataError("`loglike` must return a value for each observation, not their sum.")
+        if (undefined := ~np.isfinite(values)).any():
+            raise DataError(
+                f"`loglike` is not finite at `start` for {undefined.sum():,} observations, the "
+                f"first being number {undefined.argmax()}. Drop missing values, or start "
+                "elsewhere."
+            )
+        self.nobs, codes = len(values), None
+        self._order, groups = (
+            np.arange(self.nobs),
+            None if cluster is None else labels(cluster, "cluster"),
+        )
+        if groups is not None:
+            if len(groups) != self.nobs or groups.missing():
+                raise DataError(f"`cluster` needs a label for each of {self.nobs:,} observations.")
+            self._order = np.argsort(groups.codes()[0], kind="stable")
+            codes, self._loglike = (
+                groups.codes()[:, self._order],
+                ByName(loglike, places, self._order),
+            )
+        self._dependence = dependence_of(self.nobs, codes, groups, None)
+
+    def _named(self, positions: Any) -> str:
+        return listing(self.names[j] for j in positions)
+
+    def fit(
+        self,
+        *,
+        penalty: Any = "l2",
+        lam: Any = None,
+        center: Any = None,
+        penalty_weights: Any = None,
+        l1_ratio: float | None = None,
+        cov_type: Literal["nonrobust", "HC0"] | None = None,
+    ) -> MLEResult:
+        """Find the minimum.
+
+        Parameters
+        ----------
+        penalty : str, float, distribution, mapping or callable
+            With ``t = theta - center``: "l2" is ``sum(t^2)``; "l1", ``sum|t|``; "elastic_net",
+            ``sum(a |t| + (1 - a) t^2)`` with ``a`` the `l1_ratio`; and a number q, ``sum|t|^q``.
+            "log_squared" is ``sum(log(theta / center)^2)``. A scipy.stats distribution, or some by
+            name, gives minus the log density. A function of theta is used as it is.
+        lam : float, "cv" or CV, optional
+            By default "cv", or 1 for a distribution. Zero gives maximum likelihood.
+        center, penalty_weights : optional
+            One number, or numbers by position or by name. Parameters are penalized as they are,
+            intercepts included: a weight of zero exempts one.
+        l1_ratio : float, optional
+            One half by default.
+        cov_type : {"nonrobust", "HC0"}, optional
+            For lam=0: the inverse Hessian (the default) or the sandwich. With `cluster`, the
+            sandwich is clustered, and is the only choice.
+        """
+        options = {"center": center, "penalty_weights": penalty_weights, "l1_ratio": l1_ratio}
+        chosen = read_penalty(penalty, options, self.names, self._start, self._positive)
+        level, rule = self._level(
+            (1.0 if chosen.label == "distribution" else "cv") if lam is None else lam
+        )
+        if cov_type is not None:
+            check_choice("cov_type", cov_type, ("nonrobust", "HC0"))
+            if level or self._dependence.dependent:
+                raise ValueError("cov_type is for lam=0, without `cluster`.")
+        objective = Objective(
+            self._loglike, self._positive, chosen.penalty, level, np.ones(self.nobs)
+        )
+        objective = conditioned(objective, self._start)
+        pipeline = LikelihoodFit(objective, rule, self._dependence)
+        try:
+            objective, point, curve = pipeline.fit(Point(objective.x(self._start)), None)
+        except NoMinimum as error:
+            raise ConvergenceError(self._explain(error, objective)) from None
+        notes = ["This penalty may have several modes. The best of a few starts is shown."] * (
+            objective.lam > 0 and not chosen.penalty.convex
+        )
+        if curve is not None and len(tried := curve[0, np.isfinite(curve[1])]) > 1:
+            if len(tried) < curve.shape[1]:
+                notes.append(
+                    f"Levels at which a fold had no estimate: {curve.shape[1] - len(tried)}."
+                )
+            if objective.lam in (tried[0], tried[-1]) and objective.lam:
+                notes.append(f"The chosen lam, {objective.lam:.4g}, is at the edge of the grid.")
+                if rule and rule.lams is not None:
+                    warn(notes[-1])
+        robust = cov_type == "HC0" or self._dependence.dependent
+        return MLEResult(
+            self.names,
+            chosen.label,
+            chosen.priors,
+            pipeline,
+            objective,
+            point,
+            curve,
+            robust,
+            self._order,
+            notes,
+        )
+
+    def _level(self, lam: Any) -> tuple[float, CV | None]:
+        if isinstance(lam, Real):
+            check_between("lam", lam, 0, closed=True)
+            return float(lam), None
+        if not isinstance(lam, CV):
+            check_choice("lam, unless a number or a CV,", lam, ["cv"])
+            lam = CV()
+        if np.ndim(lam.folds):
+            folds = labels(lam.folds, "folds")
+            if len(folds) != self.nobs or folds.missing() or not folds.codes().any():
+                raise DataError(f"`folds` needs a label for each of {self.nobs:,} observations.")
+            lam = replace(lam, folds=folds.codes()[0, self._order])
+            check_whole_clusters(lam.folds, self._dependence, "folds")
+        elif lam.folds > self._dependence.units():
+            raise DataError(f"{lam.folds} folds need as many observations, or clusters.")
+        return 1.0, lam
+
+    def _explain(self, error: NoMinimum, objective: Objective) -> str:
+        places, penalty, penalized = error.parameters, objective.penalty, objective.lam > 0
+        if objective.mix is not None:
+            places = np.flatnonzero(objective.mix[:, places].any(axis=1))
+        names = self._named(places)
+        if error.kind == "stalled":
+            return (
+                "The search did not converge, so there is no estimate. The likelihood and the "
+                "penalty must be smooth at the mode, but for a kink at one parameter's center. "
+                "Is it at the edge of the prior's support? Or try another `start`."
+            )
+        if error.kind == "flat":
+            return f"The objective has no single minimum in {names}: it is not identified there."
+        if error.kind == "unbounded" or not (self._positive[places].any() or penalty.foreign):
+            return (
+                f"The objective has no minimum: it keeps falling as {names} goes off without "
+                "bound, as under separation. Use a penalty that restrains it."
+            )
+        cause = ""
+        if penalized and penalty.foreign:
+            cause = (
+                " A penalty that is unbounded below there, as log(theta) is, is an improper prior."
+            )
+        elif penalized and penalty.selects and penalty.rough[places].any():
+            cause = " The L1 penalty sets it to zero, although it was declared positive."
+        return (
+            f"{names} collapses to its boundary, so the objective has no minimum and there is no "
+            f"estimate.{cause} For positive parameters, use penalty='log_squared' with a `center`, "
+            "or try another `start`."
+        )
+
+    def __repr__(self) -> str:
+        return f"<PenalizedMLE model of {listing(self.names)}: {self.nobs:,} observations>"

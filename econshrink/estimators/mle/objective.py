@@ -1,0 +1,131 @@
+"""A user's likelihood and penalty, in coordinates that the optimizer can move freely."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from econshrink.arrays import Flags, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterPenalty:
+    """P(theta) = smooth(theta) + sum(rough * |theta - center|^power), with a power below two."""
+
+    center: Floats
+    rough: Floats
+    power: float = 1.0
+    smooth: Callable[[Floats], float] | None = None
+    foreign: bool = False  # written by the user, so that it may have no lower bound
+
+    def __call__(self, theta: Floats) -> float:
+        value = float(self.rough @ np.abs(theta - self.center) ** self.power)
+        return value + (self.smooth(theta) if self.smooth else 0.0)
+
+    @property
+    def convex(self) -> bool:
+        """Whether it is known to add no second mode."""
+        return self.power >= 1 and not self.foreign
+
+    @property
+    def selects(self) -> bool:
+        """Whether it can hold a parameter exactly at its center."""
+        return self.power <= 1 and bool(self.rough.any())
+
+
+def with_kinks(
+    function: Callable[[Floats], float], center: Floats, start: Floats, positive: Flags
+) -> ParameterPenalty:
+    """Split off any kink that a function has at a parameter's center, as |theta| or SCAD has."""
+    kinks, size = np.zeros(len(start)), np.where(start != 0, np.abs(start), 1.0)
+    generic = start + 0.01 * size * (2 + np.sin(np.arange(len(start))))  # no two are equal
+    for j in np.flatnonzero(~positive | (center > 0)):
+        steps, at = size[j] * np.array([1e-6, 1e-7]), np.tile(generic, (5, 1))
+        at[:, j] = center[j] + np.r_[0, steps, -steps]
+        values = np.array([function(theta) for theta in at])
+        coarse, fine = (values[1:3] + values[3:] - 2 * values[0]) / (2 * steps)
+        if 1e-13 * abs(values[0]) / steps[1] < fine < np.inf and abs(coarse / fine - 1) < 0.01:
+            kinks[j] = coarse
+    return ParameterPenalty(center, kinks, 1.0, _Remainder(function, center, kinks), True)
+
+
+@dataclass(frozen=True, eq=False)
+class _Remainder:
+    function: Callable[[Floats], float]
+    center: Floats
+    kinks: Floats
+
+    def __call__(self, theta: Floats) -> float:
+        return float(self.function(theta) - self.kinks @ np.abs(theta - self.center))
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """-counts @ loglike(theta) + lam * P(theta), as a function of x.
+
+    x is theta less its center or, for a positive parameter, the log of their ratio (or of theta
+    alone, without a positive center). So every kink of the penalty is at x = 0.
+    """
+
+    loglike: Callable[[Floats], Floats]
+    positive: Flags
+    penalty: ParameterPenalty
+    lam: float
+    counts: Floats = field(repr=False)
+    unit: float = 1.0  # it divides the whole
+    mix: Floats | None = None  # turns x into those coordinates, if they are nearly collinear
+
+    @cached_property
+    def _origin(self) -> Floats:
+        center = self.penalty.center
+        return np.where(self.positive & (center <= 0), 1.0, center)
+
+    @cached_property
+    def _rows(self) -> slice | Flags:
+        return slice(None) if self.counts.all() else self.counts > 0
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Of each of `terms`."""
+        return np.append(self.counts[self._rows], 1.0)
+
+    @cached_property
+    def rough(self) -> Floats:
+        """The weights on |x|^power. They agree with the penalty's near x = 0."""
+        near = np.where(self.positive, np.maximum(self.penalty.center, 0), 1.0)
+        return np.asarray(self.lam * self.penalty.rough * near**self.penalty.power / self.unit)
+
+    def theta(self, x: Floats) -> Floats:
+        theta = self._origin + (x if self.mix is None else self.mix @ x)
+        if self.positive.any():
+            theta[self.positive] = (self._origin * np.exp(x * self.positive))[self.positive]
+        return theta
+
+    def x(self, theta: Floats) -> Floats:
+        ratio = np.where(self.positive, theta, 1.0) / np.where(self.positive, self._origin, 1.0)
+        x = np.where(self.positive, np.log(ratio), theta - self._origin)
+        return x if self.mix is None else np.asarray(np.linalg.solve(self.mix, x), float)
+
+    def terms(self, x: Floats) -> Floats:
+        """Each observation's loss, and then the smooth part of the penalty."""
+        theta, terms = self.theta(x), np.empty(len(self.weights))
+        try:
+            np.divide(self.loglike(theta)[self._rows], -self.unit, out=terms[:-1])
+            terms[-1] = self.lam and self.lam * self.penalty(theta) / self.unit - self.roughness(x)
+        except (ValueError, ArithmeticError):  # as math.log and a Cholesky factor raise
+            terms[:] = np.nan
+        return terms
+
+    def roughness(self, x: Floats) -> float:
+        return float(self.rough @ np.abs(x) ** self.penalty.power)
+
+    def rise(self, x: Floats, base: Floats, terms: Floats) -> float:
+        """The objective at x less that at `base`, whose terms are given; inf where undefined."""
+        change = self.weights @ (self.terms(x) - terms) + self.roughness(x) - self.roughness(base)
+        return float(change) if change == change else np.inf
+
+    def at(self, lam: float | None = None, counts: Floats | None = None) -> "Objective":
+        """The same at another level, or on a resample."""
+        lam, counts = self.lam if lam is None else lam, self.counts if counts is None else counts
+        return replace(self, lam=lam, counts=counts)

@@ -1,0 +1,218 @@
+"""The result of penalized maximum likelihood."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Floats, Ints
+from econshrink.base.bootstrap import BootstrapResult, frame_grid
+from econshrink.base.inference import coefficient_table
+from econshrink.base.result import Facts, make_summary, series
+from econshrink.core import parallel
+from econshrink.core.inference.bootstrap import Draws
+from econshrink.errors import check_count
+from econshrink.report import plots
+
+from .descent import Point
+from .method import LikelihoodFit, covariance
+from .objective import Objective
+
+if TYPE_CHECKING:
+    from econshrink.report.summary import Summary
+
+_BIASED = (
+    "Penalized estimates are biased toward the prior, so bootstrap intervals for them are invalid. "
+    "For intervals with coverage, fit with lam=0."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MLEResult:
+    """A posterior mode or, at lam=0, a maximum-likelihood estimate."""
+
+    _names: list[Hashable]
+    _label: str
+    _priors: Callable[[float], list[Any]]
+    _pipeline: LikelihoodFit
+    _objective: Objective
+    _point: Point
+    _curve: Floats | None
+    _robust: bool
+    _order: Ints
+    _notes: list[str]
+
+    @property
+    def _bayesian(self) -> bool:
+        return self.lam > 0
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates."""
+        return series(self._objective.theta(self._point.x), self._names)
+
+    @property
+    def lam(self) -> float:
+        """The penalty level."""
+        return float(self._objective.lam)
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations."""
+        return len(self._order)
+
+    @cached_property
+    def llf(self) -> float:
+        """The log-likelihood at `params`, without the penalty."""
+        return float(self._objective.loglike(self.params.to_numpy()).sum())
+
+    @property
+    def selected(self) -> list[Hashable]:
+        """The parameters that the penalty does not hold at their center."""
+        held = (self._point.x == 0) & (self._objective.rough > 0)
+        return [name for name, zero in zip(self._names, held, strict=True) if not zero]
+
+    @property
+    def prior(self) -> Any:
+        """The prior ``exp(-lam P)``, as text; and ``prior[name]`` is a scipy distribution.
+
+        That is None where the prior is flat, or is known only through the user's function.
+        """
+        from econshrink.report.priors import Priors
+
+        known = self._label != "distribution" and not self._objective.penalty.foreign
+        rest = (
+            "flat"
+            if known or self.lam == 0 or (self._label, self.lam) == ("distribution", 1)
+            else (f"proportional to exp(-{self.lam:.4g} P), with P from the {self._label}")
+        )
+        return Priors(dict(zip(self._names, self._priors(self.lam), strict=True)), rest)
+
+    @property
+    def tuning(self) -> pd.DataFrame | None:
+        """What cross-validation tried: `lam`, its `score` (the loss out of fold) and `se`."""
+        curve = self._curve
+        return (
+            None if curve is None else pd.DataFrame(curve.T.copy(), columns=["lam", "score", "se"])
+        )
+
+    def plot_validation(self, ax: Any = None) -> Any:
+        """Draw the score against lam."""
+        if (table := self.tuning) is None:
+            raise ValueError("The penalty was not tuned. Fit with lam='cv'.")
+        label = "Minus the mean log-likelihood, out of fold"
+        return plots.validation(ax, table[table.score < np.inf], self.lam, label)
+
+    @property
+    def _no_errors(self) -> str:
+        if self._objective.rough.any():
+            return "There are no standard errors: this penalty has no curvature at its center."
+        if self.lam and self._robust:
+            return "There are no standard errors: a posterior takes no account of `cluster`."
+        return ""
+
+    @cached_property
+    def _covariance(self) -> tuple[Floats, Floats]:
+        if self._no_errors:
+            raise AttributeError(self._no_errors)
+        with np.errstate(all="ignore"):
+            dependence = self._pipeline.dependence if self._robust else None
+            return covariance(self._objective, self._point, dependence)
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the covariance matrix behind `bse`."""
+        return pd.DataFrame(self._covariance[0], *[self.params.index] * 2, copy=True)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors at lam=0. Under a smooth penalty, approximate posterior deviations."""
+        return series(np.sqrt(self._covariance[0].diagonal()), self._names)
+
+    def _coefficients(self, alpha: float) -> pd.DataFrame:
+        dependence = self._pipeline.dependence
+        df = dependence.units() - 1 if dependence.dependent else np.inf
+        table = coefficient_table(
+            self.params.to_numpy(), self.bse.to_numpy(), df, self._names, alpha
+        )
+        positive = self._objective.positive  # their intervals are symmetric in logarithms
+        centre, bounds = table.iloc[positive, :1].to_numpy(), table.iloc[positive, 4:].to_numpy()
+        table.iloc[positive, 4:] = centre * np.exp(np.minimum(bounds / centre - 1, 700))
+        return table.iloc[:, [0, 1, 4, 5]].rename(columns={"std err": "sd"}) if self.lam else table
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the estimates plus and minus a multiple of `bse`; if positive, in logarithms."""
+        return self._coefficients(alpha).iloc[:, -2:].set_axis([0, 1], axis=1)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values, at lam=0."""
+        if self.lam:
+            raise AttributeError("A penalized estimate has no p-values. Fit with lam=0.")
+        return self._coefficients(0.05)["P>|t|"].rename(None)
+
+    def bootstrap(
+        self, reps: int = 2000, seed: int = 0, n_jobs: int | None = None
+    ) -> BootstrapResult:
+        """Refit on resamples of the observations or clusters, redoing any cross-validation.
+
+        A likelihood in Python holds the GIL: ``joblib.parallel_config(backend="loky")`` lets jobs
+        run side by side.
+        """
+        check_count("reps", reps, 2)
+        check_count("seed", seed, 0)
+        fit, objective = self._pipeline, self._objective
+        params, failures = parallel.draws(fit.draws, (self._point, seed), reps, n_jobs)
+        good, penalized = params[[not why for why in failures]], bool(self.lam or fit.rule)
+        shares = (good != objective.theta(0 * self._point.x)).sum(axis=0) / max(len(good), 1)
+        inclusion = series(shares, self._names)[objective.rough * objective.penalty.selects > 0]
+        return BootstrapResult(
+            "Penalized likelihood" if penalized else "Maximum likelihood",
+            self.params,
+            Draws(params, shares, failures, fit.dependence, seed),
+            inclusion,
+            self._order,
+            None if self._no_errors else self._influence,
+            self._facts(),
+            _BIASED if penalized else "",
+        )
+
+    def _influence(self) -> Floats:
+        return self._covariance[1]
+
+    def _facts(self) -> Facts:
+        facts = [
+            ("No. observations", f"{self.nobs:,}"),
+            ("Penalty", self._label if self.lam else "none"),
+        ]
+        dependence = self._pipeline.dependence
+        return facts + [("Clusters", f"{dependence.units():,}")] * dependence.dependent
+
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """Return a statsmodels Summary, which also states the prior."""
+        rule = self._pipeline.rule
+        facts = [*self._facts(), ("Log-likelihood", f"{self.llf:,.3f}"), ("lam", f"{self.lam:.4g}")]
+        facts += [("Chosen by", rule.describe())] if rule else []
+        if self._no_errors:
+            table, notes = self.params.to_frame("coef"), [self._no_errors]
+        elif self.lam:
+            table, notes = (
+                self._coefficients(alpha),
+                [
+                    "The sd and intervals are a normal approximation to the posterior, at this "
+                    "lam. They are only as right as the prior."
+                ],
+            )
+        else:
+            table, notes = self._coefficients(alpha), []
+            facts.append(("Covariance", "sandwich" if self._robust else "inverse Hessian"))
+        notes += [f"Prior: {self.prior}."] if self.lam else []
+        title = "Penalized likelihood" if self.lam else "Maximum likelihood"
+        return make_summary(title, facts, [frame_grid(table)], notes + self._notes)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Penalized likelihood: {self.nobs:,} observations, {self._label}, lam {self.lam:.4g}>"
+        )

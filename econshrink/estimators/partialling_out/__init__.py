@@ -1,0 +1,1 @@
+"""Partialling out."""

@@ -1,0 +1,1 @@
+"""The penalized regressions: the lasso and its relatives."""

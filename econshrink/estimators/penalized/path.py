@@ -1,0 +1,122 @@
+"""A penalized regression at many levels of the penalty."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Floats
+from econshrink.base.result import Model, make_summary, name_index
+from econshrink.core.lasso.tuning import InformationCriterion, Path
+from econshrink.report import plots
+from econshrink.report.grid import Figure, Grid, figure
+
+from .method import Layout
+
+if TYPE_CHECKING:
+    from econshrink.report.summary import Summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PathResult:
+    """Coefficients and measures of fit, from the largest penalty to the smallest."""
+
+    model: Model
+    title: str
+    _layout: Layout
+    _path: Path
+
+    @property
+    def nobs(self) -> int:
+        """Rows in the sample."""
+        return self.model.sample.design.n
+
+    @property
+    def lams(self) -> Floats:
+        """The penalty levels, falling."""
+        return self._path.lams.copy()
+
+    @property
+    def settings(self) -> dict[str, float]:
+        """The `l1_ratio` or `lam_fused` that is held fixed along the path."""
+        return self._path.penalty.setting
+
+    def _by_lam(self, values: Floats, name: str) -> pd.Series:
+        return pd.Series(values, pd.Index(self.lams, name="lam"), name=name, copy=True)
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """The coefficients in the data's units, a row for each of `lams`."""
+        sample, path = self.model.sample, self._path
+        names = name_index(sample.unpenalized + sample.named(self._layout.reported))
+        values = self._layout.params(path.problem.design, *path.coefficients)
+        return pd.DataFrame(values, pd.Index(self.lams, name="lam"), names, copy=False)
+
+    @property
+    def df(self) -> pd.Series:
+        """Degrees of freedom, counting the intercept, `always` and the fixed effects."""
+        return self._by_lam(self._path.df, "df")
+
+    @property
+    def rsquared(self) -> pd.Series:
+        """The share of squared error, or deviance, that the penalized columns explain."""
+        problem = self._path.problem
+        return self._by_lam(
+            1 - self._path.error(problem.resample) / problem.null_error(), "rsquared"
+        )
+
+    @property
+    def statistics(self) -> pd.DataFrame:
+        """For each level: columns selected, df, R-squared, and the information criteria."""
+        selected = self._by_lam(np.count_nonzero(self._path.coefficients[0], axis=1), "selected")
+        names: Any = ("aic", "aicc", "bic", "ebic")
+        criteria = [self._by_lam(InformationCriterion(n).values(self._path), n) for n in names]
+        return pd.concat([selected, self.df, self.rsquared, *criteria], axis=1)
+
+    @cached_property
+    def _entered(self) -> tuple[Any, Any]:
+        """Columns in order of entry, the larger first among ties, and each one's step."""
+        coef = self._path.coefficients[0]
+        columns = np.flatnonzero(coef.any(axis=0))
+        steps = (coef[:, columns] != 0).argmax(axis=0)
+        order = np.lexsort([-np.abs(coef[steps, columns]), steps])
+        return columns[order], steps[order]
+
+    @property
+    def entry(self) -> pd.Series:
+        """The largest of `lams` at which each column is selected, in order of entry."""
+        columns, steps = self._entered
+        return pd.Series(self.lams[steps], self.model.sample.named(columns), name="lam")
+
+    def plot(self, ax: Any = None, *, labels: int = 10) -> Any:
+        """Draw the standardized coefficients against lam, and name the first `labels` to enter."""
+        design, columns = self._path.problem.design, self._entered[0]
+        standardized = self._path.coefficients[0][:, columns] * design.unit(0)
+        return plots.path(ax, self.lams, standardized, self.model.sample.named(columns), labels)
+
+    def summary(self) -> "Summary":
+        """Return a statsmodels Summary of the first 30 levels at which a column enters."""
+        (columns, steps), statistics = self._entered, self.statistics
+        rows = []
+        for step in np.unique(steps)[:30]:
+            names = [str(name) for name in self.model.sample.named(columns[steps == step])]
+            df, rsquared, bic = statistics.iloc[step][["df", "rsquared", "bic"]]
+            entering = ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)
+            rows.append(
+                (
+                    Figure(f"{self.lams[step]:.4g}"),
+                    figure(df, 1),
+                    figure(rsquared),
+                    figure(bic, 1),
+                    entering,
+                )
+            )
+        facts = [("Dep. variable", self.model.endog_names), ("No. observations", f"{self.nobs:,}")]
+        facts += [(name, f"{value:.4g}") for name, value in self.settings.items()]
+        grid = Grid([("lam", "df", "R-squared", "BIC", "Entering")], [rows], "rrrrl")
+        return make_summary(f"{self.title} path", facts, [grid], [])
+
+    def __repr__(self) -> str:
+        return f"<{self.title} path of {self.model.endog_names}: {len(self.lams)} levels>"

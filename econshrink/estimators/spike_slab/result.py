@@ -1,0 +1,180 @@
+"""The posterior of Bayesian variable selection."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Floats, Ints
+from econshrink.base.bootstrap import frame_grid
+from econshrink.base.result import Facts, Fitted, make_summary, series, surveyed_drops
+from econshrink.data.prediction import predict
+from econshrink.engine.subsets import Posterior
+from econshrink.errors import check_between, check_count, listing
+from econshrink.estimators.penalized.method import Layout
+from econshrink.report import plots
+from econshrink.report.grid import Figure, Grid
+
+from .method import Averages, InclusionPrior, coefficient_draws
+
+if TYPE_CHECKING:
+    from econshrink.report.summary import Summary
+
+_MOST_ROWS = 60
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SpikeSlabResult(Fitted):
+    """Inclusion probabilities and model-averaged coefficients."""
+
+    inclusion_prior: InclusionPrior
+    _posterior: Posterior
+    _averages: Averages
+    _columns: Ints  # the candidates in use
+    _layout: Layout
+    _seed: int
+    _facts: Facts
+    _notes: list[str]
+    _bayesian = True
+
+    def _by_variable(self, values: Floats) -> Floats:
+        full = np.zeros(len(self.model.sample.names))
+        full[self._columns] = values
+        return full
+
+    @property
+    def _names(self) -> list[Hashable]:
+        return self.model.sample.unpenalized + self.model.sample.named(self._layout.reported)
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """Each candidate's posterior probability of being in the model; zero if it was dropped."""
+        reported = self._layout.reported
+        values = self._by_variable(self._averages.inclusion)[reported]
+        return series(values, self.model.sample.named(reported))
+
+    @property
+    def selected(self) -> list[Hashable]:
+        """The median probability model: the candidates whose inclusion is above one half."""
+        return self.model.sample.named(self._columns[self._averages.inclusion > 0.5])
+
+    @property
+    def dropped(self) -> dict[Hashable, str]:
+        """Columns that could carry no information, each with the reason."""
+        return surveyed_drops(self.model.sample)
+
+    @property
+    def params(self) -> pd.Series:
+        """Posterior means, averaged over models, in the data's units."""
+        design, mean = self.model.sample.design, self._by_variable(self._averages.mean)
+        values = self._layout.params(design, mean[None], np.zeros((1, len(design.basis))))
+        return series(values[0], self._names)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Posterior standard deviations. Those of the intercept and `always` come from draws."""
+        spread = self.model.sample.design.in_units(0, self._by_variable(self._averages.spread))
+        return series(np.r_[self._draws[0].std(axis=0), spread[self._layout.reported]], self._names)
+
+    @cached_property
+    def _draws(self) -> tuple[Floats, Any]:
+        """Draws of the unpenalized coefficients, and a sparse matrix of the candidates'."""
+        from scipy.sparse import csr_array
+
+        design = self.model.sample.design
+        starts, members, coef, variances = coefficient_draws(
+            self._posterior, self._averages.subsets(), self._seed
+        )
+        columns, shape = self._columns[members], (len(variances), len(design.scale))
+        slopes = csr_array((coef * design.scale[0] / design.scale[columns], columns, starts), shape)
+        normal = np.random.default_rng([self._seed, 2]).standard_normal(
+            (shape[0], len(design.basis))
+        )
+        shift = (normal * np.sqrt(design.n * variances[:, None])) @ design.recipe * design.scale[0]
+        fixed = design.explained[:, 0] - slopes @ design.explained.T + shift
+        return fixed, slopes.tocsc()[:, self._layout.reported]
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """Posterior draws of `params`, a row for each."""
+        fixed, slopes = self._draws
+        return pd.DataFrame(np.c_[fixed, slopes.toarray()], columns=self.params.index)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return equal-tailed credible intervals. They count the mass at zero, so may end there."""
+        check_between("alpha", alpha, 0, 1)
+        (fixed, slopes), levels = self._draws, [alpha / 2, 1 - alpha / 2]
+        bounds = np.zeros((slopes.shape[1], 2))
+        often = np.flatnonzero(np.diff(slopes.indptr) >= levels[0] * len(fixed) - 1)
+        bounds[often] = np.quantile(slopes[:, often].toarray(), levels, axis=0).T
+        return pd.DataFrame(np.r_[np.quantile(fixed, levels, axis=0).T, bounds], self.params.index)
+
+    def best_models(self, count: int = 10) -> pd.DataFrame:
+        """Return up to 100 of the likeliest models: their `probability`, `size` and `columns`.
+
+        After sampling, a probability is the model's share of the draws.
+        """
+        check_count("count", count, 1)
+        sample = self.model.sample
+        rows = [
+            (probability, len(subset), tuple(sample.named(self._columns[list(subset)])))
+            for subset, probability in self._averages.best[:count]
+        ]
+        return pd.DataFrame(rows, columns=["probability", "size", "columns"])
+
+    @property
+    def diagnostics(self) -> pd.DataFrame | None:
+        """After sampling, each inclusion's Monte Carlo error `mcse`, its `ess` and its `rhat`."""
+        found = self._averages.diagnostics
+        names = self.model.sample.named(self._columns)
+        return (
+            None if found is None else pd.DataFrame(found.T.copy(), names, ["mcse", "ess", "rhat"])
+        )
+
+    def predict(self, X: Any = None, *, always: Any = None, absorb: Any = None) -> Any:
+        """Return the outcome's posterior mean. The arguments are those of a lasso's `predict`."""
+        params, reported = self.params.to_numpy(), self._layout.reported
+        return predict(self.model.sample, params, reported, X, always, absorb, None)
+
+    def plot(self, ax: Any = None, *, most: int = 20) -> Any:
+        """Draw the `most` highest inclusion probabilities."""
+        return plots.frequencies(ax, self.inclusion, most, "Posterior inclusion probability")
+
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """Return a statsmodels Summary, with the candidates in order of inclusion."""
+        inclusion, bounds, prior = self.inclusion, self.conf_int(alpha), self.inclusion_prior
+        k = len(bounds) - len(inclusion)
+        table = pd.DataFrame(
+            np.c_[np.r_[np.ones(k), inclusion], self.params, self.bse, bounds],
+            bounds.index,
+            ["inclusion", "mean", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"],
+        ).iloc[np.r_[:k, k + np.argsort(-inclusion.to_numpy(), kind="stable")[:_MOST_ROWS]]]
+        facts = [*self._sample_facts(), ("Candidates", f"{len(self._columns):,}"), *self._facts]
+        facts.append(("Mean model size", f"{inclusion.sum():.2f}"))
+        notes = list(self._notes)
+        if isinstance(prior, tuple):
+            facts.append(("Inclusion prior", f"Beta({prior[0]:.4g}, {prior[1]:.4g})"))
+        else:
+            facts += [("Inclusion prior", f"{prior:.4g}")]
+            facts += [("L0 penalty", f"{log((1 - prior) / prior):.4f}")]
+            notes.append(
+                "The L0 penalty, log((1 - pi)/pi), is what each column costs in log prior."
+            )
+        if (found := self._averages.diagnostics) is not None:
+            facts += [("Largest R-hat", f"{found[2].max():.3f}")]
+            facts += [("Least effective size", f"{found[1].min():,.0f}")]
+            facts += [("Largest MC error", f"{found[0].max():.4f}")]
+        if len(inclusion) > _MOST_ROWS:
+            notes.append(f"Only the {_MOST_ROWS} likeliest candidates are shown.")
+        best = self.best_models(3)
+        rows = [
+            (str(i + 1), Figure(f"{p:.4f}"), Figure(f"{k:,}"))
+            for i, (p, k, _) in enumerate(best.values)
+        ]
+        notes += [f"Model {i + 1}: {listing(c, 12) or 'none'}." for i, c in best["columns"].items()]
+        grids = [frame_grid(table), Grid([("Best models", "probability", "size")], [rows], "lrr")]
+        return make_summary(self.title, facts, grids, notes + self._sample_notes())

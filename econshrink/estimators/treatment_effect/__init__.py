@@ -1,0 +1,1 @@
+"""Average effects of a binary treatment."""

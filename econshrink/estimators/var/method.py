@@ -1,0 +1,215 @@
+"""The conjugate Minnesota VAR (Giannone, Lenza and Primiceri, 2015), with priors as dummy rows.
+
+A row holds the constant, the series at lag 1, 2, ..., and then the series themselves. One QR
+decomposition of the stacked rows gives the posterior, and the marginal likelihood. Series are
+measured from their initial level, so that large levels cost no digits.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import lgamma, log, pi
+
+import numpy as np
+
+from econshrink.arrays import Floats
+
+BOUNDS = {
+    "tightness": (1e-4, 5.0),
+    "sum_of_coefficients": (1e-4, 50.0),
+    "single_unit_root": (1e-4, 50.0),
+}
+_DIFFUSE = 1e7
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """The settings. Those in BOUNDS are NaN until chosen; the two dummies are None if off."""
+
+    tightness: float
+    decay: float
+    own_lag: Floats
+    scales: Floats  # NaN until estimated
+    sum_of_coefficients: float | None
+    single_unit_root: float | None
+    intercept_variance: float | None
+
+
+def _triangle(rows: Floats) -> Floats:
+    from scipy.linalg.lapack import dgeqrf
+
+    packed: Floats = dgeqrf(rows, lwork=32 * rows.shape[1])[0]
+    return np.triu(packed[: rows.shape[1]])
+
+
+def _solve(upper: Floats, right: Floats) -> Floats:
+    from scipy.linalg.lapack import dtrtrs
+
+    return np.asarray(dtrtrs(upper, right)[0])
+
+
+def _stacked(upper: Floats, rows: Floats, triangular: int = 0) -> Floats:
+    """The triangle of `upper` over `rows`, the last few of which are upper trapezoidal."""
+    from scipy.linalg.lapack import dtpqrt
+
+    return np.asarray(dtpqrt(triangular, min(len(upper), 8), upper, rows)[0])
+
+
+class Lagged:
+    """The regression rows of a VAR."""
+
+    def __init__(self, values: Floats, lags: int) -> None:
+        self.values, self.lags, self.m, total = values, lags, int(values.shape[1]), len(values)
+        self.n, self.k = total - lags, 1 + self.m * lags
+        self.level: Floats = values[lags : 2 * lags].mean(axis=0)  # as R's BVAR takes it
+        centred = values - self.level
+        parts = [centred[lags - lag : total - lag] for lag in (*range(1, lags + 1), 0)]
+        self.rows = np.hstack([np.ones((self.n, 1)), *parts])
+
+    def own_variances(self) -> Floats:
+        """Each series' residual variance on a constant and its own lags."""
+        own = 1 + np.arange(self.m)[:, None] + self.m * np.arange(self.lags + 1)
+        rows = self.rows.T[np.hstack([own[:, :1] * 0, own])]
+        lengths: Floats = np.linalg.qr(rows.mT, "raw")[0][:, -1, self.lags + 1]
+        return lengths**2 / (self.n - self.lags - 1)
+
+    def least_squares(self) -> Floats:
+        """The unrestricted VAR's coefficients; NaN if it has more than there are rows."""
+        if self.n < self.k:
+            return np.full((self.k, self.m), np.nan)
+        upper = _triangle(self.rows)
+        return _solve(upper[: self.k, : self.k], upper[: self.k, self.k :])
+
+    def raw(self, coef: Floats) -> Floats:
+        """Convert coefficients to those of the series as given."""
+        coef = coef.copy()
+        coef[..., 0, :] += self.level - np.tile(self.level, self.lags) @ coef[..., 1:, :]
+        return coef
+
+    def project(self, coef: Floats, shocks: Floats) -> Floats:
+        """Continue the series under each draw of coef, with shocks by draw, step and series."""
+        start = (self.values[: -self.lags - 1 : -1] - self.level).reshape(1, 1, -1)
+        return (
+            propagate(coef[:, 1:], start, (shocks + coef[:, :1])[:, :, None])[:, :, 0] + self.level
+        )
+
+
+def propagate(slopes: Floats, start: Floats, shocks: Floats) -> Floats:
+    """Run y = lags @ slopes + shock, latest lag first. Shocks go by draw, step, path and series."""
+    (draws, steps, paths, m), width = shocks.shape, slopes.shape[1]
+    history = np.empty((draws, paths, steps * m + width))
+    history[:, :, steps * m :] = start
+    for step in range(steps):
+        now = (steps - step) * m
+        history[:, :, now - m : now] = history[:, :, now : now + width] @ slopes + shocks[:, step]
+    return history[:, :, : steps * m].reshape(draws, paths, steps, m)[:, :, ::-1].swapaxes(1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Sigma is inverse Wishart. Given it, the coefficients have covariance Sigma (x) (R'R)^-1."""
+
+    data: Lagged
+    prior: Prior
+    before: Floats  # the triangle of the prior's rows
+    after: Floats  # and with the data's
+    df: int  # of the prior, dummies included
+
+    @cached_property
+    def coef(self) -> Floats:
+        k = self.data.k
+        return _solve(self.after[:k, :k], self.after[:k, k:])
+
+    @property
+    def sigma(self) -> Floats:
+        """The posterior mean of the errors' covariance."""
+        return self.root.T @ self.root
+
+    @property
+    def root(self) -> Floats:
+        """Its upper Cholesky factor."""
+        own: Floats = self.after[self.data.k :, self.data.k :]
+        degrees = self.df + self.data.n - self.data.m - 1
+        return np.asarray(own * np.sign(own.diagonal())[:, None] / degrees**0.5)
+
+    @property
+    def log_marginal_likelihood(self) -> float:
+        k, m, n = self.data.k, self.data.m, self.data.n
+
+        def integral(upper: Floats, df: int) -> float:
+            logs = np.log(np.abs(upper.diagonal()))
+            gamma = sum(lgamma((df - i) / 2) for i in range(m))
+            return float(gamma - m * logs[:k].sum() - df * logs[k:].sum())
+
+        ratio = integral(self.after, self.df + n) - integral(self.before, self.df)
+        return ratio - n * m / 2 * log(pi)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return draws of the coefficients, and of the upper Cholesky factor of Sigma."""
+        k, m = self.data.k, self.data.m
+        # Bartlett's factor, in reverse order, so that its inverse times ours is still triangular.
+        bartlett = np.triu(rng.standard_normal((count, m, m)), 1)
+        degrees = self.df + self.data.n - np.arange(m)[::-1]
+        bartlett[:, range(m), range(m)] = np.sqrt(rng.chisquare(degrees, (count, m)))
+        own = self.root * (self.df + self.data.n - m - 1) ** 0.5
+        roots = np.asarray(np.linalg.solve(bartlett, own), float)
+        spread = _solve(self.after[:k, :k], np.eye(k))
+        noise = (spread @ rng.standard_normal((k, count * m))).reshape(k, count, m).swapaxes(0, 1)
+        return self.coef + noise @ roots, roots
+
+
+def posterior(data: Lagged, prior: Prior) -> Posterior:
+    """Update the prior, first choosing any open setting by marginal likelihood."""
+    open_ = [name for name in BOUNDS if (value := getattr(prior, name)) != value]
+    if not open_:
+        return _update(data, prior, data.rows, 0)
+    from scipy.optimize import minimize, minimize_scalar
+
+    rows, bounds = _triangle(data.rows), np.log([BOUNDS[name] for name in open_])
+
+    def at(logs: Floats) -> Posterior:
+        changes = dict(zip(open_, np.exp(np.atleast_1d(logs)).tolist(), strict=True))
+        return _update(data, replace(prior, **changes), rows, len(rows))
+
+    def loss(logs: Floats) -> float:
+        return -at(logs).log_marginal_likelihood
+
+    # The likelihood is flat toward the bounds, so a coarse grid finds the hill to climb.
+    best = np.log([0.2 if name == "tightness" else 1.0 for name in open_])
+    for i, (low, high) in enumerate(bounds):
+        trials = np.tile(best, (7, 1))
+        trials[:, i] = np.linspace(low, high, 7)
+        best = min(trials, key=loss)
+    if len(open_) > 1:
+        options = {"eps": 1e-5, "ftol": 1e-12}
+        return at(minimize(loss, best, bounds=bounds, method="L-BFGS-B", options=options).x)
+    near = np.clip(best + np.array([-1, 1]) * (high - low) / 6, low, high)
+    return at(minimize_scalar(loss, bounds=near, method="bounded", options={"xatol": 1e-5}).x)
+
+
+def _update(data: Lagged, prior: Prior, rows: Floats, triangular: int) -> Posterior:
+    k, m, lags, level = data.k, data.m, data.lags, data.level
+    root, own = np.sqrt(prior.scales), np.arange(m)
+    slopes = (np.arange(1, lags + 1)[:, None] ** (prior.decay / 2) * root).ravel() / prior.tightness
+    upper = np.diag(
+        np.concatenate([[(prior.intercept_variance or _DIFFUSE) ** -0.5], slopes, root])
+    )
+    upper[1 + own, k + own] = prior.own_lag * slopes[:m]
+    if prior.intercept_variance:  # it is stated for the series as given, not from their level
+        upper[0, 1:] = -upper[0, 0] * np.tile(level, lags + 1)
+    dummies = []
+    if prior.sum_of_coefficients:
+        persistent = np.tile(np.diag(level * prior.own_lag), lags + 1) / prior.sum_of_coefficients
+        dummies.append(np.hstack([np.zeros((m, 1)), persistent]))
+    if prior.single_unit_root:
+        dummies.append(np.eye(1, k + m) / prior.single_unit_root)
+    if dummies:
+        upper = _stacked(upper, np.vstack(dummies))
+    df = m + 2 + sum(map(len, dummies))
+    return Posterior(data, prior, upper, _stacked(upper, rows, triangular), df)
+
+
+def responses(coef: Floats, roots: Floats, steps: int) -> Floats:
+    """Responses to Cholesky shocks of one standard deviation, by draw, step, series and shock."""
+    shocks = np.zeros((len(coef), steps + 1, *roots.shape[1:]))
+    shocks[:, 0] = roots
+    return propagate(coef[:, 1:], np.zeros(1), shocks).swapaxes(2, 3)

@@ -1,1 +1,0 @@
-"""One thin class for each procedure: prepare, call the method, wrap the answer."""

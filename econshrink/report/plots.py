@@ -1,0 +1,254 @@
+"""Pictures for a paper. Each function takes an Axes, or None for a new one, and returns it."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Flags, Floats
+from econshrink.errors import check_count, listing
+
+from .gather import by_heading, has_errors, named
+
+# Okabe and Ito's colours, which stay distinct in print and for colour-blind readers.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "osD^vP*"
+_GREY = "#B8B8B8"
+
+
+def _axes(ax: Any, xlabel: str, ylabel: str = "", rows: int = 0) -> Any:
+    if ax is None:
+        try:
+            import matplotlib.pyplot as plt
+        except ImportError as error:
+            raise ImportError(
+                "Plots need matplotlib: install econshrink's `plot` extra."
+            ) from error
+        height = 1.2 + 0.22 * rows if rows else 4.0
+        ax = plt.subplots(figsize=(6.5, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set(xlabel=_text(xlabel), ylabel=_text(ylabel))
+    return ax
+
+
+def _text(name: Hashable, most: int = 60) -> str:
+    """Keep a name from being read as mathematics, and from swamping the picture."""
+    text = str(name)
+    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def _falling_log(ax: Any, lams: Floats) -> None:
+    if lams.min() > 0:
+        ax.set_xscale("log")
+    if lams.max() > lams.min():
+        ax.set_xlim(lams.max(), lams.min())
+
+
+def path(ax: Any, lams: Floats, coef: Floats, names: Sequence[Hashable], labels: int) -> Any:
+    """Draw coefficient paths; the first few get a colour and a name in the margin."""
+    check_count("labels", labels, 0)
+    ax, named = _axes(ax, "Penalty level", "Standardized coefficient"), min(labels, len(names))
+    if named < len(names):
+        ax.plot(lams, coef[:, named:], color=_GREY, linewidth=0.5, alpha=0.7)
+    ax.axhline(0, color="black", linewidth=0.5)
+    for j in range(named):
+        ax.plot(lams, coef[:, j], color=_COLOURS[j % 7], linewidth=1.4)
+    _falling_log(ax, lams)
+    low, high = ax.get_ylim()
+    order, gap = np.argsort(coef[-1, :named]), min(0.05, 1 / max(named, 1))
+    ends, steps = (coef[-1, order] - low) / (high - low), gap * np.arange(named)
+    upward = np.maximum.accumulate(ends - steps)  # spread the names so that none overlap
+    downward = np.minimum.accumulate((ends - steps)[::-1])[::-1]
+    heights = np.clip((upward + downward) / 2, 0, 1 - gap * (named - 1)) + steps
+    for j, end, height in zip(order, ends, heights, strict=True):
+        line = {"arrowstyle": "-", "color": _COLOURS[j % 7], "linewidth": 0.5, "relpos": (0, 0.5)}
+        style = {"color": _COLOURS[j % 7], "fontsize": "small", "va": "center", "arrowprops": line}
+        ax.annotate(_text(names[j], 24), (1, end), (1.04, height), "axes fraction", **style)
+    return ax
+
+
+def validation(ax: Any, table: pd.DataFrame, lam: float, ylabel: str) -> Any:
+    """Draw each curve of a tuning table, and mark the level chosen."""
+    ax = _axes(ax, "Penalty level", ylabel)
+    settings = [name for name in table if name not in ("lam", "score", "se")]
+    curves = list(table.groupby(settings[0], sort=False)) if settings else [(None, table)]
+    for i, (value, curve) in enumerate(curves):
+        label = f"{settings[0]} = {value:.3g}" if settings else None
+        style = {"color": _COLOURS[i % 7], "linestyle": "-" if i < 7 else "--", "label": label}
+        ax.plot(curve.lam, curve.score, marker="o" if len(curve) < 15 else None, **style)
+        if len(curves) == 1 and curve.se.notna().all():
+            band = {
+                "color": _COLOURS[0],
+                "alpha": 0.2,
+                "linewidth": 0,
+                "label": "±1 standard error",
+            }
+            ax.fill_between(curve.lam, curve.score - curve.se, curve.score + curve.se, **band)
+    ax.axvline(lam, color="black", linestyle=":", linewidth=1, label=f"Chosen: {lam:.3g}")
+    _falling_log(ax, table.lam.to_numpy())
+    best, rise = (
+        table.score.min(),
+        table.score[table.lam == table.lam.max()].max() - table.score.min(),
+    )
+    if table.score.max() > best + 2 * rise > best:  # overfitting would flatten all the rest
+        ax.set_ylim(
+            best - max(0.3 * rise, 1.5 * table.se.fillna(0)[table.score.idxmin()]), best + 2 * rise
+        )
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def distribution(
+    ax: Any, draws: pd.Series, estimate: float, intervals: Mapping[str, Sequence[float]]
+) -> Any:
+    """Draw a histogram of bootstrap draws, with the intervals beneath it."""
+    low, high = draws.quantile([0.025, 0.975])
+    shown = draws[draws.between(2 * low - high, 2 * high - low)]  # or outliers would flatten it
+    beyond = draws.count() - len(shown)
+    ax = _axes(ax, f"{draws.name}" + f" ({beyond:,} draws lie further out)" * bool(beyond), "Draws")
+    top = ax.hist(shown, bins=40, color=_GREY, edgecolor="white", linewidth=0.3)[0].max()
+    ax.axvline(estimate, color="black", linewidth=1, label="Estimate")
+    for i, (label, bounds) in enumerate(intervals.items()):
+        style = {
+            "color": _COLOURS[i],
+            "marker": "|",
+            "linestyle": ("-", "--")[i % 2],
+            "label": label,
+        }
+        ax.plot(bounds, [-0.04 * top * (i + 1)] * 2, **style)
+    ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def frequencies(ax: Any, shares: pd.Series, most: int, label: str) -> Any:
+    """Draw bars for the columns selected most often."""
+    check_count("most", most, 1)
+    chosen = shares[shares > 0].sort_values(ascending=False, kind="stable")
+    shown, rest = chosen.head(most), f" (top {most} of {len(chosen)})" * (len(chosen) > most)
+    ax = _axes(ax, label + rest, rows=max(len(shown), 1))
+    ax.barh(range(len(shown)), shown, color=_COLOURS[0], height=0.7)
+    ax.set_yticks(range(len(shown)), [_text(name, 32) for name in shown.index], fontsize="small")
+    ax.set(xlim=(0, 1), ylim=(max(len(shown), 1) - 0.4, -0.6))
+    return ax
+
+
+def sensitivity(ax: Any, table: pd.DataFrame, name: Hashable, alpha: float) -> Any:
+    """Draw an estimate and its interval at each multiple of the penalty."""
+    ax = _axes(
+        ax, "Multiple of the penalty", f"Effect of {name}, with {100 * (1 - alpha):g}% interval"
+    )
+    steps, low, high = np.arange(len(table)), table.iloc[:, 4], table.iloc[:, 5]
+    ax.fill_between(steps, low, high, color=_COLOURS[0], alpha=0.2, linewidth=0)
+    ax.plot(steps, table["coef"], color=_COLOURS[0], marker="o", markersize=3)
+    fitted = steps[table.index == 1]
+    ax.plot(fitted, table["coef"].iloc[fitted], "D", color=_COLOURS[1], label="As fitted")
+    ticks = steps[(steps[-1] - steps) % (1 + len(steps) // 12) == 0]
+    ax.set_xticks(ticks, [f"{scale:.2g}" for scale in table.index[ticks]])
+    top = ax.secondary_xaxis("top")
+    top.set_xticks(ticks, table["selected"].iloc[ticks])
+    top.set_xlabel("Controls selected")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def overlap(
+    ax: Any, propensity: Floats, assigned: Flags, name: str, bounds: Sequence[float]
+) -> Any:
+    """Draw each arm's propensities as shares of the arm, mirrored about the axis."""
+    ax = _axes(ax, f"Propensity of {name}", "Share of the arm")
+    for arm, sign in (1, 1), (0, -1):
+        counts, edges = np.histogram(propensity[assigned == arm], 50, (0, 1))
+        style = {"color": _COLOURS[1 - arm], "label": _text(f"{name} = {arm}"), "fill": True}
+        ax.stairs(sign * counts / counts.sum(), edges, **style)
+    for bound, label in zip(bounds, ("Clipped beyond", None), strict=True):
+        ax.axvline(bound, color="black", linestyle=":", linewidth=1, label=label)
+    ax.axhline(0, color="black", linewidth=0.5)
+    ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):.2f}")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def fan(
+    ax: Any,
+    mean: pd.Series,
+    bands: Mapping[float, Sequence[pd.Series]],
+    past: pd.Series | None,
+    label: str,
+) -> Any:
+    """Draw a path inside its bands, joined to any history."""
+
+    def along(values: pd.Series) -> tuple[Any, Any]:
+        index = values.index
+        return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index, values
+
+    def joined(values: pd.Series) -> pd.Series:
+        return values if past is None or past.empty else pd.concat([past.tail(1), values])
+
+    ax = _axes(ax, "Periods" if past is None else "", label)
+    for i, (level, (low, high)) in enumerate(bands.items()):
+        style = {"color": _COLOURS[0], "alpha": 0.15 + 0.12 * i, "label": f"{level:.0%}"}
+        ax.fill_between(*along(joined(low)), joined(high), linewidth=0, **style)
+    ax.plot(*along(joined(mean)), color=_COLOURS[0], label="At the posterior mean")
+    if past is None:
+        ax.axhline(0, color="black", linewidth=0.5)
+        ax.locator_params("x", integer=True)
+    else:
+        ax.plot(*along(past), color="black", label="Observed")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def coefplot(
+    results: Sequence[Any] | Mapping[str, Any],
+    ax: Any = None,
+    *,
+    keep: Sequence[Hashable] | None = None,
+    alpha: float = 0.05,
+) -> Any:
+    """Plot coefficients and their confidence intervals across results, and return the Axes.
+
+    Parameters
+    ----------
+    results : list, or mapping from label to result
+        Ours or statsmodels'. A penalized fit has no intervals, and shows points alone.
+    ax : matplotlib Axes, optional
+    keep : list of names, optional
+        The coefficients to show. By default the first 25 that are not zero, without the intercept.
+    alpha : float
+        The intervals cover 1 - alpha.
+
+    Examples
+    --------
+    >>> import numpy as np, econshrink as es
+    >>> X = np.random.default_rng(0).standard_normal((100, 12))
+    >>> result = es.DoubleSelection(X[:, :3].sum(axis=1), X[:, 0], X[:, 2:]).fit()
+    >>> es.coefplot({"Baseline": result}).get_xlabel()
+    'Coefficient, with 95% interval'
+    """
+    fits = by_heading(results)
+    params = {label: named(fit, "params") for label, fit in fits.items()}
+    known = list(dict.fromkeys(name for each in params.values() for name in each.index[each != 0]))
+    if keep is None:
+        keep = [name for name in known if name not in ("Intercept", "const")][:25]
+    elif unknown := [name for name in keep if all(name not in each for each in params.values())]:
+        raise ValueError(f"No result has {listing(unknown)}.")
+    rows = len(keep) * len(fits) + 1
+    ax = _axes(ax, f"Coefficient, with {100 * (1 - alpha):g}% interval", rows=rows)
+    for i, (label, fit) in enumerate(fits.items()):
+        y = np.arange(len(keep)) + (i - (len(fits) - 1) / 2) * 0.7 / len(fits)
+        style = {"color": _COLOURS[i % 7], "label": _text(label), "markersize": 5}
+        ax.plot(params[label].reindex(keep), y, _MARKERS[i % 7], **style)
+        if has_errors(fit):
+            level = alpha if hasattr(fit, "bse") else 1 - alpha  # linearmodels takes the coverage
+            bounds = pd.DataFrame(np.asarray(fit.conf_int(level)), params[label].index).reindex(
+                keep
+            )
+            ax.hlines(y, bounds[0], bounds[1], color=_COLOURS[i % 7], linewidth=1.2)
+    ax.axvline(0, color="black", linewidth=0.5)
+    ax.set_yticks(range(len(keep)), [_text(name, 32) for name in keep])
+    ax.set_ylim(len(keep) - 0.5, -0.5)
+    if len(fits) > 1:
+        ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    return ax

@@ -1,1 +1,0 @@
-"""Immutable results, their tables and their plots."""
