@@ -1,11 +1,10 @@
 """A Cholesky factor of the active columns' Gram matrix, updated as they enter and leave."""
 
-from math import sqrt
 from typing import NamedTuple
 
 from econshrink.arrays import Floats, Ints
 
-from .jit import helper
+from .jit import helper, sqrt
 from .vectors import add, dot
 
 

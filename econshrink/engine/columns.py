@@ -1,12 +1,10 @@
 """Turns the user's matrix into the engine's: a standardized, padded row for each variable."""
 
-from math import sqrt
-
 import numpy as np
 
 from econshrink.arrays import Floats, Ints
 
-from .jit import kernel
+from .jit import kernel, sqrt
 from .vectors import add, dot, fill
 from .workspace import NEGLIGIBLE
 

@@ -5,14 +5,14 @@ and only a flip that is taken costs O(pk). After each sweep, one member may be e
 other column, which lets the chain pass between near copies.
 """
 
-from math import exp, inf, log
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from econshrink.arrays import Floats, Ints
 
-from .jit import helper, kernel
+from .jit import exp, helper, kernel, log
 from .reference import by_reference
 from .subsets import SINGULAR, Posterior, noise, product
 from .vectors import add, assign, fill

@@ -1,12 +1,12 @@
 """The (sparse) group lasso on a Gram matrix: block descent, with Newton steps where it crawls."""
 
-from math import copysign, sqrt
+from math import copysign
 from typing import NamedTuple
 
 from econshrink.arrays import Floats, Ints
 
 from .cholesky import Factor, append, backward, clear, forward
-from .jit import helper
+from .jit import helper, sqrt
 from .solver import Problem, refresh
 from .vectors import add, assign, dot, fill
 

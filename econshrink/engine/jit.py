@@ -1,5 +1,9 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and cached.
 
+With NUMBA_DISABLE_JIT=1 they run as plain Python, for a debugger, and give the same numbers.
+"""
+
+import math
 import sys
 import zlib
 from collections.abc import Callable
@@ -7,10 +11,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+COMPILED = not numba.config.DISABLE_JIT
+# Kernels take these from here. Compiled, math's return NaN or infinity; in Python only numpy's do.
+sqrt: Callable[[float], float] = math.sqrt if COMPILED else np.sqrt
+exp: Callable[[float], float] = math.exp if COMPILED else np.exp
+log: Callable[[float], float] = math.log if COMPILED else np.log
 
 # numba notices a change to a kernel's own file but not to a callee's. Its cache files are named
 # after the function, so a checksum of the whole engine in that name retires stale machine code.
@@ -36,6 +47,8 @@ def inlined(function: _Function) -> _Function:
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls, and keep it on disk if any folder is writable."""
+    if not COMPILED:  # machine code divides by zero, and wraps integers, in silence
+        return np.errstate(all="ignore")(function)
     function.__qualname__ += f"_{_CHECKSUM:08x}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     try:

@@ -1,13 +1,13 @@
 """The logit and Poisson losses, with the quadratic approximation that the solvers minimize."""
 
-from math import exp, factorial, sqrt
+from math import factorial
 from typing import NamedTuple
 
 import numpy as np
 
 from econshrink.arrays import Floats, Ints
 
-from .jit import helper, inlined
+from .jit import exp, helper, inlined, sqrt
 from .vectors import add, assign, cross, dot
 
 LOGIT, POISSON = range(2)

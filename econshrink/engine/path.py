@@ -1,6 +1,6 @@
 """Follows a penalty downward on a working set of columns, each fit starting from the last."""
 
-from math import inf, sqrt
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from econshrink.arrays import AnyFloats, Floats, Ints, aligned
 
 from .cholesky import Factor, clear
 from .groups import Groups, group_penalty, solve_groups
-from .jit import helper, kernel
+from .jit import helper, kernel, sqrt
 from .likelihood import Likelihood, evaluate, information, score
 from .reference import by_reference
 from .solver import Problem, refresh, solve, solve_scaled

@@ -1,6 +1,6 @@
 """Lassos with iterated plug-in penalties, run in step so that they share passes over the data."""
 
-from math import erfc, exp, inf, log, pi, sqrt
+from math import erfc, inf, pi
 
 from econshrink.arrays import Floats, Ints, Records
 
@@ -19,7 +19,7 @@ from .equations import (
     factor_of,
     problem_of,
 )
-from .jit import helper, inlined
+from .jit import exp, helper, inlined, log, sqrt
 from .reference import by_reference
 from .screening import (
     FULL,

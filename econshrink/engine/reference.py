@@ -16,6 +16,8 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
+from .jit import COMPILED
+
 _Tuple = TypeVar("_Tuple")
 
 
@@ -53,4 +55,5 @@ def _take_address(context: Any, target: Any) -> Any:
 register_model(_Reference)(_Model)
 infer_getattr(_Fields)
 lower_getattr_generic(_Reference)(_load)
-by_reference = cast(Callable[[_Tuple], _Tuple], intrinsic(_take_address))
+_by_reference = intrinsic(_take_address) if COMPILED else lambda target: target
+by_reference = cast(Callable[[_Tuple], _Tuple], _by_reference)

@@ -12,12 +12,12 @@ Columns that the bounds do not clear are read again, in one pass for all equatio
 in doubt are loaded and judged exactly.
 """
 
-from math import copysign, inf, sqrt
+from math import copysign, inf
 
 from econshrink.arrays import Floats, Records
 
 from .equations import DEPENDENT, INDEPENDENT, RUNNING, Equations
-from .jit import helper
+from .jit import helper, sqrt
 from .loadings import score_variance, sparse_variance
 from .solver import ROUNDING, TOLERANCE
 from .vectors import BLUR, assign, fill, sort_down, span_dot

@@ -1,12 +1,12 @@
 """The lasso on a Gram matrix: coordinate descent, finished by direct solves on the active set."""
 
-from math import copysign, inf, sqrt
+from math import copysign, inf
 from typing import NamedTuple
 
 from econshrink.arrays import Floats
 
 from .cholesky import Factor, append, backward, clear, forward, remove
-from .jit import helper
+from .jit import helper, sqrt
 from .vectors import add, assign, dot, rescale
 
 TOLERANCE = 1e-10  # of the optimality conditions, relative to a column's penalty

@@ -1,6 +1,6 @@
 """The posterior over subsets of columns under a conjugate slab: its exact sums, and draws."""
 
-from math import exp, inf, log, sqrt
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from econshrink.arrays import Floats, Ints
 
 from .cholesky import Factor, append, backward, forward
-from .jit import helper, kernel
+from .jit import exp, helper, kernel, log, sqrt
 from .vectors import dot, fill, rescale
 
 SINGULAR = 1e-9  # a subset with a pivot below this has no prior mass

@@ -4,13 +4,11 @@ They stand in for BLAS where it would need a copy: they pick rows by index, and 
 and a sum of squared scores into one pass over the data.
 """
 
-from math import sqrt
-
 import numpy as np
 
 from econshrink.arrays import AnyFloats, Floats, Ints
 
-from .jit import helper, inlined, kernel
+from .jit import helper, inlined, kernel, sqrt
 
 BLUR = 1e-4  # bounds the error of a single-precision product, relative to the two lengths
 DEPENDENT = 1e-14  # share of its squared length below which a vector lies in a span

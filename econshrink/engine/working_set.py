@@ -5,11 +5,9 @@ its columns are standardized already. A sparse column stays where it is, and onl
 basis are kept.
 """
 
-from math import sqrt
-
 from econshrink.arrays import Floats
 
-from .jit import helper
+from .jit import helper, sqrt
 from .vectors import add, assign, cross, dot, fill, project_out, rescale
 from .workspace import CANCELS, Data, View, read
 

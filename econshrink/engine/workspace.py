@@ -5,7 +5,6 @@ column that matters is *read*, in double precision: cut to the rows in use, scal
 their counts, cleared of the unpenalized columns and given length one.
 """
 
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +12,15 @@ from numpy.typing import NDArray
 
 from econshrink.arrays import AnyFloats, Floats, Ints, Records, aligned
 
-from .jit import helper, inlined
+from .jit import helper, inlined, sqrt
 from .vectors import dot, fill, orthonormalize, products, project_out, rescale, sort_down
 
 NEGLIGIBLE = 1e-11  # share of its variance below which a column is constant, or another's copy
 VANISHED = 1e-18  # share of its full-sample variance below which it is constant in a resample
 CANCELS = 0.9  # share that the basis may explain before a column is read in full
 FIRST_MOMENT = 4  # View.moments has fingerprints in rows 0 and 1, and a sum of squares in row 2
+# Any large odd multipliers would do. As int64, their products wrap in plain Python too.
+_HASH_FIRST, _HASH_SECOND = np.int64(6364136223846793005), np.int64(1442695040888963407)
 
 _SIZE = np.dtype(
     [(name, np.int64) for name in ("rows", "width", "rank", "clusters", "loaded", "crossed")]
@@ -120,8 +121,8 @@ def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Flo
     for v in range(2):
         probe = view.block[v, :width]
         for i in range(width):  # a multiplicative hash, as good as random here
-            mixed = (2 * i + v + 1) * 6364136223846793005
-            probe[i] = (mixed ^ (mixed >> 29)) * 1442695040888963407 * 2.0**-63
+            mixed = (2 * i + v + 1) * _HASH_FIRST
+            probe[i] = (mixed ^ (mixed >> 29)) * _HASH_SECOND * 2.0**-63
         fill(probe[size["rows"] :], 0.0)
         project_out(probe, view.basis, rank)
         scatter(view, probe, view.vectors[v])
