@@ -11,6 +11,7 @@ AnyFloats: TypeAlias = NDArray[np.floating[Any]]  # single precision, for screen
 Ints: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 Records: TypeAlias = Any  # a structured array, or one of its elements
+TINY = 1e-300  # keeps a divisor, or a logarithm's argument, off zero; its inverse is still finite
 
 _LINE = 64  # bytes in a cache line
 _LANES = _LINE // 4  # rows are padded with zeros to a multiple of this many values

@@ -9,15 +9,17 @@ from .vectors import add, dot, fill
 from .workspace import NEGLIGIBLE
 
 MEAN, SPREAD, SCALE, FOURTH = range(4)
-_EPSILON = float(np.finfo(float).eps)
+_BLOCK = 256  # columns transposed at a time, to stay in cache (tuned)
+_MEAN_ERROR = 4.0 * float(np.finfo(float).eps)  # centring a constant may leave this share of it
+_NO_PART = 1e-29  # a part on the basis below this share of the squared length is rounding error
 
 
 @kernel
 def transpose(values: Floats, rows: Ints, first: int, last: int, out: Floats) -> None:
     """Set out[j, i] = values[rows[i], j] for some i, eight at a time to fill cache lines."""
     whole = first + (last - first) // 8 * 8
-    for low in range(0, values.shape[1], 256):
-        high = min(low + 256, values.shape[1])
+    for low in range(0, values.shape[1], _BLOCK):
+        high = min(low + _BLOCK, values.shape[1])
         part = out[low:high]
         for i in range(first, whole, 8):
             a, b = values[rows[i], low:high], values[rows[i + 1], low:high]
@@ -69,11 +71,11 @@ def standardize(
         after = before
         for q in range(len(basis)):
             parts[q, j] = dot(x, basis[q])
-            if parts[q, j] ** 2 > 1e-29 * before:  # or else it is rounding error
+            if parts[q, j] ** 2 > _NO_PART * before:
                 add(x, -parts[q, j], basis[q])
                 after = -1.0
         after = dot(x, x) if after < 0.0 else after
-        varies = after > NEGLIGIBLE * before + n * (floor + (4.0 * _EPSILON * mean) ** 2)
+        varies = after > NEGLIGIBLE * before + n * (floor + (_MEAN_ERROR * mean) ** 2)
         factor, fourth = sqrt(n / after) if varies else 0.0, 0.0
         for i in range(n):
             x[i] *= factor

@@ -20,6 +20,7 @@ from .vectors import add, assign, fill
 CHANCE, MEAN, SQUARE, COUNT = range(4)  # rows of the totals
 _PIVOT, _MOMENT, _ROW, _SCORE = range(4)
 _DOUBTFUL = 1e-5  # a pivot below this may be rounding error
+_NO_CHANCE = 40.0  # in logs; this far below the best, a term is lost in a sum with it
 
 
 class Chain(NamedTuple):
@@ -127,7 +128,7 @@ def _exchange(post: Posterior, chain: Chain, i: int, uniform: float) -> None:
         return
     total = 0.0
     for j in range(y):
-        total += exp(scores[j] - top) if scores[j] > top - 40.0 else 0.0
+        total += exp(scores[j] - top) if scores[j] > top - _NO_CHANCE else 0.0
         scores[j] = total
     for j in range(y):
         if scores[j] > uniform * total:

@@ -10,6 +10,16 @@ from .jit import helper, sqrt
 from .solver import Problem, refresh
 from .vectors import add, assign, dot, fill
 
+# Rounding error to allow in a group's condition: a multiple of that in one gradient or, where the
+# residual is updated and never renewed, a share of the target's length.
+_SLACK_FACTOR, _RESIDUAL_SLACK = 10.0, 1e-11
+_RESIDUAL_SWEEPS = 300  # after these, the caller turns to the Gram matrix and Newton steps (tuned)
+_MOST_SWEEPS, _MOST_HALVINGS = 20_000, 40  # backstops; the halvings cut a step to about 1e-12
+_MOVE_COST, _NEWTON_COST = 200.0, 40.0  # overheads of a move and a Hessian entry, in flops (tuned)
+_JITTER = 1e-11  # share added to the Hessian's diagonal, so that collinear columns can be factored
+_AT_KINK = 1e-12  # a coefficient cut to this share of itself is zero but for rounding
+_NO_RISE = 1e-15  # a rise in the objective below this share of the penalty is rounding error
+
 
 class Groups(NamedTuple):
     """Adds lam * sum(weight[g] * norm(b[starts[g] : starts[g + 1]])) to a problem's objective."""
@@ -40,12 +50,12 @@ def solve_groups(
 ) -> bool:
     """Return whether every group met its optimality condition, relative to its penalty."""
     size, spent, residual = len(problem.coef), 0.0, groups.residual
-    slack = 1e-11 * problem.norm if len(residual) else 10.0 * refresh(problem)
+    slack = _RESIDUAL_SLACK * problem.norm if len(residual) else _SLACK_FACTOR * refresh(problem)
     assign(residual, 1.0, groups.target)
     for j in range(size if len(residual) else 0):
         if problem.coef[j] != 0.0:
             add(residual, -problem.coef[j], groups.columns[j])
-    for _ in range(300 if len(residual) else 20_000):
+    for _ in range(_RESIDUAL_SWEEPS if len(residual) else _MOST_SWEEPS):
         moved = 0
         for g in range(len(groups.weight)):
             low, high, penalty = groups.starts[g], groups.starts[g + 1], lam * groups.weight[g]
@@ -60,10 +70,10 @@ def solve_groups(
         active = 0
         for j in range(size):
             active += problem.coef[j] != 0.0
-        spent += moved * (size + 200.0)
-        if not len(residual) and spent > active * active * (active / 4.0 + 40.0):
+        spent += moved * (size + _MOVE_COST)
+        if not len(residual) and spent > active * active * (active / 4.0 + _NEWTON_COST):
             _newton(problem, factor, groups, lam)
-            spent, slack = 0.0, 10.0 * refresh(problem)
+            spent, slack = 0.0, _SLACK_FACTOR * refresh(problem)
     return False
 
 
@@ -84,11 +94,8 @@ def _violation(problem: Problem, low: int, high: int, penalty: float) -> float:
 def _update(problem: Problem, groups: Groups, low: int, high: int, penalty: float) -> None:
     """Improve one group: exactly along its own direction, then a coordinate at a time."""
     coef, l1, gram = problem.coef[low:high], problem.l1[low:high], problem.gram
-    pull, new, soft = (
-        groups.spare[0, low:high],
-        groups.spare[1, low:high],
-        groups.spare[2, low:high],
-    )
+    spare = groups.spare
+    pull, new, soft = spare[0, low:high], spare[1, low:high], spare[2, low:high]
     for i in range(len(coef)):
         pull[i] = problem.gradient[low + i] + dot(coef, gram[low + i, low:])
         soft[i] = copysign(max(abs(pull[i]) - l1[i], 0.0), pull[i])
@@ -135,7 +142,7 @@ def _newton(problem: Problem, factor: Factor, groups: Groups, lam: float) -> Non
                 add(hessian[j, low:high], -bend * coef[j] / length**2, coef[low:])
                 hessian[j, j] += bend
                 excess[j] = problem.gradient[j] - copysign(problem.l1[j], coef[j]) - bend * coef[j]
-                append(factor, hessian, j, 1e-11 * hessian[j, j], 0.0)
+                append(factor, hessian, j, _JITTER * hessian[j, j], 0.0)
     for i in range(factor.rank[0]):
         step[i] = excess[factor.order[i]]
     forward(factor)
@@ -147,17 +154,17 @@ def _newton(problem: Problem, factor: Factor, groups: Groups, lam: float) -> Non
         j = factor.order[i]
         if problem.l1[j] > 0.0 and old[j] * (old[j] + kink * step[i]) < 0.0:
             kink = -old[j] / step[i]
-    for _ in range(40):
+    for _ in range(_MOST_HALVINGS):
         for i in range(factor.rank[0]):
             j = factor.order[i]
             new = old[j] + share * step[i]
-            coef[j] = 0.0 if problem.l1[j] > 0.0 and new / old[j] < 1e-12 else new
+            coef[j] = 0.0 if problem.l1[j] > 0.0 and new / old[j] < _AT_KINK else new
         refresh(problem)
         change = group_penalty(groups, coef, lam) - before
         for j in range(size):
             change += problem.l1[j] * (abs(coef[j]) - abs(old[j]))
             change -= (coef[j] - old[j]) * (slope[j] + problem.gradient[j]) / 2.0
-        if change <= 1e-15 * before:
+        if change <= _NO_RISE * before:
             return
         share = kink if share > kink else share / 2.0
     assign(coef, 1.0, old)

@@ -17,8 +17,8 @@ def best_intervals(net: Floats, end: float, gains: Floats, starts: Ints) -> None
     for i in range(len(net)):
         score, start, p = -inf, 0, net.shape[1]
         for j in range(p):
-            fresh = -end * (j > 0)
+            fresh = -end if j > 0 else 0.0
             if score <= fresh:
                 score, start = fresh, j
             score += net[i, j]
-            gains[j, i], starts[j, i] = score - end * (j < p - 1), start
+            gains[j, i], starts[j, i] = score - end if j < p - 1 else score, start

@@ -25,7 +25,9 @@ log: Callable[[float], float] = math.log if COMPILED else np.log
 
 # numba notices a change to a kernel's own file but not to a callee's. Its cache files are named
 # after the function, so a checksum of the whole engine in that name retires stale machine code.
-_CHECKSUM = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+# It covers arrays.py too, as the constants that a kernel reads are frozen into its code.
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "arrays.py"]
+_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 _OPTIONS = {
     "error_model": "numpy",

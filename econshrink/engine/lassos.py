@@ -18,6 +18,10 @@ from .working_set import admit, extend_gram, fetch, residual
 from .workspace import NEGLIGIBLE, Data, View, new_view, open_view
 
 LASSO, POST = range(2)
+# Room for columns in the first working set, which is small for a single fit on few rows. A fit
+# that outgrows its room starts again with more. These change the speed alone (tuned).
+_SMALL_ROOM, _FEW_ROWS, _ROOM, _GROWTH = 128, 1000, 640, 4
+_COLLINEAR = 1e-7  # a pivot below this costs the normal equations about half of their digits
 
 
 class Request(NamedTuple):
@@ -59,12 +63,12 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
         np.empty(m),
         np.empty(m, np.int64),
     )
-    done, capacity = 0, 128 if draws == 1 and counts.shape[1] < 1000 else 640
+    done, capacity = 0, _SMALL_ROOM if draws == 1 and counts.shape[1] < _FEW_ROWS else _ROOM
     sparse, copies = len(data.starts) > 0, len(data.float32_columns) > 0
     while done < draws:
         view = new_view(data, count, min(capacity, m + 1), copies)
         done = _fit(data, view, new_equations(data, view, rules), request, counts, fits, done)
-        capacity, copies = 4 * capacity, not sparse
+        capacity, copies = _GROWTH * capacity, not sparse
     return fits
 
 
@@ -129,7 +133,7 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
                 if len(data.starts):
                     append(factor, view.gram, s, 0.0, NEGLIGIBLE)
                 else:
-                    delicate |= not append(factor, view.gram, s, 0.0, 1e-7)
+                    delicate |= not append(factor, view.gram, s, 0.0, _COLLINEAR)
     rank = factor.rank[0]
     if delicate and not size["copies"]:
         return False

@@ -11,6 +11,9 @@ from .jit import exp, helper, inlined, sqrt
 from .vectors import add, assign, cross, dot
 
 LOGIT, POISSON = range(2)
+_CERTAIN = 40.0  # log odds past which a probability is one, to double precision
+_LARGEST_LOG_MEAN = 500.0  # keeps a wild trial step's loss finite; exp overflows at 709
+_LEAST_VARIANCE = 1e-12  # keeps the Hessian positive where rows are predicted perfectly
 
 
 class Likelihood(NamedTuple):
@@ -38,30 +41,32 @@ def evaluate(model: Likelihood, coef: Floats) -> float:
             add(eta, coef[j], model.columns[j])
     loss = 0.0
     for i in range(n if model.family == LOGIT else 0):
-        odds = _exp_of_minus(min(abs(eta[i]), 40.0))
+        odds = _exp_of_minus(min(abs(eta[i]), _CERTAIN))
         small = odds / (1.0 + odds)
         loss += weights[i] * (max(eta[i], 0.0) + _log1p(odds) - y[i] * eta[i])
         residual[i] = weights[i] * (y[i] - (1.0 - small if eta[i] > 0.0 else small))
-        variance[i] = weights[i] * max(small * (1.0 - small), 1e-12)
+        variance[i] = weights[i] * max(small * (1.0 - small), _LEAST_VARIANCE)
     for i in range(0 if model.family == LOGIT else n):
-        mean = exp(min(eta[i], 500.0))
+        mean = exp(min(eta[i], _LARGEST_LOG_MEAN))
         loss += weights[i] * (mean - y[i] * eta[i])
-        residual[i], variance[i] = weights[i] * (y[i] - mean), weights[i] * max(mean, 1e-12)
+        residual[i] = weights[i] * (y[i] - mean)
+        variance[i] = weights[i] * max(mean, _LEAST_VARIANCE)
     return loss
 
 
 # The library's exp and log1p take one number at a time. These series vectorize, and agree to 1e-14.
-_EXP = np.array([1 / factorial(k) for k in range(13, -1, -1)])
-_ATANH = 2 / np.arange(31, 0, -2)
+_EXP_TERMS, _SQUARINGS, _ATANH_TERMS = 14, 7, 16
+_EXP = np.array([1 / factorial(k) for k in reversed(range(_EXP_TERMS))])
+_ATANH = 2 / np.arange(2 * _ATANH_TERMS - 1, 0, -2)
 
 
 @inlined
 def _exp_of_minus(x: float) -> float:
-    """For x in [0, 40]."""
+    """For x in [0, _CERTAIN]."""
     total = 0.0
-    for k in range(14):
-        total = total * (-x / 128.0) + _EXP[k]
-    for _ in range(7):
+    for k in range(_EXP_TERMS):
+        total = total * (-x / (1 << _SQUARINGS)) + _EXP[k]
+    for _ in range(_SQUARINGS):
         total *= total
     return total
 
@@ -70,7 +75,7 @@ def _exp_of_minus(x: float) -> float:
 def _log1p(x: float) -> float:
     """For x in [0, 1]."""
     total, z = 0.0, x / (2.0 + x)
-    for k in range(16):
+    for k in range(_ATANH_TERMS):
         total = total * (z * z) + _ATANH[k]
     return total * z
 

@@ -12,12 +12,16 @@ from .groups import Groups, group_penalty, solve_groups
 from .jit import helper, kernel, sqrt
 from .likelihood import Likelihood, evaluate, information, score
 from .reference import by_reference
-from .solver import Problem, refresh, solve, solve_scaled
+from .solver import ROUNDING, Problem, refresh, solve, solve_scaled
 from .vectors import add, assign, dot, fill, products
 
 # Rows of Tracer.vectors. Column j's penalty is (lam * L1 + BASE) * |b| + lam * L2 * b^2 / 2.
 MOMENT, L1, L2, BASE, COEF = range(5)
 _NOW_L1, _NOW_L2, _GRADIENT, _STEP, _OLD, _SCORE, _SPARE = range(5, 12)
+_WIDE = 1.5  # columns per row past which groups update the residual and not the gradient (tuned)
+_LONGEST_EXTRAPOLATION = 1.5  # in lengths of the last step in lam; further is a poor guess (tuned)
+_SLOW_STEP = 0.2  # a step above this share of the last calls for a new Hessian (tuned)
+_MOST_REWEIGHTINGS = 1000  # a backstop; halved steps count too
 
 
 class Response(NamedTuple):
@@ -88,13 +92,12 @@ class Tracer:
     def run(self, lams: Floats, root: bool, tolerance: float) -> tuple[Floats, Floats]:
         """Return coefficients, and sigma if `root` or else one, for each lam that converged."""
         groups = model = None
-        by_residual = (
-            bool(len(self.weight)) and not self.crawls and self.size > 1.5 * len(self.target) > 0
-        )
+        wide = self.size > _WIDE * len(self.target) > 0
+        by_residual = wide and len(self.weight) > 0 and not self.crawls
         if len(self.target):
             self._cross(within_groups=by_residual)
         if len(self.weight):
-            hessian, residual = np.empty_like(self.gram), np.empty(self.n * by_residual)
+            hessian, residual = np.empty_like(self.gram), np.empty(self.n if by_residual else 0)
             spare = self.vectors[_SPARE:]
             groups = Groups(
                 self.starts, self.weight, hessian, spare, self.columns, self.target, residual
@@ -104,10 +107,8 @@ class Tracer:
             model = Likelihood(
                 *self.response, self.columns, self.scaled, self.rows, self.informed, picks
             )
-        out, sigmas = (
-            np.empty((len(lams), self.size)),
-            np.full(len(lams), self.sigma if root else 1.0),
-        )
+        out = np.empty((len(lams), self.size))
+        sigmas = np.full(len(lams), self.sigma if root else 1.0)
         settings = np.array(lams), self.norm, root, tolerance
         done = _trace(self.gram, self.vectors, self.factor, groups, model, *settings, out, sigmas)
         if by_residual and done < len(lams):  # Newton's steps need the whole Gram matrix
@@ -150,10 +151,8 @@ def _trace(
     size = out.shape[1]
     coef, l1, l2 = vectors[COEF, :size], vectors[_NOW_L1, :size], vectors[_NOW_L2, :size]
     gradient, moment = vectors[_GRADIENT, :size], vectors[MOMENT, :size]
-    problem, state = (
-        by_reference(Problem(gram, moment, l1, l2, coef, gradient, norm)),
-        by_reference(factor),
-    )
+    problem = by_reference(Problem(gram, moment, l1, l2, coef, gradient, norm))
+    state = by_reference(factor)
     ridged = dot(vectors[L2, :size], vectors[L2]) > 0.0
     for i in range(len(lams)):
         assign(l1, lams[i], vectors[L1])
@@ -182,7 +181,7 @@ def _trace(
 def _extrapolate(coef: Floats, earlier: Floats, first: float, second: float, third: float) -> None:
     """Continue the line through the last two solutions, if the step is like theirs."""
     ratio = (third - second) / (second - first)
-    for j in range(len(coef) if 0.0 < ratio < 1.5 else 0):
+    for j in range(len(coef) if 0.0 < ratio < _LONGEST_EXTRAPOLATION else 0):
         guess = coef[j] + ratio * (coef[j] - earlier[j])
         coef[j] = guess if guess * coef[j] > 0.0 else 0.0
 
@@ -204,13 +203,13 @@ def _reweight(
     coef, size = problem.coef, len(problem.coef)
     old, slope, best, last = vectors[_OLD, :size], vectors[_SCORE, :size], inf, inf
     stale = False
-    for _ in range(1000):
+    for _ in range(_MOST_REWEIGHTINGS):
         objective = evaluate(model, coef)
         for j in range(size):
             objective += abs(coef[j]) * (problem.l1[j] + problem.l2[j] * abs(coef[j]) / 2.0)
         if groups is not None:
             objective += group_penalty(groups, coef, lam)
-        if not objective <= best + 1e-13 * (abs(best) + problem.norm**2):
+        if not objective <= best + ROUNDING * (abs(best) + problem.norm**2):
             for j in range(size):
                 coef[j] = (coef[j] + old[j]) / 2.0
             stale = True
@@ -234,5 +233,5 @@ def _reweight(
         step = sqrt(abs(square))
         if step <= tolerance * problem.norm or not solved:
             return solved
-        stale, last = step > 0.2 * last, step
+        stale, last = step > _SLOW_STEP * last, step
     return False

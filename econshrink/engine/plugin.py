@@ -38,13 +38,18 @@ from .working_set import admit, extend_gram, fetch, residual
 from .workspace import FIRST_MOMENT, NEGLIGIBLE, VANISHED, Data, View
 
 _LEAST_LOADING = 1e-8  # relative to the target, so that a perfect fit still has a penalty
+_QUANTILE_STEPS = 8  # each about doubles the digits, so these reach full precision
+# A column at zero stays in the next solve if its gradient is above this share of its last penalty.
+# The first fit's penalty is lower than the rest by default, so the bar is higher after it (tuned).
+_CLOSE, _CLOSE_AFTER_FIRST = 0.8, 1.5
+_MOST_PASSES = 100_000  # a backstop: a pass adds a column or ends a fit
 
 
 @helper
 def upper_quantile(tail: float) -> float:
     """The z with P(N(0, 1) > z) = tail, by Newton's method on the logarithm."""
     z = sqrt(-2.0 * log(tail))
-    for _ in range(8):
+    for _ in range(_QUANTILE_STEPS):
         above = erfc(z / sqrt(2.0)) / 2.0
         z += log(above / tail) * above * sqrt(2.0 * pi) * exp(z * z / 2.0)
     return z
@@ -93,7 +98,7 @@ def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> boo
     assign(keys, 1.0, eq.slope[e])
     for s in range(state["ready"]):
         keys[view.members[s]] = min(keys[view.members[s]], abs(eq.moment[e, s]))
-    wanted = min(rule["initial"], int(size["count"]) - size["rank"] - 2)
+    wanted = min(rule["initial"], int(size["count"]) - size["rank"] - 2)  # leave a residual
     while wanted > 0:
         best, highest = -1, 0.0
         for j in range(m):
@@ -142,9 +147,10 @@ def _reweigh(data: Data, view: View, eq: Equations, e: int) -> None:
     else:
         state["least"], state["gain"] = least, 1.0
     # Columns well inside their last penalty sit the next solve out, and are left to the check.
+    bar = _CLOSE if state["fits"] > 1 else _CLOSE_AFTER_FIRST
     for s in range(state["ready"]):
         l1, j = eq.l1[e, s], view.members[s]
-        close = abs(eq.gradient[e, s]) > (0.8 if state["fits"] > 1 else 1.5) * l1 * state["sigma"]
+        close = abs(eq.gradient[e, s]) > bar * l1 * state["sigma"]
         if eq.coef[e, s] != 0.0 or close or (state["fits"] == 0 and eq.weight[e, j] < inf):
             eq.l1[e, s] = state["lam"] * penalty_factor(data, view, eq, e, j, s)
         else:
@@ -154,12 +160,8 @@ def _reweigh(data: Data, view: View, eq: Equations, e: int) -> None:
 @helper
 def _conclude(view: View, eq: Equations, e: int) -> int:
     """A fit has passed the check on all columns: refit it, and decide whether it is the last."""
-    size, state, rule, factor = (
-        view.size[0],
-        eq.state[e],
-        eq.rule[e],
-        by_reference(factor_of(eq, e)),
-    )
+    size, state, rule = view.size[0], eq.state[e], eq.rule[e]
+    factor = by_reference(factor_of(eq, e))
     state["fits"] += 1
     regress(factor, eq.moment[e], eq.post[e, : state["ready"]])
     settled = state["fits"] > 1
@@ -204,7 +206,7 @@ def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) ->
             regress(factor, eq.moment[e], eq.post[e, : state["ready"]])
             _reweigh(data, view, eq, e)
 
-    for _ in range(100_000):
+    for _ in range(_MOST_PASSES):
         extend_gram(data, view)
         running = False
         for e in range(count):

@@ -24,8 +24,11 @@ from .vectors import BLUR, assign, fill, sort_down, span_dot
 from .working_set import admit, along, dense, fetch, push, residual
 from .workspace import FIRST_MOMENT, Data, View, multiply, read, scatter
 
-NEAR = 0.985  # columns this close to entering join the working set, which saves later passes
+NEAR = 0.985  # columns this close to entering join the working set, to save passes (tuned)
 _SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale
+_LEAK_MARGIN = 1.001  # on the basis's share of a loading, which is known in single precision
+_HEADROOM = 1.3  # a loading's bound is taken this far past the need, as the gradient moves (tuned)
+_ACTIVE_PER_CURE = 8  # `judge` waits for one more cured violator per so many active columns (tuned)
 CLEAR, VIOLATED, FULL = range(3)
 
 
@@ -112,10 +115,8 @@ def renew_noise(data: Data, view: View, eq: Equations, e: int, source: Floats) -
                 for i in range(len(noise)):
                     total += first[i] * second[i] * noise[i] * noise[i]
             eq.basis_meat[e, q, r] = eq.basis_meat[e, r, q] = total
-    bounded, both = (
-        rule["loadings"] == INDEPENDENT and not rule["center"],
-        state["leak"] + sqrt(leak),
-    )
+    bounded = rule["loadings"] == INDEPENDENT and not rule["center"]
+    both = state["leak"] + sqrt(leak)
     floor, fourth, scale, offset = eq.floor[e], data.fourth, view.scale, view.offset
     for j in range(len(floor)):
         lower = floor[j] - moved * fourth[j] / scale[j] - both * offset[j]
@@ -193,7 +194,7 @@ def sweep(data: Data, view: View, eq: Equations) -> None:
     running = 0
     for e in range(len(eq.state)):
         if eq.state[e]["status"] == RUNNING:
-            v = running + running // 2 * 2 * fused
+            v = running + running // 2 * 2 if fused else running
             scatter(view, eq.residual[e], view.vectors[v])
             if fused:
                 squares, noise, rows, root = view.vectors[v + 2], eq.noise[e], view.rows, view.root
@@ -201,13 +202,13 @@ def sweep(data: Data, view: View, eq: Equations) -> None:
                     squares[rows[i]] = (noise[i] * root[i]) ** 2
             running += 1
     count = (running + 1) // 2 * 4 if fused else running
-    multiply(data, picks, view.vectors[:count], count * fused, eq.swept)
+    multiply(data, picks, view.vectors[:count], count if fused else 0, eq.swept)
     running = 0
     for e in range(len(eq.state)):
         state, rule = eq.state[e], eq.rule[e]
         if state["status"] != RUNNING:
             continue
-        v = running + running // 2 * 2 * fused
+        v = running + running // 2 * 2 if fused else running
         running += 1
         rowwise = rule["loadings"] == INDEPENDENT and not rule["center"]
         clustered = _one_way(data, rule) and not rule["center"] and not len(data.starts)
@@ -218,9 +219,10 @@ def sweep(data: Data, view: View, eq: Equations) -> None:
             if eq.loading[e, j] >= 0.0:
                 continue
             if rowwise:
-                eq.floor[e, j] = sqrt(eq.swept[v + 2, j]) / scale - 1.001 * state["leak"] * offset
+                leaked = _LEAK_MARGIN * state["leak"] * offset
+                eq.floor[e, j] = sqrt(eq.swept[v + 2, j]) / scale - leaked
             elif clustered and eq.floor[e, j] * rate * eq.weight[e, j] < eq.slope[e, j]:
-                enough = 1.3 * eq.slope[e, j] / (rate * eq.weight[e, j])  # the gradient may move
+                enough = _HEADROOM * eq.slope[e, j] / (rate * eq.weight[e, j])
                 eq.floor[e, j] = _cluster_floor(data, view, eq, e, j, enough)
 
 
@@ -237,7 +239,7 @@ def judge(data: Data, view: View, eq: Equations, e: int) -> int:
     count = _list_doubts(view, len(data.fourth))
     sort_down(view.keys[:count], view.picks)
     rate, violators, cured = state["lam"] * state["sigma"], 0, 0
-    patience = 1 + eq.rank[e, 0] // 8
+    patience = 1 + eq.rank[e, 0] // _ACTIVE_PER_CURE
     current = eq.residual[e, : size["width"]]
     for i in range(count):
         if cured > patience or (violators == 0 and view.keys[i] <= _SURELY):

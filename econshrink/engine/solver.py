@@ -9,10 +9,16 @@ from .cholesky import Factor, append, backward, clear, forward, remove
 from .jit import helper, sqrt
 from .vectors import add, assign, dot, rescale
 
-TOLERANCE = 1e-10  # of the optimality conditions, relative to a column's penalty
-ROUNDING = 1e-13  # added to it, relative to the size of the target and of the coefficients
-LEAST_NOISE = 1e-7  # the square-root lasso's floor on sigma, relative to the target
-_SINGULAR = 1e-13
+TOLERANCE = 1e-10  # of the optimality conditions, relative to a column's penalty; plus ROUNDING
+ROUNDING = 1e-13  # relative error to allow in a long sum: some 500 times the machine's precision
+_LEAST_SIGMA = 1e-7  # relative to the target, so that a perfect square-root lasso keeps a penalty
+_SINGULAR = 1e-13  # a pivot below this share of its diagonal is rounding error
+_PERFECT_FIT = 10 * ROUNDING  # and so is an RSS below this share of the target's square
+_SIGMA_TOLERANCE = 1e-9  # relative; looser than TOLERANCE, that of the solves behind it
+_LONGEST_FALL = 30.0  # of sigma in one step, as long jumps would upset the active set (tuned)
+_MOVE_COST, _FACTOR_COST = 60.0, 15.0  # overheads of a move and a factor's entry, in flops (tuned)
+_REFACTOR = 4  # once one in this many factored columns has left, starting afresh is cheaper (tuned)
+_MOST_ROUNDS, _ROUNDS_PER_COLUMN, _MOST_SIGMAS = 100, 10, 200  # backstops, should rounding cycle
 
 
 class Problem(NamedTuple):
@@ -42,13 +48,13 @@ def solve(problem: Problem, factor: Factor, scale: float, warm: bool) -> bool:
         moves = _sweep(problem, scale, slack, False)
         if moves == 0 and dot(problem.l2, problem.l2) > 0.0:  # no later step needs the factor
             return True
-        spent += moves * (size + 60.0)
+        spent += moves * (size + _MOVE_COST)
         active = changes = 0
         for j in range(size):
             active += problem.coef[j] != 0.0
             changes += (problem.coef[j] != 0.0) != (factor.position[j] >= 0)
-        warm = moves == 0 or spent > min(changes, active) * active * (active / 4.0 + 15.0)
-    for _ in range(100 + 10 * size):
+        warm = moves == 0 or spent > min(changes, active) * active * (active / 4.0 + _FACTOR_COST)
+    for _ in range(_MOST_ROUNDS + _ROUNDS_PER_COLUMN * size):
         _settle(problem, factor, scale)
         slack = refresh(problem)
         if _sweep(problem, scale, slack, True) == 0 and _stationary(problem, scale, slack):
@@ -64,9 +70,9 @@ def solve_scaled(problem: Problem, factor: Factor, sigma: float, root: bool) -> 
     RSS = a + q sigma^2, so each step solves that equation, inside a shrinking bracket.
     Returns sigma, or -1 without convergence.
     """
-    least = LEAST_NOISE * problem.norm
+    least = _LEAST_SIGMA * problem.norm
     low, high = 0.0, 2.0 * problem.norm
-    for attempt in range(200):
+    for attempt in range(_MOST_SIGMAS):
         if not solve(problem, factor, sigma, attempt > 0):
             break
         if not root:
@@ -78,16 +84,16 @@ def solve_scaled(problem: Problem, factor: Factor, sigma: float, root: bool) -> 
         forward(factor)
         q = dot(factor.step[:k], factor.step)
         unexplained = rss - q * sigma * sigma
-        if unexplained < 10 * ROUNDING * problem.norm**2:  # these columns fit perfectly
+        if unexplained < _PERFECT_FIT * problem.norm**2:
             unexplained = 0.0
         guess = max(sqrt(unexplained / (1.0 - q)), least) if q < 1.0 else inf
-        if abs(guess - sigma) <= 1e-9 * sigma or high - low <= 1e-9 * sigma:
+        if abs(guess - sigma) <= _SIGMA_TOLERANCE * sigma or high - low <= _SIGMA_TOLERANCE * sigma:
             return sigma
         if guess > sigma:
             low = sigma
         else:
             high = sigma
-        guess = max(guess, sigma / 30.0)  # long jumps would upset the active set
+        guess = max(guess, sigma / _LONGEST_FALL)
         sigma = guess if low < guess < high else (low + high) / 2.0
     return -1.0
 
@@ -152,7 +158,7 @@ def _settle(problem: Problem, factor: Factor, scale: float) -> None:
             excess[j] = _excess(problem, scale, j)
         else:
             gone += factor.position[j] >= 0
-    if 4 * gone > factor.rank[0]:
+    if _REFACTOR * gone > factor.rank[0]:
         clear(factor)
     j, length = 0, 0.0
     while True:

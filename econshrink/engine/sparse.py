@@ -15,7 +15,8 @@ from econshrink.arrays import Floats, Ints
 from .jit import kernel
 from .vectors import add, dot
 
-_SWEEPS, _CALLS = 200, 500
+_SWEEPS, _CALLS = 200, 500  # their product is a backstop; between calls, Python can heed Ctrl-C
+_SLACK = 1e-12  # a move below this share of the target's length is rounding error
 
 
 class Columns(NamedTuple):
@@ -41,13 +42,10 @@ def solve_sparse(
     norm: float,
 ) -> Floats:
     """Return a solution for each lam that converged. `residual` is the target times the weights."""
-    out, coef, aside = (
-        np.zeros((len(lams), len(l1))),
-        np.zeros(len(l1)),
-        np.zeros(columns.on_basis.shape[1]),
-    )
+    out, coef = np.zeros((len(lams), len(l1))), np.zeros(len(l1))
+    aside = np.zeros(columns.on_basis.shape[1])
     for i, lam in enumerate(lams):
-        allowed = tolerance * lam * l1 + 1e-12 * norm
+        allowed = tolerance * lam * l1 + _SLACK * norm
         calls = (
             _sweeps(columns, residual, aside, lam * l1, lam * l2, allowed, coef)
             for _ in range(_CALLS)
@@ -69,12 +67,8 @@ def _sweeps(
     coef: Floats,
 ) -> bool:
     """Sweep the nonzero coefficients until they rest, then all. True once all of them rest."""
-    starts, indices, entries, weights = (
-        columns.starts,
-        columns.indices,
-        columns.entries,
-        columns.weights,
-    )
+    starts, indices = columns.starts, columns.indices
+    entries, weights = columns.entries, columns.weights
     everything = True
     for _ in range(_SWEEPS):
         moved = False

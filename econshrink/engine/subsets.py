@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints
+from econshrink.arrays import TINY, Floats, Ints
 
 from .cholesky import Factor, append, backward, forward
 from .jit import exp, helper, kernel, log, sqrt
 from .vectors import dot, fill, rescale
 
-SINGULAR = 1e-9  # a subset with a pivot below this has no prior mass
+SINGULAR = 1e-9  # a subset with a pivot below this counts as collinear, and has no prior mass
+_RESCALE_AT = 300.0  # log mass over the reference that moves it, well before exp overflows at 709
+_NO_MASS = 60.0  # log mass under the reference at which even 2^30 subsets add nothing to the sum
 
 
 class Posterior(NamedTuple):
@@ -31,7 +33,7 @@ class Posterior(NamedTuple):
 @helper
 def noise(post: Posterior, rss: float) -> float:
     """1 - shrink * R2."""
-    return max(1.0 - post.shrink + post.shrink * max(rss, 0.0), 1e-300)
+    return max(1.0 - post.shrink + post.shrink * max(rss, 0.0), TINY)
 
 
 class Sums(NamedTuple):
@@ -82,10 +84,10 @@ def _enumerate(post: Posterior, sums: Sums, forced: Ints, first: int, reference:
         if entering and depth >= len(forced):
             left = noise(post, schur[depth, y, y])
             score = post.by_size[depth] - (levels[depth, 1] + post.df * log(left)) / 2.0
-            if score > reference + 300.0:
+            if score > reference + _RESCALE_AT:
                 _rescale(sums, exp(reference - score))
                 reference = score
-            mass = exp(score - reference) if score > reference - 60.0 else 0.0
+            mass = exp(score - reference) if score > reference - _NO_MASS else 0.0
             moments[depth, y, y] = mass
             levels[depth, 0] = mass * left / ((post.df - 2.0) * post.shrink)
             reached += mass

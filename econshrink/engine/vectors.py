@@ -12,6 +12,11 @@ from .jit import helper, inlined, kernel, sqrt
 
 BLUR = 1e-4  # bounds the error of a single-precision product, relative to the two lengths
 DEPENDENT = 1e-14  # share of its squared length below which a vector lies in a span
+_CANCELLED = 0.25  # a projection that leaves less of the squared length lost digits, and is redone
+_SHORT_SPAN = 7  # rows up to which a plain loop beats a vectorized one (tuned)
+# A pass takes the rows in chunks, of about this many cache lines over all its vectors (tuned). The
+# longest chunk also limits the rounding error of a single-precision sum.
+_CHUNK_LINES, _SHORTEST_CHUNK, _LONGEST_CHUNK = 2048, 512, 4096
 
 
 @helper
@@ -24,11 +29,11 @@ def dot(x: Floats, y: Floats) -> float:
 
 @inlined
 def span_dot(x: Floats, y: Floats, low: int, high: int, shift: int) -> float:
-    """x[low:high] . y[low + shift:]. For a few rows, a vectorized loop would cost more."""
-    if high - low > 7:
+    """x[low:high] . y[low + shift:]."""
+    if high - low > _SHORT_SPAN:
         return dot(x[low:high], y[low + shift :])
     total = 0.0
-    for i in range(7):
+    for i in range(_SHORT_SPAN):
         if low + i >= high:
             break
         total += x[np.uint64(low + i)] * y[np.uint64(low + i + shift)]
@@ -82,7 +87,7 @@ def orthonormalize(rows: Floats, width: int, kept: Ints) -> int:
             before = square
             project_out(x, rows, rank)
             square = dot(x, x)
-            if square > 0.25 * before:  # otherwise cancellation calls for a second round
+            if square > _CANCELLED * before:
                 break
         if square > DEPENDENT * first:
             assign(rows[rank, :width], 1.0 / sqrt(square), x)
@@ -96,7 +101,7 @@ def sort_down(keys: Floats, items: Ints) -> None:
     """Sort both arrays by falling key. Shell's method: it compiles in a blink, unlike np.sort."""
     gap = len(keys)
     while gap > 1:
-        gap = 1 if gap < 5 else (5 * gap - 1) // 11
+        gap = 1 if gap < 5 else (5 * gap - 1) // 11  # each gap is about 5/11 of the last
         for i in range(gap, len(keys)):
             key, item, at = keys[i], items[i], i
             while at >= gap and keys[at - gap] < key:
@@ -118,7 +123,7 @@ def products(
     for v in range(count):
         for j in picks:
             out[v, j] = 0.0
-    chunk = max(512, min(4096, 2048 // count * 16))  # fits in cache, and bounds rounding errors
+    chunk = max(_SHORTEST_CHUNK, min(_LONGEST_CHUNK, _CHUNK_LINES // count * 16))
     for low in range(0, width, chunk):
         high = min(low + chunk, width)
         for i in range(0, last + 1, 4):
@@ -149,7 +154,7 @@ def cross(rows: Floats, picks: Ints, old: int, width: int, out: Floats) -> None:
     last = len(picks) - 1
     for s in range(old, last + 1):
         fill(out[s, : s + 1], 0.0)
-    chunk = max(512, min(4096, 2048 // max(last + 1 - old, 1) * 16))
+    chunk = max(_SHORTEST_CHUNK, min(_LONGEST_CHUNK, _CHUNK_LINES // max(last + 1 - old, 1) * 16))
     for low in range(0, width, chunk):
         high = min(low + chunk, width)
         for t in range(0, last + 1, 4):

@@ -11,6 +11,8 @@ from .jit import helper, sqrt
 from .vectors import add, assign, cross, dot, fill, project_out, rescale
 from .workspace import CANCELS, Data, View, read
 
+_CHUNK = 2048  # rows of a residual updated at a time, to stay in cache (tuned)
+
 
 @helper
 def fetch(data: Data, view: View, j: int) -> int:
@@ -127,8 +129,8 @@ def residual(data: Data, view: View, e: int, coef: Floats, out: Floats) -> None:
                 push(data, view, s, -coef[s], out)
         project_out(out[:width], view.basis, view.size[0]["rank"])
         return
-    for low in range(0, width, 2048):
-        part = out[low : min(low + 2048, width)]
+    for low in range(0, width, _CHUNK):
+        part = out[low : min(low + _CHUNK, width)]
         assign(part, 1.0, view.targets[e, low:])
         for s in range(len(coef)):
             if coef[s] != 0.0:

@@ -17,7 +17,8 @@ from .vectors import dot, fill, orthonormalize, products, project_out, rescale, 
 
 NEGLIGIBLE = 1e-11  # share of its variance below which a column is constant, or another's copy
 VANISHED = 1e-18  # share of its full-sample variance below which it is constant in a resample
-CANCELS = 0.9  # share that the basis may explain before a column is read in full
+CANCELS = 0.9  # past this share explained by the basis, subtraction loses digits: read the column
+_PROBE_GAP = 6.0 * sqrt(NEGLIGIBLE)  # ten standard deviations of two copies' gap on a random probe
 FIRST_MOMENT = 4  # View.moments has fingerprints in rows 0 and 1, and a sum of squares in row 2
 # Any large odd multipliers would do. As int64, their products wrap in plain Python too.
 _HASH_FIRST, _HASH_SECOND = np.int64(6364136223846793005), np.int64(1442695040888963407)
@@ -172,7 +173,7 @@ def _count_rows(data: Data, view: View, counts: Floats) -> None:
         root[i] = sqrt(root[i] / weight)
     for i in range(used):
         lift[i] = sqrt(total / weight) / root[i]
-    width = (used + 7) // 8 * 8
+    width = (used + 7) // 8 * 8  # whole cache lines
     fill(view.root[used:width], 0.0)
     fill(view.lift[used:width], 0.0)
     clusters = 0
@@ -207,14 +208,14 @@ def _find_twins(data: Data, view: View) -> None:
     for a in range(count):
         j, ready = view.picks[a], False
         for b in range(a + 1, count):
-            if view.twin[j] != j or view.keys[a] - view.keys[b] > 6.0 * sqrt(NEGLIGIBLE):
+            if view.twin[j] != j or view.keys[a] - view.keys[b] > _PROBE_GAP:
                 break
             other = view.picks[b]
             gap = (
                 abs(view.moments[1, j]) / view.scale[j]
                 - abs(view.moments[1, other]) / view.scale[other]
             )
-            if abs(gap) > 6.0 * sqrt(NEGLIGIBLE):
+            if abs(gap) > _PROBE_GAP:
                 continue
             if not ready:
                 read(data, view, j, x)
