@@ -6,7 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats
+from econshrink.arrays import Flags, Floats, record
+from econshrink.engine.solver import ROUNDING
+
+# A kink's slope is the same at both of these relative steps, to within the share that follows.
+# A smooth function's would fall tenfold.
+_KINK_STEPS, _SAME_SLOPE = np.array([1e-6, 1e-7]), 0.01
+_NUDGE = 0.01  # moves the other parameters off their start, where they may be at a kink too
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +45,21 @@ def with_kinks(
 ) -> ParameterPenalty:
     """Split off any kink that a function has at a parameter's center, as |theta| or SCAD has."""
     kinks, size = np.zeros(len(start)), np.where(start != 0, np.abs(start), 1.0)
-    generic = start + 0.01 * size * (2 + np.sin(np.arange(len(start))))  # no two are equal
+    generic = start + _NUDGE * size * (2 + np.sin(np.arange(len(start))))  # no two are equal
     for j in np.flatnonzero(~positive | (center > 0)):
-        steps, at = size[j] * np.array([1e-6, 1e-7]), np.tile(generic, (5, 1))
+        steps, at = size[j] * _KINK_STEPS, np.tile(generic, (5, 1))
         at[:, j] = center[j] + np.r_[0, steps, -steps]
         values = np.array([function(theta) for theta in at])
         coarse, fine = (values[1:3] + values[3:] - 2 * values[0]) / (2 * steps)
-        if 1e-13 * abs(values[0]) / steps[1] < fine < np.inf and abs(coarse / fine - 1) < 0.01:
+        noise = ROUNDING * abs(values[0]) / steps[1]
+        if noise < fine < np.inf and abs(coarse / fine - 1) < _SAME_SLOPE:
             kinks[j] = coarse
-    return ParameterPenalty(center, kinks, 1.0, _Remainder(function, center, kinks), True)
+    smooth = _WithoutKinks(function=function, center=center, kinks=kinks)
+    return ParameterPenalty(center, kinks, 1.0, smooth, True)
 
 
-@dataclass(frozen=True, eq=False)
-class _Remainder:
+@record
+class _WithoutKinks:
     function: Callable[[Floats], float]
     center: Floats
     kinks: Floats

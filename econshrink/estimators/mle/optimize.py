@@ -6,10 +6,31 @@ from itertools import combinations
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import TINY, Flags, Floats, Ints
+from econshrink.engine.solver import ROUNDING
 
-from .descent import FAR, STEP, NoMinimum, Point, descend, slopes
+from .descent import FAR, LEAST_CURVATURE, STEP, NoMinimum, Point, descend, slopes
 from .objective import Objective
+
+# These are tuning choices, except where a comment derives one. Rises are in log-likelihood, where
+# a move of one standard error from a minimum costs one half.
+_NO_RISE, _SLIGHT_RISE, _CLEAR_RISE = 1e-6, 1e-3, 0.1  # none; the least that counts; beyond doubt
+_LIGHT_PENALTY = 1e-3  # share of lam for a start near the unpenalized estimate
+_MOST_STARTS = 4  # each costs a whole search
+_STRAYED, _RAN_AWAY = 5, 9  # moves of a logarithm from its start: factors of 150 and 8,000
+_THOUSANDFOLD = 7  # about log(1000)
+_WIDEST_SPREAD = 100  # losses with a larger standard deviation are no log-likelihood's: rescale
+_UNIT_FALL, _MOST_UNITS = 10, 20  # search again if that unit falls by this factor; a backstop
+_LEAST_INFORMATION = 0.02  # the scores' variance over the curvature, which is one in a true model
+_COLLINEAR, _SINGULAR = 1e-3, 1e-8  # a least singular value that rotation helps, and one it cannot
+_KINK_RATIO = 0.05  # a tenth of the step leaves 0.1 of a kink's second difference, 0.01 if smooth
+_LEAST_KINK = 1e-9  # a second difference below this is too small to matter
+_HESSIAN_STEP, _HESSIAN_LOG_STEP = 0.01, 0.003  # in standard errors, and at most in a logarithm
+_SADDLE = -1e-7  # a second difference below this is truly negative, and not rounding error
+_JITTER = 1e-16  # share of the curvature added to the scores' variance, which may be zero
+_LEADING = 0.2  # share of a direction's largest part for which an error names a parameter
+_MOST_PAIRED = 20  # parameters probed in pairs, whose number grows with the square
+_FAR_OUT, _FURTHER_OUT = 1e4, 1e8  # standard errors at which a penalty is probed for a fall
 
 
 def minimize(objective: Objective, start: Point) -> Point:
@@ -23,21 +44,21 @@ def minimize(objective: Objective, start: Point) -> Point:
         if objective.lam and not objective.penalty.convex:
             light = replace(objective.penalty, power=max(objective.penalty.power, 1.0))
             with suppress(NoMinimum):
-                loose = descend(replace(objective, penalty=light).at(objective.lam * 1e-3), start)
-                starts.append(Point(loose[0].x))
-            starts += [Point(start.x * (objective.rough == 0))] * objective.penalty.selects
+                loose = replace(objective, penalty=light, lam=objective.lam * _LIGHT_PENALTY)
+                starts.append(Point(descend(loose, start)[0].x))
+            if objective.penalty.selects:
+                starts.append(Point(start.x * (objective.rough == 0)))
         for each in starts:
             ends.append(_attempt(objective, each))
             x, end = ends[-1]
-            if isinstance(end, NoMinimum) and objective.positive.any() and len(starts) < 4:
-                lost = objective.positive & (np.abs(x - start.x) > 5)
+            if isinstance(end, NoMinimum) and len(starts) < _MOST_STARTS:
+                lost = objective.positive & (np.abs(x - start.x) > _STRAYED)
                 lost[end.parameters] |= objective.positive[end.parameters]
                 if lost.any():  # alternately as they began, and somewhat smaller
                     starts.append(Point(np.where(lost, start.x - len(starts) % 2 * 2, x)))
         terms = objective.terms(start.x)
-        heights = [
-            objective.rise(x, start.x, terms) + 1e-6 * isinstance(end, NoMinimum) for x, end in ends
-        ]
+        handicaps = [_NO_RISE if isinstance(end, NoMinimum) else 0.0 for _, end in ends]
+        heights = np.add([objective.rise(x, start.x, terms) for x, _ in ends], handicaps)
     best = ends[int(np.argmin(heights))][1]
     if isinstance(best, NoMinimum):
         raise best
@@ -48,10 +69,10 @@ def _attempt(objective: Objective, start: Point) -> tuple[Floats, Point | NoMini
     """Return where one search ended, and the minimum there or why it is none."""
     point = start
     try:
-        for _ in range(20):  # a poor start's losses are far larger than the minimum's
+        for _ in range(_MOST_UNITS):  # a poor start's losses are far larger than the minimum's
             scaled = replace(objective, unit=_unit(objective, point.x))
             point, solved = descend(scaled, _times(point, 1 / scaled.unit))
-            if _unit(objective, point.x) > scaled.unit / 10:
+            if _unit(objective, point.x) > scaled.unit / _UNIT_FALL:
                 break
             point = Point(point.x)
         _check_boundaries(scaled, point.x)
@@ -64,7 +85,7 @@ def _attempt(objective: Objective, start: Point) -> tuple[Floats, Point | NoMini
         if doubtful:
             _check_directions(scaled, point, start.x, solved)
         if not solved:
-            runaway = np.flatnonzero(objective.positive & (point.x > start.x + 9))
+            runaway = np.flatnonzero(objective.positive & (point.x > start.x + _RAN_AWAY))
             raise NoMinimum("unbounded" if len(runaway) else "stalled", runaway)
         return point.x, _times(point, scaled.unit)
     except NoMinimum as failure:
@@ -84,12 +105,12 @@ def _in_doubt(objective: Objective, point: Point) -> bool:
     if not len(axes):
         return False
     along = axes @ point.scores[:, :-1]
-    if np.linalg.eigvalsh(along * objective.weights[:-1] @ along.T)[0] < 0.02:
+    if np.linalg.eigvalsh(along * objective.weights[:-1] @ along.T)[0] < _LEAST_INFORMATION:
         return True
     rises = [
         objective.rise(point.x + sign * axis, point.x, terms) for axis in axes for sign in (-1, 1)
     ]
-    return not min(rises) > 0.1 or np.abs(axes[:, objective.positive]).max(initial=0.0) > 1
+    return not min(rises) > _CLEAR_RISE or np.abs(axes[:, objective.positive]).max(initial=0.0) > 1
 
 
 def _times(point: Point, factor: float) -> Point:
@@ -99,7 +120,7 @@ def _times(point: Point, factor: float) -> Point:
 def _unit(objective: Objective, x: Floats) -> float:
     """One, unless the losses vary far more than a log-likelihood's do."""
     spread = float(objective.terms(x)[:-1].std())
-    return spread if 100 < spread < np.inf else 1.0
+    return spread if _WIDEST_SPREAD < spread < np.inf else 1.0
 
 
 def conditioned(objective: Objective, theta: Floats) -> Objective:
@@ -109,9 +130,9 @@ def conditioned(objective: Objective, theta: Floats) -> Objective:
         return objective
     with np.errstate(all="ignore"), suppress(NoMinimum):
         scores = slopes(objective, objective.x(theta), None)[0][free]
-        size = np.maximum(np.linalg.norm(scores, axis=1), 1e-150)
+        size = np.maximum(np.linalg.norm(scores, axis=1), TINY**0.5)
         vectors, values, _ = np.linalg.svd(scores / size[:, None], full_matrices=False)
-        if 1e-8 < values[-1] < 1e-3:
+        if _SINGULAR < values[-1] < _COLLINEAR:
             mix = np.eye(len(theta))
             mix[np.ix_(free, free)] = vectors / values / size[:, None]
             return replace(objective, mix=mix)
@@ -127,7 +148,7 @@ def _check_smooth(objective: Objective, point: Point) -> None:
             abs(sum(objective.terms(point.x + s * h * move)[-1] - middle for s in (-1, 1)))
             for h in (1, 0.1)
         )
-        if narrow > max(0.05 * wide, 1e-9 + 1e-13 * abs(middle)):
+        if narrow > max(_KINK_RATIO * wide, _LEAST_KINK + ROUNDING * abs(middle)):
             raise NoMinimum("stalled")
 
 
@@ -145,16 +166,15 @@ def _axes(objective: Objective, point: Point) -> Floats:
     size = np.sqrt(point.curvature.diagonal()[moving])
     values, vectors = np.linalg.eigh(point.curvature[moving][:, moving] / size / size[:, None])
     axes = np.zeros((len(size), len(point.x)))
-    axes[:, moving] = vectors.T / size / np.sqrt(np.maximum(values, 1e-14))[:, None]
+    axes[:, moving] = vectors.T / size / np.sqrt(np.maximum(values, LEAST_CURVATURE))[:, None]
     return axes
 
 
 def _measured(objective: Objective, point: Point) -> Point:
     """Second differences along the principal directions, where they are well conditioned."""
     x, axes, terms = point.x, _axes(objective, point), objective.terms(point.x)
-    axes *= np.minimum(0.01, 0.003 / np.abs(axes * objective.positive).max(axis=1, initial=1e-300))[
-        :, None
-    ]
+    in_logs = np.abs(axes * objective.positive).max(axis=1, initial=TINY)
+    axes *= np.minimum(_HESSIAN_STEP, _HESSIAN_LOG_STEP / in_logs)[:, None]
 
     def bend(move: Floats) -> float:
         both = objective.terms(x + move) + objective.terms(x - move) - 2 * terms
@@ -169,10 +189,11 @@ def _measured(objective: Objective, point: Point) -> Point:
     moving, curvature = _moving(objective, x), np.diag(point.curvature.diagonal())
     values, vectors = np.linalg.eigh(found)
     for value, vector in zip(values[:1], vectors.T, strict=False):
-        if value < -1e-7 and not objective.rough.any():
+        if value < _SADDLE and not objective.rough.any():
             raise NoMinimum("flat", _leading(point, vector @ axes))
     inverse = np.linalg.inv(axes[:, moving]) @ vectors
-    curvature[np.ix_(moving, moving)] = inverse * np.maximum(np.abs(values), 1e-14) @ inverse.T
+    values = np.maximum(np.abs(values), LEAST_CURVATURE)
+    curvature[np.ix_(moving, moving)] = inverse * values @ inverse.T
     return replace(point, curvature=curvature)
 
 
@@ -180,14 +201,14 @@ def _leading(point: Point, direction: Floats) -> Ints:
     """The parameters that make up most of a direction."""
     assert point.curvature is not None
     size = np.abs(direction) * np.sqrt(point.curvature.diagonal())
-    return np.flatnonzero(size >= 0.2 * size.max())
+    return np.flatnonzero(size >= _LEADING * size.max())
 
 
 def _check_boundaries(objective: Objective, x: Floats) -> None:
     """A positive parameter has collapsed if a thousandth of it does as well."""
-    terms, units = objective.terms(x), 7 * np.eye(len(x))[objective.positive]
+    terms, units = objective.terms(x), _THOUSANDFOLD * np.eye(len(x))[objective.positive]
     down, up = (
-        np.array([objective.rise(x + sign * unit, x, terms) < 1e-6 for unit in units], bool)
+        np.array([objective.rise(x + sign * unit, x, terms) < _NO_RISE for unit in units], bool)
         for sign in (-1, 1)
     )
     places = np.flatnonzero(objective.positive)
@@ -207,7 +228,7 @@ def _check_directions(objective: Objective, point: Point, start: Floats, solved:
         axes = np.vstack([axes, travelled / (length if solved else min(length, 1))])
     # The scores show where the likelihood is flat, even if rounding has spoilt the curvature.
     scores = slopes(objective, x, point.steps)[0][:, :-1]
-    outer = scores @ scores.T + 1e-16 * np.diag(point.curvature.diagonal())
+    outer = scores @ scores.T + _JITTER * np.diag(point.curvature.diagonal())
     flat = _axes(objective, replace(point, curvature=outer))
     lengths = np.sqrt(np.abs(np.einsum("ij,jk,ik->i", flat, point.curvature, flat)))
     axes = np.vstack([axes, flat / np.minimum(lengths, 1)[:, None]])
@@ -216,10 +237,10 @@ def _check_directions(objective: Objective, point: Point, start: Floats, solved:
         # at most, and one that the data leave that free must still cost something.
         reach = np.abs(axis[objective.positive]).max(initial=0.0) / 2
         rises = [objective.rise(x + sign * axis / max(reach, 1), x, terms) for sign in (-1, 1)]
-        if min(rises) < (1e-3 if reach > 1 else 1e-6):
+        if min(rises) < (_SLIGHT_RISE if reach > 1 else _NO_RISE):
             parameters = _leading(point, axis)
-            far = np.abs(x - start)[parameters].min() > 5 and objective.positive[parameters].all()
-            if max(np.abs(rises)) < 1e-6 and not far:
+            far = (objective.positive & (np.abs(x - start) > _STRAYED))[parameters].all()
+            if max(np.abs(rises)) < _NO_RISE and not far:
                 raise NoMinimum("flat", parameters)
             shrinking = (objective.positive & (travelled < 0))[parameters].all()
             raise NoMinimum("collapse" if shrinking else "unbounded", parameters)
@@ -232,15 +253,16 @@ def _check_far(objective: Objective, point: Point) -> None:
     """
     x, terms, units = point.x, objective.terms(point.x), np.eye(len(point.x))
     positive = units[objective.positive]
-    rays = [*positive, *(a + b for a, b in combinations(positive[:20], 2)), positive.sum(axis=0)]
+    pairs = combinations(positive[:_MOST_PAIRED], 2)
+    rays = [*positive, *(a + b for a, b in pairs), positive.sum(axis=0)]
     probes = [(x - FAR / 2 * ray, x - FAR * ray) for ray in rays if ray.any()]
     assert point.steps is not None
     for unit in units[~objective.positive] * point.steps / STEP:
-        probes += [(x + sign * 1e4 * unit, x + sign * 1e8 * unit) for sign in (-1, 1)]
+        probes += [(x + sign * _FAR_OUT * unit, x + sign * _FURTHER_OUT * unit) for sign in (-1, 1)]
     for near, far in probes:
         first, second = (objective.penalty(objective.theta(at)) for at in (near, far))
         if (
-            second < first - 1e-3
+            second < first - _SLIGHT_RISE
             and objective.rise(far, x, terms) < objective.rise(near, x, terms) < np.inf
         ):
             parameters = np.flatnonzero(far != x)

@@ -1,14 +1,14 @@
 """Bayesian variable selection with a point mass at zero and a conjugate normal slab."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from math import lgamma, log, log1p
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints
+from econshrink.arrays import TINY, Floats, Ints, record
 from econshrink.core import parallel
 from econshrink.core.design.design import Design
 from econshrink.engine import gibbs
@@ -18,18 +18,27 @@ from econshrink.errors import DataError
 
 DRAWS = 10_000  # subsets kept, for intervals
 PRECISION = 0.003  # the sampler's aim for every inclusion probability's Monte Carlo error
-MIXED = 1.01  # and for R-hat
-_BEST = 100
-_BATCHES = 16
-_MOST_CROSSED = 5000
-_MOST_VISITS = 5e8  # of a column, in a chain that sets its own length
-_MOST_MEMBERS = 2000
+_MIXED = 1.01  # and for R-hat: the customary bar
+_LEAST_WITHIN = 0.01  # R-hat's floor on a variance: a column that hardly flips cannot be far off
+_BEST = 100  # likeliest subsets kept, for a table
+_BATCHES = 16  # of each chain; the spread of their means gives the Monte Carlo error
+_MOST_IN_GRAM = 5000  # candidates; their Gram matrix takes 200 MB
+_MOST_MEMBERS = 2000  # of a subset, unless the rows allow more; a chain's memory grows with it
+_MOST_VISITS = 5e8  # to columns, which limits the time of a chain that sets its own length
+_MOST_UNIFORMS, _MOST_SWEEPS = 10**6, 1000  # in one call, to limit memory and to heed Ctrl-C
+# An enumeration's part leaves 16 to 20 columns free, and fixes 3 if it can, to share out (tuned).
+_LEAST_FREE, _MOST_FREE, _FIXED = 16, 20, 3
+_START_SIZE, _START_SHARE = 50, 0.25  # a first subset's most columns: in all, and per row (tuned)
+# Sweeps per batch in the first round, and at least in later ones; given a length, the first round
+# is this many times shorter. A round grows by its shortfall times a margin, within limits (tuned).
+_FIRST_LENGTH, _LEAST_LENGTH, _BURN_IN_RATIO = 8, 64, 10
+_MARGIN, _LEAST_GROWTH, _MOST_GROWTH = 1.5, 2, 16
 
 Subsets = list[Ints]
 InclusionPrior = float | tuple[float, float]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Averages:
     """Posterior summaries for the candidates, in the design's units."""
 
@@ -55,7 +64,7 @@ def posterior(
     else:
         by_size = sizes * log(prior / (1 - prior))
     gram = rows = np.empty((0, 0))
-    if p <= _MOST_CROSSED:
+    if p <= _MOST_IN_GRAM:
         whole = design.columns if len(design.columns) < 2 * p + 2 else design.columns[order]
         gram = whole @ whole.T / design.n
         gram = gram[np.ix_(order, order)] if whole is design.columns else gram
@@ -72,7 +81,8 @@ def enumerate_all(post: Posterior, n_jobs: int | None) -> Averages:
     """Visit all 2^p subsets, in parts that each fix the first few columns."""
     p = len(post.gram) - 1
     by_size = np.r_[post.by_size, np.full(p + 1 - len(post.by_size), -np.inf)]
-    post, first = post._replace(by_size=by_size), max(p - 20, min(p - 16, 3), 0)
+    post = post._replace(by_size=by_size)
+    first = max(p - _MOST_FREE, min(p - _LEAST_FREE, _FIXED), 0)
     start = by_size[0]  # the empty subset's log mass; no part far below it can matter
     tasks = [(part, start, np.empty(0)) for part in range(2**first)]
     n_jobs = n_jobs if first else 1
@@ -89,16 +99,16 @@ def enumerate_all(post: Posterior, n_jobs: int | None) -> Averages:
     best = [i for i in np.argsort(-scores, kind="stable")[:_BEST] if scores[i] > -np.inf]
     masses = factors * [sums.moments[0, p, p] for _, sums in parts]
     return Averages(
-        np.minimum(factors @ [sums.inclusion for _, sums in parts] / total, 1.0),
-        mean,
-        np.sqrt(np.maximum(variance, 0)),
-        [(tuple(_members(bits[i])), float(np.exp(scores[i]))) for i in best],
-        partial(_systematic, post, first, references.max(), masses, n_jobs),
+        inclusion=np.minimum(factors @ [sums.inclusion for _, sums in parts] / total, 1.0),
+        mean=mean,
+        spread=np.sqrt(np.maximum(variance, 0)),
+        best=[(tuple(_members(bits[i])), float(np.exp(scores[i]))) for i in best],
+        subsets=partial(_systematic, post, first, references.max(), masses, n_jobs),
     )
 
 
 def _members(bits: int) -> Ints:
-    return np.flatnonzero(bits >> np.arange(62) & 1)
+    return np.flatnonzero(bits >> np.arange(62) & 1)  # bits of an int64
 
 
 def _part(post: Posterior, first: int, task: tuple[int, float, Floats]) -> tuple[float, Sums]:
@@ -126,27 +136,33 @@ def sample(
     """Run chains in rounds, each the next one's burn-in, until one is precise enough."""
     p, room = len(post.gram) + len(post.columns) - 1, len(post.by_size) - 1
     rng = np.random.default_rng(seed)
-    sizes = np.linspace(0, min(room, post.df / 4, 50), chains).astype(int)  # spread-out starts
+    sizes = np.linspace(0, min(room, _START_SHARE * post.df, _START_SIZE), chains).astype(int)
     states: Subsets = [rng.choice(p, (size,), replace=False) for size in sizes]
-    length = max(-(-sweeps // (10 * _BATCHES)), 1) if sweeps else 8
+    length = max(-(-sweeps // (_BURN_IN_RATIO * _BATCHES)), 1) if sweeps else _FIRST_LENGTH
     longest = max(int(_MOST_VISITS / (p * _BATCHES)), 2 * length)
-    for turn in range(100):
+    for turn in itertools.count():  # lengths at least double, so they soon reach `longest`
         tasks = [(state, length, chains * turn + c) for c, state in enumerate(states)]
         runs = parallel.run(_chain, (post, seed, chains), tasks, n_jobs, label="chains")
         states = [subsets[-1] for _, subsets in runs]
         batches = np.array([means for means, _ in runs])
         found = diagnose(batches[:, :, gibbs.CHANCE], batches[:, :, gibbs.COUNT], length)
-        excess = max((found[0].max() / PRECISION) ** 2, (found[2].max() - 1) / (MIXED - 1))
+        excess = max((found[0].max() / PRECISION) ** 2, (found[2].max() - 1) / (_MIXED - 1))
         if turn and (sweeps or excess <= 1 or length >= longest):
             break
-        growth = min(max(1.5 * excess, 2), 16)
-        length = -(-sweeps // _BATCHES) if sweeps else min(max(int(length * growth), 64), longest)
+        grown = length * min(max(_MARGIN * excess, _LEAST_GROWTH), _MOST_GROWTH)
+        length = -(-sweeps // _BATCHES) if sweeps else min(max(int(grown), _LEAST_LENGTH), longest)
     chance, mean, square, _ = batches.mean(axis=(0, 1))
     subsets = [subset for _, each in runs for subset in each]
     visits = Counter(tuple(sorted(subset.tolist())) for subset in subsets).most_common(_BEST)
-    best = [(subset, count / len(subsets)) for subset, count in visits]
-    spread = np.sqrt(np.maximum(square - mean**2, 0))
-    return Averages(chance, mean, spread, best, subsets.copy, length * _BATCHES, found)
+    return Averages(
+        inclusion=chance,
+        mean=mean,
+        spread=np.sqrt(np.maximum(square - mean**2, 0)),
+        best=[(subset, count / len(subsets)) for subset, count in visits],
+        subsets=subsets.copy,
+        sweeps=length * _BATCHES,
+        diagnostics=found,
+    )
 
 
 def _chain(
@@ -156,7 +172,8 @@ def _chain(
     (members, length, k), room = task, len(post.by_size) - 1
     chain, rng, subsets = gibbs.new_chain(post, members), parallel.stream(seed, k), list[Ints]()
     p = len(chain.slot) - 1
-    totals, calls = np.zeros((_BATCHES, 4, p)), -(-length // min(max(10**6 // p, 1), 1000))
+    totals = np.zeros((_BATCHES, 4, p))
+    calls = -(-length // min(max(_MOST_UNIFORMS // p, 1), _MOST_SWEEPS))
     kept = np.empty((min(-(-DRAWS // (chains * _BATCHES * calls)), length // calls), room + 1), int)
     for batch in totals:
         for call in range(calls):
@@ -182,11 +199,10 @@ def diagnose(chances: Floats, indicators: Floats, length: int) -> Floats:
     error = chances.reshape(count, p).std(axis=0, ddof=1) / count**0.5
     variance = indicators.reshape(count, p).var(axis=0, ddof=1)
     total = share * (1 - share)
-    size = np.where(variance > 0, total / np.maximum(variance, 1e-300), length)
+    size = np.where(variance > 0, total / np.maximum(variance, TINY), length)
     halves = indicators.reshape(2 * chains, batches // 2, p).mean(axis=1)
     within = (halves * (1 - halves)).mean(axis=0)
-    # A column that nearly never flips cannot be far off, so it is judged against a floor.
-    rhat = np.sqrt(1 + halves.var(axis=0, ddof=1) / np.maximum(within, 0.01))
+    rhat = np.sqrt(1 + halves.var(axis=0, ddof=1) / np.maximum(within, _LEAST_WITHIN))
     return np.array([error, np.minimum(size, length) * count, rhat])
 
 

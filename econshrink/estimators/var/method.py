@@ -5,23 +5,27 @@ decomposition of the stacked rows gives the posterior, and the marginal likeliho
 measured from their initial level, so that large levels cost no digits.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from math import lgamma, log, pi
 
 import numpy as np
 
-from econshrink.arrays import Floats
+from econshrink.arrays import Floats, record
 
-BOUNDS = {
+BOUNDS = {  # of the search: from a prior that all but fixes the coefficients to a very loose one
     "tightness": (1e-4, 5.0),
     "sum_of_coefficients": (1e-4, 50.0),
     "single_unit_root": (1e-4, 50.0),
 }
-_DIFFUSE = 1e7
+_DIFFUSE = 1e7  # the constant's prior variance: nearly flat, yet the marginal likelihood exists
+_FIRST_TIGHTNESS, _GRID = 0.2, 7  # the customary value; and the points tried per setting (tuned)
+_LOG_STEP = 1e-5  # the search's resolution in a setting's logarithm, far below what data can tell
+_LOSS_TOLERANCE = 1e-12  # relative; tight, since the marginal likelihood is flat near its peak
+_QR_BLOCK, _STACK_BLOCK = 32, 8  # LAPACK's block sizes, chosen for speed (tuned)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Prior:
     """The settings. Those in BOUNDS are NaN until chosen; the two dummies are None if off."""
 
@@ -37,7 +41,7 @@ class Prior:
 def _triangle(rows: Floats) -> Floats:
     from scipy.linalg.lapack import dgeqrf
 
-    packed: Floats = dgeqrf(rows, lwork=32 * rows.shape[1])[0]
+    packed: Floats = dgeqrf(rows, lwork=_QR_BLOCK * rows.shape[1])[0]
     return np.triu(packed[: rows.shape[1]])
 
 
@@ -51,7 +55,7 @@ def _stacked(upper: Floats, rows: Floats, triangular: int = 0) -> Floats:
     """The triangle of `upper` over `rows`, the last few of which are upper trapezoidal."""
     from scipy.linalg.lapack import dtpqrt
 
-    return np.asarray(dtpqrt(triangular, min(len(upper), 8), upper, rows)[0])
+    return np.asarray(dtpqrt(triangular, min(len(upper), _STACK_BLOCK), upper, rows)[0])
 
 
 class Lagged:
@@ -104,7 +108,7 @@ def propagate(slopes: Floats, start: Floats, shocks: Floats) -> Floats:
     return history[:, :, : steps * m].reshape(draws, paths, steps, m)[:, :, ::-1].swapaxes(1, 2)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Posterior:
     """Sigma is inverse Wishart. Given it, the coefficients have covariance Sigma (x) (R'R)^-1."""
 
@@ -174,16 +178,16 @@ def posterior(data: Lagged, prior: Prior) -> Posterior:
         return -at(logs).log_marginal_likelihood
 
     # The likelihood is flat toward the bounds, so a coarse grid finds the hill to climb.
-    best = np.log([0.2 if name == "tightness" else 1.0 for name in open_])
+    best = np.log([_FIRST_TIGHTNESS if name == "tightness" else 1.0 for name in open_])
     for i, (low, high) in enumerate(bounds):
-        trials = np.tile(best, (7, 1))
-        trials[:, i] = np.linspace(low, high, 7)
+        trials = np.tile(best, (_GRID, 1))
+        trials[:, i] = np.linspace(low, high, _GRID)
         best = min(trials, key=loss)
     if len(open_) > 1:
-        options = {"eps": 1e-5, "ftol": 1e-12}
+        options = {"eps": _LOG_STEP, "ftol": _LOSS_TOLERANCE}
         return at(minimize(loss, best, bounds=bounds, method="L-BFGS-B", options=options).x)
-    near = np.clip(best + np.array([-1, 1]) * (high - low) / 6, low, high)
-    return at(minimize_scalar(loss, bounds=near, method="bounded", options={"xatol": 1e-5}).x)
+    near = np.clip(best + np.array([-1, 1]) * (high - low) / (_GRID - 1), low, high)
+    return at(minimize_scalar(loss, bounds=near, method="bounded", options={"xatol": _LOG_STEP}).x)
 
 
 def _update(data: Lagged, prior: Prior, rows: Floats, triangular: int) -> Posterior:
@@ -205,7 +209,8 @@ def _update(data: Lagged, prior: Prior, rows: Floats, triangular: int) -> Poster
     if dummies:
         upper = _stacked(upper, np.vstack(dummies))
     df = m + 2 + sum(map(len, dummies))
-    return Posterior(data, prior, upper, _stacked(upper, rows, triangular), df)
+    after = _stacked(upper, rows, triangular)
+    return Posterior(data=data, prior=prior, before=upper, after=after, df=df)
 
 
 def responses(coef: Floats, roots: Floats, steps: int) -> Floats:
