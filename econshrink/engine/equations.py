@@ -38,8 +38,8 @@ class Equations(NamedTuple):
     state: Records
     # By column:
     weight: Floats  # infinite unless a candidate
-    slope: Floats  # an upper bound on the absolute gradient
-    floor: Floats  # a lower bound on the loading
+    gradient_bound: Floats  # from above, on its absolute value
+    loading_bound: Floats  # from below
     loading: Floats  # exact, or -1 if this fit has not needed it
     swept: Floats  # what a pass over the data returns
     # By slot:
@@ -104,7 +104,7 @@ def factor_of(eq: Equations, e: int) -> Factor:
 
 @helper
 def problem_of(view: View, eq: Equations, e: int) -> Problem:
-    size = view.size[0]["crossed"]
+    size = view.size[0]["in_gram"]
     return Problem(
         view.gram,
         eq.moment[e, :size],

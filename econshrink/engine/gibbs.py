@@ -14,7 +14,7 @@ from econshrink.arrays import Floats, Ints
 
 from .jit import exp, helper, kernel, log
 from .reference import by_reference
-from .subsets import SINGULAR, Posterior, noise, product
+from .subsets import SINGULAR, Posterior, gram_entry, unexplained
 from .vectors import add, assign, fill
 
 CHANCE, MEAN, SQUARE, COUNT = range(4)  # rows of the totals
@@ -59,7 +59,7 @@ def run_sweeps(post: Posterior, chain: Chain, uniforms: Floats, totals: Floats, 
     pivots, moments, y = chain.rows[_PIVOT], chain.rows[_MOMENT], len(chain.slot) - 1
     old, chain.size[0] = chain.size[0], 0
     for j in range(y + 1):  # rebuilt at each call, so that rounding errors cannot pile up
-        pivots[j], moments[j], chain.slot[j] = 1.0 + post.ridge, product(post, y, j), -1
+        pivots[j], moments[j], chain.slot[j] = 1.0 + post.ridge, gram_entry(post, y, j), -1
     for i in range(old):
         if pivots[chain.members[i]] > SINGULAR / 2.0:
             _add(post, chain, chain.members[i])
@@ -75,8 +75,9 @@ def run_sweeps(post: Posterior, chain: Chain, uniforms: Floats, totals: Floats, 
                 continue
             else:
                 pivot, coef = pivots[j], moments[j] / pivots[j]
-            left = noise(post, without - coef * coef * pivot)
-            against = by_size[k] - by_size[k + 1] + post.df / 2.0 * log(left / noise(post, without))
+            left = unexplained(post, without - coef * coef * pivot)
+            misfit = post.df / 2.0 * log(left / unexplained(post, without))
+            against = by_size[k] - by_size[k + 1] + misfit
             against += log(pivot) / 2.0 if post.ridge > 0.0 else 0.0
             chance = 1.0 / (1.0 + exp(against))
             variance = shrink * left / ((post.df - 2.0) * pivot)
@@ -103,9 +104,9 @@ def _spanned(post: Posterior, chain: Chain, j: int) -> bool:
     """Renew a small pivot, in a form that the updates' rounding errors enter only squared."""
     members, on_members, pivot = chain.members, chain.on_members, 1.0 + post.ridge
     for a in range(chain.size[0]):
-        total = on_members[a, j] * (1.0 + post.ridge) / 2.0 - product(post, j, members[a])
+        total = on_members[a, j] * (1.0 + post.ridge) / 2.0 - gram_entry(post, j, members[a])
         for b in range(a):
-            total += on_members[b, j] * product(post, members[a], members[b])
+            total += on_members[b, j] * gram_entry(post, members[a], members[b])
         pivot += 2.0 * on_members[a, j] * total
     chain.rows[_PIVOT, j] = pivot
     return pivot <= SINGULAR
@@ -121,7 +122,7 @@ def _exchange(post: Posterior, chain: Chain, i: int, uniform: float) -> None:
     for j in range(y if own > _DOUBTFUL else 0):
         pivot, scores[j] = pivots[j] + row[j] ** 2 * own, -inf
         if slot[j] == i or (slot[j] < 0 and pivot > _DOUBTFUL):
-            left = noise(post, rss - (moments[j] + row[j] * row[y] * own) ** 2 / pivot)
+            left = unexplained(post, rss - (moments[j] + row[j] * row[y] * own) ** 2 / pivot)
             scores[j] = -post.df / 2.0 * log(left) - (log(pivot) / 2.0 if post.ridge > 0.0 else 0.0)
             top = max(top, scores[j])
     if top == -inf:
@@ -144,7 +145,7 @@ def _add(post: Posterior, chain: Chain, j: int) -> None:
     k, on_members, inverse, y = chain.size[0], chain.on_members, chain.inverse, len(row) - 1
     new = on_members[k]
     for column in range(y + 1):
-        new[column] = product(post, j, column)
+        new[column] = gram_entry(post, j, column)
     new[j] += post.ridge
     assign(row, 1.0, new)
     for i in range(k):

@@ -10,9 +10,9 @@ from econshrink.arrays import Flags, Floats, Ints, Records
 from .cholesky import append, clear
 from .equations import RULE, STATE, Equations, factor_of, new_equations
 from .jit import helper, kernel
-from .plugin import regress, run
+from .plugin import fit_equations, regress
 from .reference import by_reference
-from .screening import catch_up, penalty_factor
+from .screening import extend_equation, penalty_factor
 from .vectors import assign, dot, orthonormalize, project_out
 from .working_set import admit, extend_gram, fetch, residual
 from .workspace import NEGLIGIBLE, Data, View, new_view, open_view
@@ -92,7 +92,7 @@ def _fit(
     request, fits = by_reference(request), by_reference(fits)
     for b in range(first, len(counts)):
         open_view(data, view, counts[b], request.targets, request.usable)
-        if not run(data, view, eq, request.weights, request.likely):
+        if not fit_equations(data, view, eq, request.weights, request.likely):
             return b
         if len(eq.state) and not _report(data, view, eq, request, fits, b):
             return b
@@ -117,7 +117,7 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
     extend_gram(data, view)
     loaded = size["loaded"]
     for e in range(count):
-        catch_up(data, view, eq, e)
+        extend_equation(data, view, eq, e)
         fits.state[b, e] = eq.state[e]
         for s in range(loaded):
             j = view.members[s]
@@ -125,7 +125,7 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
                 fits.coef[b, LASSO, e, j] = eq.coef[e, s] / view.scale[j]
                 fits.coef[b, POST, e, j] = eq.post[e, s] / view.scale[j]
                 union[j] = True
-    factor, delicate = by_reference(factor_of(eq, 0)), False
+    factor, collinear = by_reference(factor_of(eq, 0)), False
     if request.joint:
         clear(factor)
         for s in range(loaded):
@@ -133,11 +133,11 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
                 if len(data.starts):
                     append(factor, view.gram, s, 0.0, NEGLIGIBLE)
                 else:
-                    delicate |= not append(factor, view.gram, s, 0.0, _COLLINEAR)
+                    collinear |= not append(factor, view.gram, s, 0.0, _COLLINEAR)
     rank = factor.rank[0]
-    if delicate and not size["copies"]:
+    if collinear and not size["copies"]:
         return False
-    if delicate:  # too collinear for the normal equations; this spends the working set
+    if collinear:  # too collinear for the normal equations; this spends the working set
         rank = 0
         for s in range(loaded):
             if union[view.members[s]]:
@@ -149,8 +149,8 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
     for e in range(count):
         if request.joint:
             regress(factor, eq.moment[e], eq.post[e, :loaded])
-        residual(data, view, e, eq.post[e, : 0 if delicate else loaded], eq.residual[e])
-        project_out(eq.residual[e, : size["width"]], view.block, rank if delicate else 0)
+        residual(data, view, e, eq.post[e, : 0 if collinear else loaded], eq.residual[e])
+        project_out(eq.residual[e, : size["width"]], view.block, rank if collinear else 0)
         for other in range(e + 1):
             product = dot(eq.residual[e, : size["width"]], eq.residual[other])
             fits.cross[b, e, other] = fits.cross[b, other, e] = product

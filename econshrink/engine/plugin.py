@@ -24,13 +24,13 @@ from .reference import by_reference
 from .screening import (
     FULL,
     VIOLATED,
-    catch_up,
-    enlist,
-    follow,
-    judge,
+    add_violators,
+    allow_column,
+    extend_equation,
     penalty_factor,
+    renew_bounds,
     renew_noise,
-    sweep,
+    update_residual,
 )
 from .solver import solve_scaled
 from .vectors import BLUR, assign, dot, fill
@@ -68,13 +68,13 @@ def penalty_level(rule: Records, n: float, p: int) -> float:
 
 
 @helper
-def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> bool:
+def _start_equation(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> bool:
     """Set equation e at zero, with its strongest candidates loaded. False if there is no room."""
     size, state, rule, m = view.size[0], eq.state[e], eq.rule[e], len(data.fourth)
     target, chosen = view.targets[e, : size["width"]], view.picks
     for j in range(m):
-        chosen[j], eq.weight[e, j], eq.slope[e, j] = -1, inf, 0.0
-        eq.floor[e, j], eq.loading[e, j] = 0.0, -1.0
+        chosen[j], eq.weight[e, j], eq.gradient_bound[e, j] = -1, inf, 0.0
+        eq.loading_bound[e, j], eq.loading[e, j] = 0.0, -1.0
     for j in range(m):  # among copies, the first of the least penalized stands for all
         rival = chosen[view.twin[j]]
         if view.scale[j] > 0.0 and weights[j] < (inf if rival < 0 else weights[rival]):
@@ -84,7 +84,8 @@ def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> boo
     for j in chosen[:m]:
         if j >= 0:
             blur = BLUR * state["norm"] * (1.0 + view.offset[j])
-            eq.weight[e, j], eq.slope[e, j] = weights[j], abs(moments[j]) / view.scale[j] + blur
+            eq.weight[e, j] = weights[j]
+            eq.gradient_bound[e, j] = abs(moments[j]) / view.scale[j] + blur
             penalized += weights[j] > 0.0
     state["status"], state["fits"], state["ready"], state["candidates"] = RUNNING, 0, 0, penalized
     state["level"] = state["lam"] = penalty_level(rule, size["count"], max(penalized, 1))
@@ -93,9 +94,9 @@ def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> boo
     assign(eq.residual[e, : len(target)], 1.0, target)
     fill(eq.noise[e, : len(target)], 0.0)
     clear(by_reference(factor_of(eq, e)))
-    catch_up(data, view, eq, e)
+    extend_equation(data, view, eq, e)
     keys = view.keys[:m]
-    assign(keys, 1.0, eq.slope[e])
+    assign(keys, 1.0, eq.gradient_bound[e])
     for s in range(state["ready"]):
         keys[view.members[s]] = min(keys[view.members[s]], abs(eq.moment[e, s]))
     wanted = min(rule["initial"], int(size["count"]) - size["rank"] - 2)  # leave a residual
@@ -111,7 +112,7 @@ def begin(data: Data, view: View, eq: Equations, e: int, weights: Floats) -> boo
             wanted -= 1
         else:  # only a bound so far
             slot = fetch(data, view, best)
-            if not enlist(data, view, eq, e, best, inf):
+            if not allow_column(data, view, eq, e, best, inf):
                 return False
             keys[best] = abs(eq.moment[e, slot])
     return True
@@ -130,7 +131,7 @@ def regress(factor: Factor, moments: Floats, out: Floats) -> None:
 
 
 @helper
-def _reweigh(data: Data, view: View, eq: Equations, e: int) -> None:
+def _update_penalties(data: Data, view: View, eq: Equations, e: int) -> None:
     """Set the penalties of equation e's next fit from the residuals of its last."""
     size, state, rule = view.size[0], eq.state[e], eq.rule[e]
     source = view.spare[0, : size["width"]]
@@ -158,7 +159,7 @@ def _reweigh(data: Data, view: View, eq: Equations, e: int) -> None:
 
 
 @helper
-def _conclude(view: View, eq: Equations, e: int) -> int:
+def _finish_fit(view: View, eq: Equations, e: int) -> int:
     """A fit has passed the check on all columns: refit it, and decide whether it is the last."""
     size, state, rule = view.size[0], eq.state[e], eq.rule[e]
     factor = by_reference(factor_of(eq, e))
@@ -182,11 +183,11 @@ def _conclude(view: View, eq: Equations, e: int) -> int:
 
 
 @inlined
-def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) -> bool:
+def fit_equations(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) -> bool:
     """Fit every equation on an open view. False if the working set needs more room."""
     count = len(eq.state)
     for e in range(count):
-        if not begin(data, view, eq, e, weights[e]):
+        if not _start_equation(data, view, eq, e, weights[e]):
             return False
     for j in likely:
         if view.scale[j] > 0.0:
@@ -195,7 +196,7 @@ def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) ->
                 return False
     extend_gram(data, view)
     for e in range(count):
-        catch_up(data, view, eq, e)
+        extend_equation(data, view, eq, e)
         state, factor = eq.state[e], by_reference(factor_of(eq, e))
         if state["norm"] ** 2 <= VANISHED:
             state["status"] = SOLVED
@@ -204,14 +205,14 @@ def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) ->
                 if eq.l1[e, s] < inf:
                     append(factor, view.gram, s, 0.0, NEGLIGIBLE)
             regress(factor, eq.moment[e], eq.post[e, : state["ready"]])
-            _reweigh(data, view, eq, e)
+            _update_penalties(data, view, eq, e)
 
     for _ in range(_MOST_PASSES):
         extend_gram(data, view)
         running = False
         for e in range(count):
             state = eq.state[e]
-            catch_up(data, view, eq, e)
+            extend_equation(data, view, eq, e)
             if state["status"] == RUNNING:
                 problem, root = by_reference(problem_of(view, eq, e)), eq.rule[e]["root"]
                 state["sigma"] = solve_scaled(
@@ -219,18 +220,18 @@ def run(data: Data, view: View, eq: Equations, weights: Floats, likely: Ints) ->
                 )
                 if state["sigma"] < 0.0:
                     state["status"] = UNCONVERGED
-                follow(data, view, eq, e)
+                update_residual(data, view, eq, e)
                 running = True
         if not running:
             break
-        sweep(data, view, eq)
+        renew_bounds(data, view, eq)
         for e in range(count):
             if eq.state[e]["status"] == RUNNING:
-                verdict = judge(data, view, eq, e)
+                verdict = add_violators(data, view, eq, e)
                 if verdict == FULL:
                     return False
                 if verdict != VIOLATED:
-                    eq.state[e]["status"] = _conclude(view, eq, e)
+                    eq.state[e]["status"] = _finish_fit(view, eq, e)
                     if eq.state[e]["status"] == RUNNING:
-                        _reweigh(data, view, eq, e)
+                        _update_penalties(data, view, eq, e)
     return True

@@ -21,14 +21,14 @@ from .jit import helper, sqrt
 from .loadings import score_variance, sparse_variance
 from .solver import ROUNDING, TOLERANCE
 from .vectors import BLUR, assign, fill, sort_down, span_dot
-from .working_set import admit, along, dense, fetch, push, residual
-from .workspace import FIRST_MOMENT, Data, View, multiply, read, scatter
+from .working_set import add_column, admit, dense_column, dot_column, fetch, residual
+from .workspace import FIRST_MOMENT, Data, View, multiply, read_column, scatter
 
 NEAR = 0.985  # columns this close to entering join the working set, to save passes (tuned)
-_SURELY = 0.99  # a bound below this stands, whatever single precision did to the scale
+_SURELY_CLEAR = 0.99  # a bound below this stands, whatever single precision did to the scale
 _LEAK_MARGIN = 1.001  # on the basis's share of a loading, which is known in single precision
 _HEADROOM = 1.3  # a loading's bound is taken this far past the need, as the gradient moves (tuned)
-_ACTIVE_PER_CURE = 8  # `judge` waits for one more cured violator per so many active columns (tuned)
+_ACTIVE_PER_CURE = 8  # one more cured violator is awaited per so many active columns (tuned)
 CLEAR, VIOLATED, FULL = range(3)
 
 
@@ -43,14 +43,14 @@ def penalty_factor(data: Data, view: View, eq: Equations, e: int, j: int, slot: 
         else:
             if sparse:
                 x, unit = view.block[0, : view.size[0]["width"]], 1.0
-                read(data, view, j, x)
+                read_column(data, view, j, x)
             else:
-                x, unit = dense(data, view, slot)
+                x, unit = dense_column(data, view, slot)
             variance = score_variance(data, view, x, eq.noise[e], dependent)
             if rule["center"]:
                 variance -= _squared_mean(view, x, eq.noise[e], dependent and len(data.groups) > 0)
             variance *= unit * unit
-        eq.floor[e, j] = eq.loading[e, j] = sqrt(max(variance, 0.0))
+        eq.loading_bound[e, j] = eq.loading[e, j] = sqrt(max(variance, 0.0))
     return float(eq.weight[e, j] * max(state["least"], state["gain"] * eq.loading[e, j]))
 
 
@@ -67,22 +67,22 @@ def _squared_mean(view: View, x: Floats, noise: Floats, clustered: bool) -> floa
 
 
 @helper
-def follow(data: Data, view: View, eq: Equations, e: int) -> None:
+def update_residual(data: Data, view: View, eq: Equations, e: int) -> None:
     """Update equation e's residual, and widen its gradient bounds by how far that moved."""
     size = view.size[0]
     new, old = view.spare[0, : size["width"]], eq.residual[e]
-    residual(data, view, e, eq.coef[e, : size["crossed"]], new)
+    residual(data, view, e, eq.coef[e, : size["in_gram"]], new)
     moved = square = 0.0
     for i in range(len(new)):
         moved += (new[i] - old[i]) ** 2
         square += new[i] ** 2
         old[i] = new[i]
     eq.state[e]["spread"] = sqrt(square)
-    slope = eq.slope[e]
-    for j in range(len(slope)):
-        slope[j] += sqrt(moved)
-    for s in range(size["crossed"]):
-        slope[view.members[s]] = abs(eq.gradient[e, s])
+    gradient_bound = eq.gradient_bound[e]
+    for j in range(len(gradient_bound)):
+        gradient_bound[j] += sqrt(moved)
+    for s in range(size["in_gram"]):
+        gradient_bound[view.members[s]] = abs(eq.gradient[e, s])
 
 
 @helper
@@ -117,10 +117,10 @@ def renew_noise(data: Data, view: View, eq: Equations, e: int, source: Floats) -
             eq.basis_meat[e, q, r] = eq.basis_meat[e, r, q] = total
     bounded = rule["loadings"] == INDEPENDENT and not rule["center"]
     both = state["leak"] + sqrt(leak)
-    floor, fourth, scale, offset = eq.floor[e], data.fourth, view.scale, view.offset
-    for j in range(len(floor)):
-        lower = floor[j] - moved * fourth[j] / scale[j] - both * offset[j]
-        floor[j] = lower if bounded and lower > 0.0 else 0.0
+    loading_bound, fourth, scale, offset = eq.loading_bound[e], data.fourth, view.scale, view.offset
+    for j in range(len(loading_bound)):
+        lower = loading_bound[j] - moved * fourth[j] / scale[j] - both * offset[j]
+        loading_bound[j] = lower if bounded and lower > 0.0 else 0.0
     fill(eq.loading[e], -1.0)
     state["leak"] = sqrt(leak)
 
@@ -151,22 +151,23 @@ def _cluster_floor(data: Data, view: View, eq: Equations, e: int, j: int, enough
 
 
 @helper
-def _doubts(view: View, eq: Equations, e: int, out: Floats) -> None:
+def _bound_ratios(view: View, eq: Equations, e: int, out: Floats) -> None:
     """Raise out[j] to a bound on column j's gradient over its penalty, unless it was solved for."""
     state = eq.state[e]
     rate, least, gain = state["lam"] * state["sigma"], state["least"], state["gain"]
-    slope, weight, floor = eq.slope[e], eq.weight[e], eq.floor[e]
+    gradient_bound, weight, loading_bound = eq.gradient_bound[e], eq.weight[e], eq.loading_bound[e]
     rounding = ROUNDING * state["norm"]
     for s in range(state["ready"]):
         if eq.l1[e, s] < inf:
-            slope[view.members[s]] = 0.0
-    for j in range(len(slope)):
-        ratio = slope[j] / (rate * weight[j] * max(least, gain * floor[j]) + rounding)
+            gradient_bound[view.members[s]] = 0.0
+    for j in range(len(gradient_bound)):
+        penalty = rate * weight[j] * max(least, gain * loading_bound[j])
+        ratio = gradient_bound[j] / (penalty + rounding)
         out[j] = ratio if ratio > out[j] else out[j]  # a NaN, from a barred column, is passed over
 
 
 @helper
-def _list_doubts(view: View, m: int) -> int:
+def _list_near(view: View, m: int) -> int:
     """Move the columns whose key is near one or above to the front of keys and picks."""
     keys, picks, count = view.keys, view.picks, 0
     for j in range(m):
@@ -177,18 +178,18 @@ def _list_doubts(view: View, m: int) -> int:
 
 
 @helper
-def sweep(data: Data, view: View, eq: Equations) -> None:
+def renew_bounds(data: Data, view: View, eq: Equations) -> None:
     """Renew the bounds of every column that some running equation cannot clear."""
     m, used = len(data.fourth), view.size[0]["rows"]
     fused = False
     fill(view.keys, 0.0)
     for e in range(len(eq.state)):
         if eq.state[e]["status"] == RUNNING:
-            _doubts(view, eq, e, view.keys)
+            _bound_ratios(view, eq, e, view.keys)
             fused |= eq.rule[e]["loadings"] == INDEPENDENT
-    for j in view.members[: view.size[0]["crossed"]]:  # the Gram matrix gives their gradients
+    for j in view.members[: view.size[0]["in_gram"]]:  # the Gram matrix gives their gradients
         view.keys[j] = 0.0
-    picks = view.picks[: _list_doubts(view, m)]
+    picks = view.picks[: _list_near(view, m)]
     if len(picks) == 0:
         return
     running = 0
@@ -215,46 +216,46 @@ def sweep(data: Data, view: View, eq: Equations) -> None:
         blur, rate = BLUR * state["spread"], NEAR * state["lam"] * state["sigma"] * state["gain"]
         for j in picks:
             scale, offset = view.scale[j], view.offset[j]
-            eq.slope[e, j] = abs(eq.swept[v, j]) / scale + blur * (1.0 + offset)
+            bound = eq.gradient_bound[e, j] = abs(eq.swept[v, j]) / scale + blur * (1.0 + offset)
             if eq.loading[e, j] >= 0.0:
                 continue
             if rowwise:
                 leaked = _LEAK_MARGIN * state["leak"] * offset
-                eq.floor[e, j] = sqrt(eq.swept[v + 2, j]) / scale - leaked
-            elif clustered and eq.floor[e, j] * rate * eq.weight[e, j] < eq.slope[e, j]:
-                enough = _HEADROOM * eq.slope[e, j] / (rate * eq.weight[e, j])
-                eq.floor[e, j] = _cluster_floor(data, view, eq, e, j, enough)
+                eq.loading_bound[e, j] = sqrt(eq.swept[v + 2, j]) / scale - leaked
+            elif clustered and eq.loading_bound[e, j] * rate * eq.weight[e, j] < bound:
+                enough = _HEADROOM * bound / (rate * eq.weight[e, j])
+                eq.loading_bound[e, j] = _cluster_floor(data, view, eq, e, j, enough)
 
 
 @helper
-def judge(data: Data, view: View, eq: Equations, e: int) -> int:
-    """After a sweep, add equation e's worst violators to its working set, and say if any were.
+def add_violators(data: Data, view: View, eq: Equations, e: int) -> int:
+    """With fresh bounds, add equation e's worst violators to its working set; say if any were.
 
     Loading a column costs far more than sweeping it. So each violator takes its coordinate step
     on a scratch residual, and once those steps have cured several others, the rest can wait.
     """
     size, state = view.size[0], eq.state[e]
     fill(view.keys, 0.0)
-    _doubts(view, eq, e, view.keys)
-    count = _list_doubts(view, len(data.fourth))
+    _bound_ratios(view, eq, e, view.keys)
+    count = _list_near(view, len(data.fourth))
     sort_down(view.keys[:count], view.picks)
     rate, violators, cured = state["lam"] * state["sigma"], 0, 0
     patience = 1 + eq.rank[e, 0] // _ACTIVE_PER_CURE
     current = eq.residual[e, : size["width"]]
     for i in range(count):
-        if cured > patience or (violators == 0 and view.keys[i] <= _SURELY):
+        if cured > patience or (violators == 0 and view.keys[i] <= _SURELY_CLEAR):
             break
         j = view.picks[i]
         slot = fetch(data, view, j)
         f = penalty_factor(data, view, eq, e, j, slot)
-        known = slot < size["crossed"]
+        known = slot < size["in_gram"]
         if known:
             gradient = eq.gradient[e, slot]
         else:
-            gradient = along(data, view, slot, current)
+            gradient = dot_column(data, view, slot, current)
             if violators == 0:
-                eq.slope[e, j] = abs(gradient)
-        if abs(gradient) > NEAR * rate * f and not enlist(data, view, eq, e, j, f):
+                eq.gradient_bound[e, j] = abs(gradient)
+        if abs(gradient) > NEAR * rate * f and not allow_column(data, view, eq, e, j, f):
             return FULL
         excess = abs(gradient) - (1.0 + TOLERANCE) * rate * f - ROUNDING * state["norm"]
         if excess > 0.0:
@@ -262,29 +263,29 @@ def judge(data: Data, view: View, eq: Equations, e: int) -> int:
                 assign(view.spare[0, : len(current)], 1.0, current)
                 current = view.spare[0, : len(current)]
             if not known:
-                push(data, view, slot, -copysign(excess, gradient), current)
+                add_column(data, view, slot, -copysign(excess, gradient), current)
             violators += 1
         else:
-            cured += violators > 0 and not known and eq.slope[e, j] > NEAR * rate * f
+            cured += violators > 0 and not known and eq.gradient_bound[e, j] > NEAR * rate * f
     return VIOLATED if violators else CLEAR
 
 
 @helper
-def enlist(data: Data, view: View, eq: Equations, e: int, j: int, f: float) -> bool:
+def allow_column(data: Data, view: View, eq: Equations, e: int, j: int, f: float) -> bool:
     """Let equation e solve for the column just fetched; return False if there is no room."""
     if not admit(view, j):
         return False
-    catch_up(data, view, eq, e)
+    extend_equation(data, view, eq, e)
     eq.l1[e, view.slot[j]] = eq.state[e]["lam"] * f if f < inf else inf
     return True
 
 
 @helper
-def catch_up(data: Data, view: View, eq: Equations, e: int) -> None:
+def extend_equation(data: Data, view: View, eq: Equations, e: int) -> None:
     """Give equation e an entry, barred for now, for each column loaded since it last looked."""
     state = eq.state[e]
     for s in range(state["ready"], view.size[0]["loaded"]):
-        eq.moment[e, s] = along(data, view, s, view.targets[e])
+        eq.moment[e, s] = dot_column(data, view, s, view.targets[e])
         eq.l1[e, s], eq.previous[e, s] = inf, False
         eq.l2[e, s] = eq.coef[e, s] = eq.post[e, s] = eq.gradient[e, s] = 0.0
     state["ready"] = view.size[0]["loaded"]

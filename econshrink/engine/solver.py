@@ -55,7 +55,7 @@ def solve(problem: Problem, factor: Factor, scale: float, warm: bool) -> bool:
             changes += (problem.coef[j] != 0.0) != (factor.position[j] >= 0)
         warm = moves == 0 or spent > min(changes, active) * active * (active / 4.0 + _FACTOR_COST)
     for _ in range(_MOST_ROUNDS + _ROUNDS_PER_COLUMN * size):
-        _settle(problem, factor, scale)
+        _solve_active(problem, factor, scale)
         slack = refresh(problem)
         if _sweep(problem, scale, slack, True) == 0 and _stationary(problem, scale, slack):
             return True
@@ -146,7 +146,7 @@ def _stationary(problem: Problem, scale: float, slack: float) -> bool:
 
 
 @helper
-def _settle(problem: Problem, factor: Factor, scale: float) -> None:
+def _solve_active(problem: Problem, factor: Factor, scale: float) -> None:
     """Minimize over the active columns, dropping each one whose sign would change.
 
     On return the gradient is spoilt: its room holds the excesses, which a step only scales.

@@ -31,7 +31,7 @@ class Posterior(NamedTuple):
 
 
 @helper
-def noise(post: Posterior, rss: float) -> float:
+def unexplained(post: Posterior, rss: float) -> float:
     """1 - shrink * R2."""
     return max(1.0 - post.shrink + post.shrink * max(rss, 0.0), TINY)
 
@@ -82,7 +82,7 @@ def _enumerate(post: Posterior, sums: Sums, forced: Ints, first: int, reference:
     reached, mark, lowest, least = 0.0, 0, 0, -inf
     while True:
         if entering and depth >= len(forced):
-            left = noise(post, schur[depth, y, y])
+            left = unexplained(post, schur[depth, y, y])
             score = post.by_size[depth] - (levels[depth, 1] + post.df * log(left)) / 2.0
             if score > reference + _RESCALE_AT:
                 _rescale(sums, exp(reference - score))
@@ -147,7 +147,7 @@ def _rescale(sums: Sums, factor: float) -> None:
 
 
 @helper
-def product(post: Posterior, a: int, b: int) -> float:
+def gram_entry(post: Posterior, a: int, b: int) -> float:
     """One entry of the Gram matrix."""
     return post.gram[a, b] if len(post.gram) else dot(post.columns[a], post.columns[b])
 
@@ -169,13 +169,14 @@ def draw_coefficients(
         factor.rank[0], k = 0, len(subset)
         for a in range(k):
             for b in range(a + 1):
-                block[a, b] = product(post, subset[a], subset[b])
+                block[a, b] = gram_entry(post, subset[a], subset[b])
             append(factor, block, a, post.ridge, 0.0)
         k = factor.rank[0]
         for a in range(k):
-            step[a] = product(post, y, subset[factor.order[a]])
+            step[a] = gram_entry(post, y, subset[factor.order[a]])
         forward(factor)
-        variances[i] = noise(post, product(post, y, y) - dot(step[:k], step)) / variances[i]
+        rss = gram_entry(post, y, y) - dot(step[:k], step)
+        variances[i] = unexplained(post, rss) / variances[i]
         for a in range(k):
             step[a] = post.shrink * step[a] + sqrt(post.shrink * variances[i]) * out[a]
         backward(factor)

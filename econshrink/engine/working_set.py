@@ -9,7 +9,7 @@ from econshrink.arrays import Floats
 
 from .jit import helper, sqrt
 from .vectors import add, assign, cross, dot, fill, project_out, rescale
-from .workspace import CANCELS, Data, View, read
+from .workspace import CANCELS, Data, View, read_column
 
 _CHUNK = 2048  # rows of a residual updated at a time, to stay in cache (tuned)
 
@@ -23,7 +23,7 @@ def fetch(data: Data, view: View, j: int) -> int:
     slot = int(view.size[0]["loaded"])
     view.members[slot] = j
     if view.size[0]["copies"]:
-        read(data, view, j, view.block[slot])
+        read_column(data, view, j, view.block[slot])
         return slot
     if not len(data.starts):
         view.scale[j] = 1.0
@@ -55,7 +55,7 @@ def admit(view: View, j: int) -> bool:
 
 
 @helper
-def dense(data: Data, view: View, slot: int) -> tuple[Floats, float]:
+def dense_column(data: Data, view: View, slot: int) -> tuple[Floats, float]:
     """A loaded dense column, as a row and a factor."""
     width = view.size[0]["width"]
     if view.size[0]["copies"]:
@@ -64,10 +64,10 @@ def dense(data: Data, view: View, slot: int) -> tuple[Floats, float]:
 
 
 @helper
-def along(data: Data, view: View, slot: int, vector: Floats) -> float:
+def dot_column(data: Data, view: View, slot: int, vector: Floats) -> float:
     """A loaded column's product with a vector that is clear of the basis."""
     if not len(data.starts):
-        row, unit = dense(data, view, slot)
+        row, unit = dense_column(data, view, slot)
         return unit * dot(row, vector)
     j, total = view.members[slot], 0.0
     for e in range(data.starts[j], data.starts[j + 1]):
@@ -77,10 +77,10 @@ def along(data: Data, view: View, slot: int, vector: Floats) -> float:
 
 
 @helper
-def push(data: Data, view: View, slot: int, factor: float, out: Floats) -> None:
+def add_column(data: Data, view: View, slot: int, factor: float, out: Floats) -> None:
     """Add a multiple of a loaded column; if that is sparse, with its part on the basis left in."""
     if not len(data.starts):
-        row, unit = dense(data, view, slot)
+        row, unit = dense_column(data, view, slot)
         add(out[: len(row)], unit * factor, row)
         return
     j = view.members[slot]
@@ -94,7 +94,7 @@ def push(data: Data, view: View, slot: int, factor: float, out: Floats) -> None:
 def extend_gram(data: Data, view: View) -> None:
     """Bring the Gram matrix up to date with the working set."""
     size, block, gram = view.size[0], view.block, view.gram
-    old, new = size["crossed"], size["loaded"]
+    old, new = size["in_gram"], size["loaded"]
     if new == old:
         return
     if len(data.starts):
@@ -102,10 +102,10 @@ def extend_gram(data: Data, view: View) -> None:
         fill(spread, 0.0)
         for s in range(old, new):
             j, parts = view.members[s], view.parts[s, : size["rank"]]
-            push(data, view, s, 1.0, spread)
+            add_column(data, view, s, 1.0, spread)
             for t in range(s + 1):
                 explained = dot(parts, view.parts[t]) / view.scale[j] / view.scale[view.members[t]]
-                gram[s, t] = gram[t, s] = along(data, view, t, spread) - explained
+                gram[s, t] = gram[t, s] = dot_column(data, view, t, spread) - explained
             for e in range(data.starts[j], data.starts[j + 1]):
                 spread[max(view.place[data.indices[e]], 0)] = 0.0
     else:
@@ -115,7 +115,7 @@ def extend_gram(data: Data, view: View) -> None:
         cross(block if copies else data.columns, view.picks[:new], old, size["width"], gram)
         for s in range(0 if copies else new):
             rescale(gram[s, old if s < old else 0 : new], view.root[0] ** 2)
-    size["crossed"] = new
+    size["in_gram"] = new
 
 
 @helper
@@ -126,7 +126,7 @@ def residual(data: Data, view: View, e: int, coef: Floats, out: Floats) -> None:
         assign(out[:width], 1.0, view.targets[e])
         for s in range(len(coef)):
             if coef[s] != 0.0:
-                push(data, view, s, -coef[s], out)
+                add_column(data, view, s, -coef[s], out)
         project_out(out[:width], view.basis, view.size[0]["rank"])
         return
     for low in range(0, width, _CHUNK):
@@ -134,5 +134,5 @@ def residual(data: Data, view: View, e: int, coef: Floats, out: Floats) -> None:
         assign(part, 1.0, view.targets[e, low:])
         for s in range(len(coef)):
             if coef[s] != 0.0:
-                row, unit = dense(data, view, s)
+                row, unit = dense_column(data, view, s)
                 add(part, -unit * coef[s], row[low:])

@@ -24,7 +24,7 @@ FIRST_MOMENT = 4  # View.moments has fingerprints in rows 0 and 1, and a sum of 
 _HASH_FIRST, _HASH_SECOND = np.int64(6364136223846793005), np.int64(1442695040888963407)
 
 _SIZE = np.dtype(
-    [(name, np.int64) for name in ("rows", "width", "rank", "clusters", "loaded", "crossed")]
+    [(name, np.int64) for name in ("rows", "width", "rank", "clusters", "loaded", "in_gram")]
     + [("copies", np.int64), ("count", np.float64)]
 )
 
@@ -150,7 +150,7 @@ def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Flo
             view.scale[j] = sqrt(square - explained)
         else:  # single precision cannot tell what is left
             x = view.spare[0, :width]
-            read(data, view, j, x)
+            read_column(data, view, j, x)
             for v in range(2):
                 view.moments[v, j] = dot(x, view.block[v]) * view.scale[j]
             if view.scale[j] ** 2 <= VANISHED:
@@ -192,7 +192,7 @@ def _count_rows(data: Data, view: View, counts: Floats) -> None:
             for i in range(view.starts[g], view.starts[g + 1]):
                 view.cluster[rows[i]] = g
     size["rows"], size["width"], size["count"] = used, width, total
-    size["clusters"], size["loaded"], size["crossed"] = clusters, 0, 0
+    size["clusters"], size["loaded"], size["in_gram"] = clusters, 0, 0
 
 
 @inlined
@@ -218,9 +218,9 @@ def _find_twins(data: Data, view: View) -> None:
             if abs(gap) > _PROBE_GAP:
                 continue
             if not ready:
-                read(data, view, j, x)
+                read_column(data, view, j, x)
                 ready = True
-            read(data, view, view.picks[b], y)
+            read_column(data, view, view.picks[b], y)
             if dot(x, y) ** 2 > (1.0 - NEGLIGIBLE) * dot(x, x) * dot(y, y):
                 view.twin[view.picks[b]] = j
 
@@ -277,7 +277,7 @@ def scatter(view: View, x: Floats, out: AnyFloats) -> None:
 
 
 @helper
-def read(data: Data, view: View, j: int, out: Floats) -> None:
+def read_column(data: Data, view: View, j: int, out: Floats) -> None:
     """Write column j as the resample sees it."""
     size = view.size[0]
     _gather_column(data, view, j, out)

@@ -120,17 +120,18 @@ class Objective:
         theta, terms = self.theta(x), np.empty(len(self.weights))
         try:
             np.divide(self.loglike(theta)[self._rows], -self.unit, out=terms[:-1])
-            terms[-1] = self.lam and self.lam * self.penalty(theta) / self.unit - self.roughness(x)
+            terms[-1] = self.lam and self.lam * self.penalty(theta) / self.unit - self._powers(x)
         except (ValueError, ArithmeticError):  # as math.log and a Cholesky factor raise
             terms[:] = np.nan
         return terms
 
-    def roughness(self, x: Floats) -> float:
+    def _powers(self, x: Floats) -> float:
+        """The part of the penalty that `terms` leaves out."""
         return float(self.rough @ np.abs(x) ** self.penalty.power)
 
     def rise(self, x: Floats, base: Floats, terms: Floats) -> float:
         """The objective at x less that at `base`, whose terms are given; inf where undefined."""
-        change = self.weights @ (self.terms(x) - terms) + self.roughness(x) - self.roughness(base)
+        change = self.weights @ (self.terms(x) - terms) + self._powers(x) - self._powers(base)
         return float(change) if change == change else np.inf
 
     def at(self, lam: float | None = None, counts: Floats | None = None) -> "Objective":

@@ -70,15 +70,15 @@ def _attempt(objective: Objective, start: Point) -> tuple[Floats, Point | NoMini
     point = start
     try:
         for _ in range(_MOST_UNITS):  # a poor start's losses are far larger than the minimum's
-            scaled = replace(objective, unit=_unit(objective, point.x))
-            point, solved = descend(scaled, _times(point, 1 / scaled.unit))
-            if _unit(objective, point.x) > scaled.unit / _UNIT_FALL:
+            scaled = replace(objective, unit=_loss_unit(objective, point.x))
+            point, solved = descend(scaled, _scale_curvature(point, 1 / scaled.unit))
+            if _loss_unit(objective, point.x) > scaled.unit / _UNIT_FALL:
                 break
             point = Point(point.x)
         _check_boundaries(scaled, point.x)
         doubtful = not solved or _in_doubt(scaled, point)
         if solved and doubtful:
-            point, solved = descend(scaled, _measured(scaled, point))
+            point, solved = descend(scaled, _measure_curvature(scaled, point))
         if objective.penalty.foreign and objective.lam:
             _check_far(scaled, point)
             _check_smooth(scaled, point)
@@ -87,21 +87,22 @@ def _attempt(objective: Objective, start: Point) -> tuple[Floats, Point | NoMini
         if not solved:
             runaway = np.flatnonzero(objective.positive & (point.x > start.x + _RAN_AWAY))
             raise NoMinimum("unbounded" if len(runaway) else "stalled", runaway)
-        return point.x, _times(point, scaled.unit)
+        return point.x, _scale_curvature(point, scaled.unit)
     except NoMinimum as failure:
         return point.x, failure
 
 
 def measured(objective: Objective, point: Point) -> Point:
     """The same minimum, with the curvature that standard errors need."""
-    scaled = replace(objective, unit=_unit(objective, point.x))
-    return _times(_measured(scaled, _times(point, 1 / scaled.unit)), scaled.unit)
+    scaled = replace(objective, unit=_loss_unit(objective, point.x))
+    point = _measure_curvature(scaled, _scale_curvature(point, 1 / scaled.unit))
+    return _scale_curvature(point, scaled.unit)
 
 
 def _in_doubt(objective: Objective, point: Point) -> bool:
     """False if the accumulated curvature agrees with the scores', and with the objective itself."""
     assert point.scores is not None
-    axes, terms = _axes(objective, point), objective.terms(point.x)
+    axes, terms = _principal_axes(objective, point), objective.terms(point.x)
     if not len(axes):
         return False
     along = axes @ point.scores[:, :-1]
@@ -113,11 +114,11 @@ def _in_doubt(objective: Objective, point: Point) -> bool:
     return not min(rises) > _CLEAR_RISE or np.abs(axes[:, objective.positive]).max(initial=0.0) > 1
 
 
-def _times(point: Point, factor: float) -> Point:
+def _scale_curvature(point: Point, factor: float) -> Point:
     return point if point.curvature is None else replace(point, curvature=point.curvature * factor)
 
 
-def _unit(objective: Objective, x: Floats) -> float:
+def _loss_unit(objective: Objective, x: Floats) -> float:
     """One, unless the losses vary far more than a log-likelihood's do."""
     spread = float(objective.terms(x)[:-1].std())
     return spread if _WIDEST_SPREAD < spread < np.inf else 1.0
@@ -159,7 +160,7 @@ def _moving(objective: Objective, x: Floats) -> Flags:
     return np.asarray((x != 0) | (objective.rough == 0) | (objective.penalty.power > 1))
 
 
-def _axes(objective: Objective, point: Point) -> Floats:
+def _principal_axes(objective: Objective, point: Point) -> Floats:
     """The principal directions of the moving parameters, each one standard error long."""
     assert point.curvature is not None
     moving = _moving(objective, point.x)
@@ -170,9 +171,9 @@ def _axes(objective: Objective, point: Point) -> Floats:
     return axes
 
 
-def _measured(objective: Objective, point: Point) -> Point:
+def _measure_curvature(objective: Objective, point: Point) -> Point:
     """Second differences along the principal directions, where they are well conditioned."""
-    x, axes, terms = point.x, _axes(objective, point), objective.terms(point.x)
+    x, axes, terms = point.x, _principal_axes(objective, point), objective.terms(point.x)
     in_logs = np.abs(axes * objective.positive).max(axis=1, initial=TINY)
     axes *= np.minimum(_HESSIAN_STEP, _HESSIAN_LOG_STEP / in_logs)[:, None]
 
@@ -183,21 +184,21 @@ def _measured(objective: Objective, point: Point) -> Point:
     found = np.diag([bend(axis) for axis in axes]).reshape(len(axes), len(axes))
     for a, b in combinations(range(len(axes)), 2):
         found[a, b] = found[b, a] = (bend(axes[a] + axes[b]) - found[a, a] - found[b, b]) / 2
-    if not np.isfinite(found).all():
-        raise NoMinimum("collapse", _leading(point, axes[~np.isfinite(found).all(axis=1)][0]))
+    if (undefined := ~np.isfinite(found).all(axis=1)).any():
+        raise NoMinimum("collapse", _main_parameters(point, axes[undefined][0]))
     assert point.curvature is not None
     moving, curvature = _moving(objective, x), np.diag(point.curvature.diagonal())
     values, vectors = np.linalg.eigh(found)
     for value, vector in zip(values[:1], vectors.T, strict=False):
         if value < _SADDLE and not objective.rough.any():
-            raise NoMinimum("flat", _leading(point, vector @ axes))
+            raise NoMinimum("flat", _main_parameters(point, vector @ axes))
     inverse = np.linalg.inv(axes[:, moving]) @ vectors
     values = np.maximum(np.abs(values), LEAST_CURVATURE)
     curvature[np.ix_(moving, moving)] = inverse * values @ inverse.T
     return replace(point, curvature=curvature)
 
 
-def _leading(point: Point, direction: Floats) -> Ints:
+def _main_parameters(point: Point, direction: Floats) -> Ints:
     """The parameters that make up most of a direction."""
     assert point.curvature is not None
     size = np.abs(direction) * np.sqrt(point.curvature.diagonal())
@@ -222,14 +223,14 @@ def _check_directions(objective: Objective, point: Point, start: Floats, solved:
     """One standard error from a minimum, the objective has risen by about one half."""
     if point.curvature is None:
         return
-    x, terms, axes = point.x, objective.terms(point.x), _axes(objective, point)
+    x, terms, axes = point.x, objective.terms(point.x), _principal_axes(objective, point)
     travelled = (x - start) * _moving(objective, x)
     if (length := float(travelled @ point.curvature @ travelled) ** 0.5) > 0:
         axes = np.vstack([axes, travelled / (length if solved else min(length, 1))])
     # The scores show where the likelihood is flat, even if rounding has spoilt the curvature.
     scores = slopes(objective, x, point.steps)[0][:, :-1]
     outer = scores @ scores.T + _JITTER * np.diag(point.curvature.diagonal())
-    flat = _axes(objective, replace(point, curvature=outer))
+    flat = _principal_axes(objective, replace(point, curvature=outer))
     lengths = np.sqrt(np.abs(np.einsum("ij,jk,ik->i", flat, point.curvature, flat)))
     axes = np.vstack([axes, flat / np.minimum(lengths, 1)[:, None]])
     for axis in axes:
@@ -238,7 +239,7 @@ def _check_directions(objective: Objective, point: Point, start: Floats, solved:
         reach = np.abs(axis[objective.positive]).max(initial=0.0) / 2
         rises = [objective.rise(x + sign * axis / max(reach, 1), x, terms) for sign in (-1, 1)]
         if min(rises) < (_SLIGHT_RISE if reach > 1 else _NO_RISE):
-            parameters = _leading(point, axis)
+            parameters = _main_parameters(point, axis)
             far = (objective.positive & (np.abs(x - start) > _STRAYED))[parameters].all()
             if max(np.abs(rises)) < _NO_RISE and not far:
                 raise NoMinimum("flat", parameters)

@@ -86,7 +86,7 @@ def enumerate_all(post: Posterior, n_jobs: int | None) -> Averages:
     start = by_size[0]  # the empty subset's log mass; no part far below it can matter
     tasks = [(part, start, np.empty(0)) for part in range(2**first)]
     n_jobs = n_jobs if first else 1
-    parts = parallel.run(_part, (post, first), tasks, n_jobs, label="models")
+    parts = parallel.run(_sum_part, (post, first), tasks, n_jobs, label="models")
     references = np.array([reference for reference, _ in parts])
     factors = np.exp(references - references.max())
     moments = sum(f * sums.moments[0] for f, (_, sums) in zip(factors, parts, strict=True))
@@ -103,7 +103,7 @@ def enumerate_all(post: Posterior, n_jobs: int | None) -> Averages:
         mean=mean,
         spread=np.sqrt(np.maximum(variance, 0)),
         best=[(tuple(_members(bits[i])), float(np.exp(scores[i]))) for i in best],
-        subsets=partial(_systematic, post, first, references.max(), masses, n_jobs),
+        subsets=partial(_systematic_draws, post, first, references.max(), masses, n_jobs),
     )
 
 
@@ -111,12 +111,12 @@ def _members(bits: int) -> Ints:
     return np.flatnonzero(bits >> np.arange(62) & 1)  # bits of an int64
 
 
-def _part(post: Posterior, first: int, task: tuple[int, float, Floats]) -> tuple[float, Sums]:
+def _sum_part(post: Posterior, first: int, task: tuple[int, float, Floats]) -> tuple[float, Sums]:
     reference, sums = enumerate_subsets(post, _members(task[0]), first, *task[1:], _BEST)
     return reference, sums._replace(schur=sums.schur[:0].copy(), moments=sums.moments[:1].copy())
 
 
-def _systematic(
+def _systematic_draws(
     post: Posterior, first: int, reference: float, masses: Floats, n_jobs: int | None
 ) -> Subsets:
     """The subsets at evenly spaced points of the cumulative posterior, by a second visit."""
@@ -124,7 +124,7 @@ def _systematic(
     marks = (np.arange(DRAWS) + 0.5) / DRAWS * edges[-1]
     pieces = np.split(marks, np.searchsorted(marks, edges[1:-1]))
     tasks = [(i, reference, piece - edges[i]) for i, piece in enumerate(pieces) if len(piece)]
-    parts = parallel.run(_part, (post, first), tasks, n_jobs)
+    parts = parallel.run(_sum_part, (post, first), tasks, n_jobs)
     bits = np.concatenate([sums.marked for _, sums in parts])
     known = {each: _members(each) for each in np.unique(bits).tolist()}
     return [known[each] for each in bits[bits >= 0].tolist()]

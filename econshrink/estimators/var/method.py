@@ -38,7 +38,7 @@ class Prior:
     intercept_variance: float | None
 
 
-def _triangle(rows: Floats) -> Floats:
+def _qr_triangle(rows: Floats) -> Floats:
     from scipy.linalg.lapack import dgeqrf
 
     packed: Floats = dgeqrf(rows, lwork=_QR_BLOCK * rows.shape[1])[0]
@@ -51,7 +51,7 @@ def _solve(upper: Floats, right: Floats) -> Floats:
     return np.asarray(dtrtrs(upper, right)[0])
 
 
-def _stacked(upper: Floats, rows: Floats, triangular: int = 0) -> Floats:
+def _qr_stacked(upper: Floats, rows: Floats, triangular: int = 0) -> Floats:
     """The triangle of `upper` over `rows`, the last few of which are upper trapezoidal."""
     from scipy.linalg.lapack import dtpqrt
 
@@ -80,7 +80,7 @@ class Lagged:
         """The unrestricted VAR's coefficients; NaN if it has more than there are rows."""
         if self.n < self.k:
             return np.full((self.k, self.m), np.nan)
-        upper = _triangle(self.rows)
+        upper = _qr_triangle(self.rows)
         return _solve(upper[: self.k, : self.k], upper[: self.k, self.k :])
 
     def raw(self, coef: Floats) -> Floats:
@@ -168,7 +168,7 @@ def posterior(data: Lagged, prior: Prior) -> Posterior:
         return _update(data, prior, data.rows, 0)
     from scipy.optimize import minimize, minimize_scalar
 
-    rows, bounds = _triangle(data.rows), np.log([BOUNDS[name] for name in open_])
+    rows, bounds = _qr_triangle(data.rows), np.log([BOUNDS[name] for name in open_])
 
     def at(logs: Floats) -> Posterior:
         changes = dict(zip(open_, np.exp(np.atleast_1d(logs)).tolist(), strict=True))
@@ -207,9 +207,9 @@ def _update(data: Lagged, prior: Prior, rows: Floats, triangular: int) -> Poster
     if prior.single_unit_root:
         dummies.append(np.eye(1, k + m) / prior.single_unit_root)
     if dummies:
-        upper = _stacked(upper, np.vstack(dummies))
+        upper = _qr_stacked(upper, np.vstack(dummies))
     df = m + 2 + sum(map(len, dummies))
-    after = _stacked(upper, rows, triangular)
+    after = _qr_stacked(upper, rows, triangular)
     return Posterior(data=data, prior=prior, before=upper, after=after, df=df)
 
 
