@@ -22,6 +22,13 @@ PUBLISHED = {  # estimate and standard error, for violent crime, property crime 
     "Selection": [("-0.104", "0.107"), ("-0.030", "0.055"), ("-0.125", "0.151")],
     "Plus": [("-0.082", "0.106"), ("-0.031", "0.057"), ("-0.068", "0.200")],
 }
+PRUNED = "the authors' list of pruned columns is lost"
+DIFFERENT = {  # why, and our own estimate and standard error
+    ("All controls", "viol"): (PRUNED, "0.0058", "0.7552"),
+    ("All controls", "prop"): (PRUNED, "-0.1537", "0.2234"),
+    ("All controls", "murd"): (PRUNED, "2.2399", "2.8190"),
+    ("Plus", "murd"): ("the authors used property crime's columns", "-0.1201", "0.1741"),
+}
 
 raw = data.load("levitt_ex.dat").query("85 <= year <= 97 and statenum not in (2, 9, 12)")
 raw = raw.set_index(["statenum", "year"]).sort_index()
@@ -74,17 +81,13 @@ for i, crime in enumerate(CRIMES):
     defaults = {"Our default": model.fit(), "Guarded": model.fit(guard=True)}
     report.table(f"abortion_{crime}_defaults", es.table(defaults, **options))
     for row, result in results.items():
-        (estimate, error), why = PUBLISHED[row][i], None
-        if row == "All controls":
-            why = "the authors' list of pruned columns is lost"
-        elif (row, crime) == ("Plus", "murd"):
-            why = "the authors used property crime's columns"
+        why, *pins = DIFFERENT.get((row, crime), (None, None, None))
         # After selection, the authors' small-sample factor does not count the 12 year effects.
         free = 576 - 1 - len(result.selected)
         factor = np.sqrt((free - 12) / free) if row in ("Selection", "Plus") else 1
-        report.compare(
-            f"{CRIMES[crime]}, {row}", result.params.iloc[0], estimate, PAPER, because=why
-        )
-        report.compare(
-            "  std err, on the authors' df", factor * result.bse.iloc[0], error, PAPER, because=why
-        )
+        found = {
+            f"{CRIMES[crime]}, {row}": result.params.iloc[0],
+            "  std err, on the authors' df": factor * result.bse.iloc[0],
+        }
+        for (name, ours), theirs, pin in zip(found.items(), PUBLISHED[row][i], pins, strict=True):
+            report.compare(name, ours, theirs, PAPER, because=why, pinned=pin)

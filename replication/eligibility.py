@@ -31,7 +31,8 @@ labels = {"e401": "Eligible", "p401": "Takes part", "net_tfa": "Net assets"}
 report.table("eligibility", es.table(results, labels=labels, digits=0, title="401(k) plans"))
 report.figure("eligibility", results["ATE"].plot_overlap())
 published = {"Partially linear": ("8187", 1298), "ATE": ("7170", 1201), "LATE": ("8944", 2259)}
+pinned = report.count("11896", "11931")  # the median over splits depends on their number
+different = {"LATE": {"because": "their dictionary is not on file", "pinned": pinned}}
 for name, (estimate, error) in published.items():
-    why = "their dictionary is not on file" if name == "LATE" else None
-    ours = results[name].params.iloc[0]
-    report.compare(name, ours, estimate, "DML 2018, second-hand", within=error, because=why)
+    ours, expected = results[name].params.iloc[0], different.get(name, {})
+    report.compare(name, ours, estimate, "DML 2018, second-hand", within=error, **expected)

@@ -21,6 +21,5 @@ report.table("eminent_domain_gdp", results["logGDP"].summary())
 y, d, z, x = (outcomes["logGDP"][role] for role in "ydzx")
 model = es.LassoIV(y, d, z[:, z.mean(axis=0) > 0.05], x[:, x.mean(axis=0) > 0.05])
 ours, why = model.fit(select="instruments").params.iloc[0], "hdm truncates its second stage"
-report.compare(
-    "logGDP, hdm's columns", ours, "0.4146", "hdm's output; no paper on file", because=why
-)
+source = "hdm's output; no paper on file"
+report.compare("logGDP, hdm's columns", ours, "0.4146", source, because=why, pinned="-0.0175")

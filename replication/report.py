@@ -53,20 +53,32 @@ def figure(name, ax):
     plt.close(ax.figure)
 
 
-def compare(quantity, ours, theirs, source, *, within=None, because=None):
+def decimals(printed):
+    return len(printed.partition(".")[2])
+
+
+def rounds_to(value, printed):
+    """Whether a value is the printed one to its last digit. NaN never is."""
+    return abs(value - float(printed)) <= 0.5001 * 10 ** -decimals(printed)
+
+
+def compare(quantity, ours, theirs, source, *, within=None, because=None, pinned=None):
     """Hold our value to theirs, given as printed: to its last digit, or `within` a distance.
 
-    `because` explains a difference that is expected.
+    `because` explains a difference that is expected. Our value is then held to `pinned`, our own
+    figure as printed, so that the explanation cannot cover for a change.
     """
-    digits = len(theirs.partition(".")[2])
-    gap = abs(ours - float(theirs))
-    if gap <= 0.5001 * 10**-digits:
+    if (because is None) != (pinned is None):
+        raise ValueError(f"{quantity}: `because` and `pinned` go together.")
+    if pinned is not None and not rounds_to(ours, pinned):
+        verdict = f"{MISMATCH}: ours is {ours:.{decimals(pinned)}f}, but is pinned at {pinned}"
+    elif rounds_to(ours, theirs):
         verdict = "match"
-    elif within is not None and gap <= within:
+    elif within is not None and abs(ours - float(theirs)) <= within:
         verdict = f"within {within:g}"
     else:
         verdict = f"differs: {because}" if because else MISMATCH
-    record(quantity, theirs, f"{ours:.{digits}f}", verdict, source)
+    record(quantity, theirs, f"{ours:.{decimals(theirs)}f}", verdict, source)
 
 
 def unpublished(quantity, ours):

@@ -1,5 +1,8 @@
 """The replication runner's verdicts, and its handling of data that is absent or altered."""
 
+import runpy
+
+import numpy as np
 import pooch
 import pytest
 
@@ -49,3 +52,37 @@ def test_a_mismatch_fails(run, monkeypatch):
     status, sheet = run("customers")
     assert status == 1
     assert sheet.count("MISMATCH") == 4
+
+
+def verdict(ours, **options):
+    report.compare("effect", ours, "0.50", "a paper", **options)
+    return report.run.sheet[-1][-1]
+
+
+@pytest.mark.usefixtures("run")
+def test_an_explained_difference_is_held_to_our_own_figure():
+    explained = {"because": "other data", "pinned": "0.1234", "within": 0.1}
+    assert verdict(0.12344, **explained) == "differs: other data"
+    assert verdict(0.1235, **explained) == "MISMATCH: ours is 0.1235, but is pinned at 0.1234"
+    for moved in np.nan, np.inf, -0.1234, 0.45, 0.5:  # even to the published figure
+        assert verdict(moved, **explained).startswith("MISMATCH")
+
+
+@pytest.mark.usefixtures("run")
+def test_nan_matches_nothing():
+    assert verdict(np.nan) == verdict(np.nan, within=np.inf) == "MISMATCH"
+
+
+@pytest.mark.parametrize("half", [{"because": "other data"}, {"pinned": "0.1"}])
+def test_a_reason_and_a_pin_go_together(half):
+    with pytest.raises(ValueError, match="go together"):
+        verdict(0.1, **half)
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, 0), (1.01, 1), (np.nan, 1)])
+def test_a_pinned_row_decides_the_exit_status(run, monkeypatch, factor, status):
+    def study(_):
+        report.compare("effect", 0.123 * factor, "0.5", "a paper", because="why", pinned="0.123")
+
+    monkeypatch.setattr(runpy, "run_module", study)
+    assert run("abortion")[0] == status
