@@ -2,6 +2,7 @@
 
 Run `python -m replication.coverage [samples] [bootstrap samples] [part of a method's name]`.
 It prints Markdown tables. The full study, 2,000 and 500 samples, takes a while on two cores.
+The exit status is one if a coverage is further from docs/choosing.md than chance explains.
 """
 
 import sys
@@ -12,8 +13,10 @@ from joblib import Parallel, delayed
 
 import econshrink as es
 from benchmarks import designs
+from replication import bounds
 
 DRAWS = 300
+SAMPLES, BOOTS = 2000, 500  # behind the figures in docs/choosing.md
 
 
 def factors(rng, n=300, p=100):
@@ -76,6 +79,18 @@ METHODS = {
     "Sample split": lambda **data: es.SampleSplit(**data).fit(n_jobs=1),
     "Debiased": debiased,
 }
+COLUMNS = {  # each method's heading in docs/choosing.md
+    "Naive OLS": "Naive",
+    "Double selection": "Double",
+    "Guarded": "Guarded",
+    "Partialling out": "Partial",
+    "Cross-fit": "Cross-fit",
+    "Sample split": "Split",
+    "Debiased": "Debiased",
+    "Bootstrap, percentile": "Percentile",
+    "Bootstrap, normal": "Normal",
+    "Bootstrap, smoothed": "Smoothed",
+}
 
 
 def one_sample(design, k, methods, with_bootstrap):
@@ -111,7 +126,7 @@ def band_covers(k, n=200, p=50):
     return bool(((band[0] < truth) & (truth < band[1])).all())
 
 
-def study(samples=2000, boots=500, only=""):
+def study(samples=SAMPLES, boots=BOOTS, only=""):
     """Yield each design, with each method's coverage, bias and width, and their errors."""
     methods = [name for name in METHODS if only in name]
     for design in DESIGNS:
@@ -128,18 +143,41 @@ def study(samples=2000, boots=500, only=""):
         yield design, found
 
 
-def lines(samples=2000, boots=500, only=""):
-    """Yield the rows of a Markdown table."""
-    yield "| Design | Method | Coverage | Bias | Width |\n| --- | --- | ---: | ---: | ---: |"
+def lines(samples=SAMPLES, boots=BOOTS, only=""):
+    """Yield the lines of a Markdown table, each with its check or None."""
+    claims = bounds.documented("Coverage of 95% intervals")
+    yield "| Design | Method | Coverage | Bias | Width | Bounds | Verdict |", None
+    yield "| --- | --- | ---: | ---: | ---: | ---: | --- |", None
     for design, found in study(samples, boots, only):
         for name, statistics in found.items():
+            (covered, _), (bias, _), (width, _) = statistics
+            check = bounds.Check(
+                label=f"{design}, {name}",
+                coverage=covered,
+                samples=samples if name in METHODS else min(samples, boots),
+                claim=float(claims[design][COLUMNS[name]]),
+                claim_samples=SAMPLES if name in METHODS else BOOTS,
+                figures={"bias": bias, "width": width},
+            )
             cells = " | ".join(f"{value:.3f} ({error:.3f})" for value, error in statistics)
-            yield f"| {design} | {name} | {cells} |"
+            yield f"| {design} | {name} | {cells} | {check.cells} |", check
     if only in "Debiased":
         held = np.mean(Parallel(-1)(delayed(band_covers)(k) for k in range(samples)))
-        yield f"\nSimultaneous bands for 50 coefficients held in {held:.3f} of the samples."
+        check = bounds.Check(
+            label="Simultaneous bands",
+            coverage=held,
+            samples=samples,
+            claim=bounds.documented_bands(),
+            claim_samples=SAMPLES,
+            figures={},
+        )
+        yield f"| 50 coefficients | Simultaneous bands | {held:.3f} |  |  | {check.cells} |", check
+
+
+def main(arguments):
+    """Print the study, and return the exit status."""
+    return bounds.show(lines(*map(int, arguments[:2]), *arguments[2:]))
 
 
 if __name__ == "__main__":
-    for line in lines(*map(int, sys.argv[1:3]), *sys.argv[3:]):
-        print(line, flush=True)
+    sys.exit(main(sys.argv[1:]))

@@ -1,6 +1,7 @@
 """Coverage of instrumental variables, average effects and nonlinear outcomes.
 
 Run `python -m replication.coverage_effects [samples]`. It prints a Markdown table.
+The exit status is one if a coverage is further from docs/choosing.md than chance explains.
 """
 
 import sys
@@ -12,6 +13,9 @@ from joblib import Parallel, delayed
 
 import econshrink as es
 from benchmarks.designs import EFFECT, binary_treatment, instruments, nonlinear, takers
+from replication import bounds
+
+SAMPLES = 1000  # behind the figures in docs/choosing.md
 
 
 def population(make):
@@ -93,14 +97,30 @@ def measure(estimator, truth, samples):
     return np.mean((low <= truth) & (truth <= high)), bias, np.nanmedian(high - low)
 
 
-def lines(samples=1000):
-    """Yield the rows of a Markdown table."""
-    yield "| Estimator | Coverage | Bias | Median width |\n| --- | ---: | ---: | ---: |"
+def lines(samples=SAMPLES):
+    """Yield the lines of a Markdown table, each with its check or None."""
+    claims = bounds.documented("Instruments, average effects and nonlinear outcomes")
+    yield "| Estimator | Coverage | Bias | Median width | Bounds | Verdict |", None
+    yield "| --- | ---: | ---: | ---: | ---: | --- |", None
     for label, estimator, truth in rows():
-        cells = " | ".join(f"{value:.3f}" for value in measure(estimator, truth, samples))
-        yield f"| {label} | {cells.replace('nan', '')} |"
+        covered, bias, width = measure(estimator, truth, samples)
+        is_set = label.startswith("Robust set")  # which has no estimate, and may be unbounded
+        check = bounds.Check(
+            label=label,
+            coverage=covered,
+            samples=samples,
+            claim=float(claims[label]["Coverage"]),
+            claim_samples=SAMPLES,
+            figures={} if is_set else {"bias": bias, "width": width},
+        )
+        cells = " | ".join(f"{value:.3f}" for value in (covered, bias, width))
+        yield f"| {label} | {cells.replace('nan', '')} | {check.cells} |", check
+
+
+def main(arguments):
+    """Print the study, and return the exit status."""
+    return bounds.show(lines(*map(int, arguments)))
 
 
 if __name__ == "__main__":
-    for line in lines(*map(int, sys.argv[1:])):
-        print(line, flush=True)
+    sys.exit(main(sys.argv[1:]))

@@ -1,16 +1,29 @@
-"""The two coverage studies. Under --quick they have too few samples to mean anything."""
+"""The two coverage studies. Under --quick they have so few samples that only gross faults show."""
 
 import pandas as pd
 
 from replication import coverage, coverage_effects, report
 
-for name, lines in {
-    "coverage": coverage.lines(report.count(2000, 8), report.count(500, 1)),
-    "coverage_effects": coverage_effects.lines(report.count(1000, 4)),
-}.items():
-    lines = "\n".join(lines).splitlines()
-    header, _, *rows = (line[2:-2].split(" | ") for line in lines if line.startswith("|"))
-    report.path(f"{name}.md").write_text("\n".join(lines) + "\n", "utf-8")
-    table = pd.DataFrame(rows, columns=header).set_index(header[:-3])
-    report.table(name, table, quiet=report.run.quick)
-    report.record(name, "", "", report.count("no published figure on file", "only a trial run"))
+for name, labels, study in [
+    (
+        "coverage",
+        ["Design", "Method"],
+        coverage.lines(report.count(coverage.SAMPLES, 8), report.count(coverage.BOOTS, 1)),
+    ),
+    (
+        "coverage_effects",
+        ["Estimator"],
+        coverage_effects.lines(report.count(coverage_effects.SAMPLES, 4)),
+    ),
+]:
+    lines, checks = zip(*study, strict=True)
+    text, checks = "\n".join(lines), [check for check in checks if check]
+    header, _, *rows = (line[2:-2].split(" | ") for line in text.splitlines() if line[:1] == "|")
+    report.path(f"{name}.md").write_text(text + "\n", "utf-8")
+    report.table(name, pd.DataFrame(rows, columns=header).set_index(labels), quiet=report.run.quick)
+    missed = [check for check in checks if check.fault]
+    for check in missed:
+        claim, ours = f"{check.claim:.3f}", f"{check.coverage:.3f}"
+        report.record(check.label, claim, ours, check.verdict, "docs/choosing.md")
+    held = f"{len(checks) - len(missed)} of {len(checks)} rows hold their bounds"
+    report.record(name, "", "", held + report.count("", ", in a trial run"), "docs/choosing.md")
