@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.api as sm
 from linearmodels.iv import IV2SLS
 from scipy.stats import norm
+from sklearn.linear_model import Lasso
 
 import econshrink as es
+from tests.support import plain_plugin
 
 Z = [f"z{j}" for j in range(8)]
 X = [f"x{j}" for j in range(12)]
@@ -36,6 +39,32 @@ def sample(seed=0, n=400, strength=1.0):
 
 def model(data, d="d", z=Z, **roles):
     return es.LassoIV.from_formula(f"y ~ [{d} ~ {' + '.join(z)}]", data, controls=X, **roles)
+
+
+def ols(target, columns):
+    return sm.OLS(target, columns.assign(const=1.0)).fit(cov_type="HC1")
+
+
+def two_stage(data, outcome, regressors, instruments, controls):
+    exog = data[controls].assign(const=1.0)
+    return IV2SLS(data[outcome], exog, data[regressors], data[instruments]).fit(debiased=True)
+
+
+def lasso(target, columns, lam, post=True):
+    """Return the names that scikit-learn's lasso selects, and the fitted values."""
+    standard = (columns - columns.mean()) / columns.std(ddof=0)
+    fit = Lasso(lam, tol=1e-13, max_iter=10**5).fit(standard, target)
+    names = list(columns.columns[fit.coef_ != 0])
+    fitted = ols(target, columns[names]).fittedvalues if post else fit.predict(standard)
+    return names, pd.Series(fitted, target.index)
+
+
+def plugin_selection(target, columns):
+    def variance(scores):
+        return (scores**2).sum(axis=0)
+
+    support = plain_plugin(target.to_numpy(), columns.to_numpy(), variance, len(target))[0]
+    return list(columns.columns[support])
 
 
 @pytest.mark.parametrize("d", ["d", "d + d2"])
@@ -74,10 +103,50 @@ def test_the_first_stage_is_that_of_linearmodels():
     )
 
 
+@pytest.mark.parametrize("options", MODES[:5])
+def test_selection_is_the_papers_steps(options):
+    data, lam, post = sample(), 0.15, options.get("method") != "lasso"
+    y, d = data.y, data.d
+    first, optimal = lasso(d, data[Z + X], lam, post)
+    instruments = [name for name in first if name in Z]
+    for_y, explained = lasso(y, data[X], lam, post)
+    if options.get("select") == "instruments":
+        expected = two_stage(data.assign(optimal=optimal), "y", ["d"], ["optimal"], X)
+    elif options.get("method") == "union":
+        controls = sorted({*first, *for_y, *lasso(d, data[X], lam)[0]} - set(Z))
+        expected = two_stage(data, "y", ["d"], instruments, controls)
+    elif options.get("select") == "controls":
+        left = data[["y", "d", *Z]].apply(lambda v: v - lasso(v, data[X], lam)[1])
+        expected, instruments = IV2SLS(left.y, None, left.d, left[Z]).fit(), Z
+    else:
+        common = lasso(optimal, data[X], lam, post)[1]
+        expected = IV2SLS(y - explained, None, (d - common).rename("d"), optimal - common).fit()
+    result = model(data).fit(lam=lam, cov_type="HC1" if expected.debiased else "HC0", **options)
+    assert result.selected_instruments == instruments
+    assert result.params["d"] == pytest.approx(expected.params["d"], rel=1e-7)
+    assert result.bse["d"] == pytest.approx(expected.std_errors["d"], rel=1e-7)
+
+
+def effective_f(data, target, instruments, controls):
+    """Montiel Olea and Pflueger's statistic, from a robust first stage."""
+    first = ols(target, data[instruments + controls])
+    cleared = data[instruments].apply(lambda z: ols(z, data[controls]).resid)
+    moments, slopes = cleared.T @ cleared, first.params[instruments]
+    covariance = first.cov_params().loc[instruments, instruments]
+    return slopes @ moments @ slopes / np.trace(covariance @ moments)
+
+
 def test_conditional_f_sees_regressors_that_move_together():
     data = sample().assign(d2=lambda f: f.d + f.x3 + 0.3 * f.e)
-    assert model(data).fit().first_stage.F.min() > 50
-    assert model(data, "d + d2").fit(select="none").first_stage.F.max() < 5
+    alone, both = model(data).fit(), model(data, "d + d2").fit(select="none")
+    assert alone.first_stage.F.min() > 50
+    assert both.first_stage.F.max() < 5
+    expected = effective_f(data, data.d, alone.selected_instruments, alone.selected_controls)
+    assert alone.first_stage.F["d"] == pytest.approx(expected)
+    for own, other in ("d", "d2"), ("d2", "d"):  # as in Sanderson and Windmeijer
+        left = two_stage(data, own, [other], Z, X).resids
+        expected = effective_f(data, left, Z, X) * len(Z) / (len(Z) - 1)
+        assert both.first_stage.F[own] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("options", MODES)
@@ -106,17 +175,21 @@ def test_a_draw_is_a_fresh_fit(options, roles):
     drawn = drawn.assign(unit=boot.clusters(2)) if roles else drawn
     assert boot.draws.d[2] == pytest.approx(model(drawn, **roles).fit(**options).params["d"])
     assert boot.inclusion["z0"] == 1
-    assert str(boot.summary())
+    assert boot.bse["d"] == pytest.approx(np.std(boot.draws.d, ddof=1))
+    assert f"{np.std(boot.draws.d, ddof=1):.4f}" in str(boot.summary())
 
 
 def test_noise_for_instruments_gives_no_estimate():
     data, rng = sample(), np.random.default_rng(5)
-    result = es.LassoIV(data.y, data.d, rng.standard_normal((400, 140)), data[X]).fit()
+    noise = pd.DataFrame(rng.standard_normal((400, 140))).add_prefix("noise")
+    result = es.LassoIV(data.y, data.d, noise, data[X]).fit()
+    assert set(plugin_selection(data.d, data[X].join(noise))) <= set(X)
+    assert result.selected_instruments == []
     assert result.params.isna().all()
     assert result.conf_int().isna().all(axis=None)
     assert "No instrument was selected" in str(result.summary())
     assert "(-inf, inf)" in str(result.summary())
-    assert str(es.table([result]))
+    assert "d no estimate" in " ".join(str(es.table([result])).split())
     for call in result.bootstrap, result.wald_test:
         with pytest.raises(es.DataError, match="No instrument"):
             call()
@@ -124,8 +197,11 @@ def test_noise_for_instruments_gives_no_estimate():
 
 def test_one_instrument_cannot_serve_two_regressors():
     data = sample().assign(d=lambda f: f.z3 + f.u + f.x0, d2=lambda f: f.z3 + f.e + f.x2)
+    chosen = {name for d in ("d", "d2") for name in plugin_selection(data[d], data[X + Z])}
+    assert chosen - set(X) == {"z3"}
     for options in MODES[:4]:
         result = model(data, "d + d2").fit(**options)
+        assert result.selected_instruments == ["z3"]
         assert result.params.isna().all()
         assert "do not identify" in str(result.summary())
 
@@ -178,7 +254,24 @@ def test_refusals():
         model(data).fit(select="none", lam="cv")
     with pytest.raises(ValueError, match="region"):
         model(data, "d + d2").fit().robust_set()
-    assert model(data, "d + d2").fit(lam="cv").robust_test({"d2": 0, "d": 0.5}).pvalue > 0.01
+
+
+@pytest.mark.parametrize("effects", [{"d2": 0, "d": 0.5}, {"d2": 0.2, "d": 0.6}])
+@pytest.mark.parametrize("options", [{"select": "none"}, {"select": "instruments", "lam": "cv"}])
+def test_the_robust_test_is_the_largest_score_against_bonferronis_bound(effects, options):
+    data = sample()
+    error = ols(data.y - data[list(effects)] @ pd.Series(effects), data[X])
+    scores = data[Z].apply(lambda z: ols(z, data[X]).resid * error.resid)
+    largest = (scores.sum().abs() / np.sqrt((scores**2).sum() * 400 / error.df_resid)).max()
+    found = model(data, "d + d2").fit(**options).robust_test(effects)
+    assert found.statistic == pytest.approx(largest)
+    assert found.pvalue == pytest.approx(min(2 * len(Z) * norm.sf(largest), 1))
+
+
+def test_the_robust_test_keeps_the_truth_and_no_more_after_cross_validation():
+    result = model(sample(), "d + d2").fit(lam="cv")
+    assert result.robust_test({"d2": 0, "d": 0.5}).pvalue > 0.01
+    assert result.robust_test({"d2": 0.5, "d": 0}).pvalue < 0.01
 
 
 def test_instruments_that_the_candidates_span_are_noted():
@@ -187,3 +280,8 @@ def test_instruments_that_the_candidates_span_are_noted():
     y, d = z + rng.standard_normal((2, 1000))
     result = es.LassoIV(y, d, z, pd.Series(state, dtype="category"), cluster=state).fit()
     assert "together reproduce the instruments" in " ".join(str(result.summary()).split())
+    dummies = pd.get_dummies(state, dtype=float)
+    assert ols(z, dummies.iloc[:, 1:]).rsquared == pytest.approx(1)
+    varied = z + rng.standard_normal(1000)
+    result = es.LassoIV(y, d + varied, varied, dummies, cluster=state).fit()
+    assert "together reproduce" not in " ".join(str(result.summary()).split())

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import optimize, special, stats
+from sklearn.linear_model import Lasso, LogisticRegression
 
 import econshrink as es
 from tests.support import cases, confounded, dataset
@@ -18,6 +19,10 @@ START = {"r": 1, "alpha": 1, "a": 1, "b": 1}
 
 def gaussian(theta):
     return -((Y - X @ theta) ** 2) / 2
+
+
+def ridge(rows, lam):
+    return np.linalg.solve(X[rows].T @ X[rows] + 2 * lam * np.eye(8), X[rows].T @ Y[rows])
 
 
 def bgnbd(x, recency, age):
@@ -71,6 +76,12 @@ def test_any_power_gives_a_minimum(power):
     assert all(loss(theta + s * u) > loss(theta) for u in np.eye(8) for s in (-1e-4, 1e-4))
     assert (len(result.selected) < 8) == (power < 1)
     assert abs(theta[1] - 0.1) > 0.5
+    # Without `prior`: a Newton step on the stated objective goes nowhere.
+    free = theta != 0.1
+    gap, score = theta[free] - 0.1, X[:, free].T @ (Y - X @ theta)
+    slope = 12 * power * np.sign(gap) * abs(gap) ** (power - 1)
+    hessian = X[:, free].T @ X[:, free] + np.diag((power - 1) * slope / gap)
+    np.testing.assert_allclose(np.linalg.solve(hessian, score - slope), 0, atol=1e-7)
 
 
 @cases("papers.json", lambda case: "bgnbd" in case["id"])
@@ -185,17 +196,22 @@ def test_other_failures_are_named():
         separated = es.PenalizedMLE(sm.Logit(1 * (X[:, 0] > 0), np.c_[np.ones(120), separator]))
         with pytest.raises(es.ConvergenceError, match="minimum"):
             separated.fit(lam=0)
-        assert separated.fit(lam=0.1).params["x1"] > 1
     with pytest.raises(es.DataError, match="not their sum"):
         es.PenalizedMLE(lambda theta: gaussian(theta).sum(), np.zeros(8))
+
+
+@pytest.mark.parametrize("separator", [X[:, 0], 1.0 * (X[:, 0] > 1)], ids=["complete", "partial"])
+def test_under_separation_l2_is_scikit_learns_ridge_logit(separator):
+    y, exog = 1 * (X[:, 0] > 0), np.c_[np.ones(120), separator]
+    ours = es.PenalizedMLE(sm.Logit(y, exog)).fit(lam=0.1)
+    theirs = LogisticRegression(C=1 / 0.2, fit_intercept=False, solver="newton-cg", tol=1e-12)
+    np.testing.assert_allclose(ours.params, theirs.fit(exog, y).coef_[0], rtol=1e-6)
+    assert ours.params["x1"] > 1
 
 
 def test_cross_validation_and_draws_are_refits():
     folds, lams = np.arange(120) % 4, np.array([100, 10, 1, 0.1])
     model = es.PenalizedMLE(gaussian, np.zeros(8))
-
-    def ridge(rows, lam):
-        return np.linalg.solve(X[rows].T @ X[rows] + 2 * lam * np.eye(8), X[rows].T @ Y[rows])
 
     result = model.fit(lam=es.CV(folds, lams=lams))
     scores = [
@@ -203,7 +219,6 @@ def test_cross_validation_and_draws_are_refits():
     ]
     np.testing.assert_allclose(result.tuning.score * 120, scores, rtol=1e-7)
     assert result.lam == lams[np.argmin(scores)]
-    assert 0.1 < model.fit().lam < 100
     fixed = model.fit(lam=3)
     np.testing.assert_allclose(
         fixed.cov_params(), np.linalg.inv(X.T @ X + 6 * np.eye(8)), atol=1e-8
@@ -212,9 +227,38 @@ def test_cross_validation_and_draws_are_refits():
     np.testing.assert_allclose(boot.draws.iloc[3], ridge(boot.indices(3), 3), atol=1e-7)
     with pytest.raises(ValueError, match="invalid"):
         boot.conf_int()
-    assert str(model.fit(penalty="l1", lam=15).bootstrap(10).summary())
-    assert str(model.fit(lam=0).bootstrap(10).summary())
-    assert result.plot_validation()
+    drawn = [line.get_xydata() for line in result.plot_validation().lines]
+    curve = np.c_[lams, np.array(scores) / 120]
+    assert any(xy.shape == curve.shape and np.allclose(xy, curve) for xy in drawn)
+    assert any((xy[:, 0] == result.lam).all() for xy in drawn)
+
+
+def test_the_default_is_ridge_at_a_level_that_predicts_as_well_as_any():
+    def leave_one_out(lam):
+        hat = X @ np.linalg.solve(X.T @ X + 2 * lam * np.eye(8), X.T)
+        return np.mean(((Y - hat @ Y) / (1 - hat.diagonal())) ** 2)
+
+    result = es.PenalizedMLE(gaussian, np.zeros(8)).fit()
+    assert 0.1 < result.lam < 100
+    np.testing.assert_allclose(result.params, ridge(slice(None), result.lam), atol=1e-7)
+    assert leave_one_out(result.lam) < 1.01 * min(map(leave_one_out, np.geomspace(0.01, 100, 50)))
+
+
+def test_draws_under_l1_are_scikit_learns_lassos():
+    boot = es.PenalizedMLE(gaussian, np.zeros(8)).fit(penalty="l1", lam=15).bootstrap(10)
+    lasso = Lasso(15 / 120, fit_intercept=False, tol=1e-13, max_iter=10**5)
+    draws = np.array([lasso.fit(X[rows], Y[rows]).coef_ for rows in map(boot.indices, range(10))])
+    np.testing.assert_allclose(boot.draws, draws, atol=1e-6)
+    np.testing.assert_allclose(boot.inclusion, (draws != 0).mean(axis=0))
+    assert "intervals for them are invalid" in " ".join(str(boot.summary()).split())
+
+
+def test_draws_without_a_penalty_are_least_squares():
+    boot = es.PenalizedMLE(gaussian, np.zeros(8)).fit(lam=0).bootstrap(10)
+    draws = np.array([ridge(boot.indices(k), 0) for k in range(10)])
+    np.testing.assert_allclose(boot.draws, draws, atol=1e-7)
+    np.testing.assert_allclose(boot.bse, draws.std(axis=0, ddof=1), rtol=1e-5)
+    assert all(f"{error:.4f}" in str(boot.summary()) for error in draws.std(axis=0, ddof=1))
 
 
 @pytest.mark.parametrize(
