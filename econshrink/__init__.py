@@ -1,5 +1,8 @@
 """Shrinkage, and honest inference after it."""
 
+from .base.bootstrap import BootstrapResult
+from .base.inference import InferenceResult
+from .base.selection import SelectionResult
 from .core.lasso.plugin import PlugIn
 from .core.lasso.tuning import InformationCriterion
 from .core.lasso.validation import CV, HoldOut, Rolling
@@ -9,55 +12,75 @@ from .estimators.bootstrap.model import bootstrap
 from .estimators.cross_fit.model import CrossFit
 from .estimators.debiased.model import DebiasedLasso
 from .estimators.double_selection.model import DoubleSelection
+from .estimators.double_selection.result import DoubleSelectionResult, LikelihoodResult
 from .estimators.lasso_iv.model import LassoIV
+from .estimators.lasso_iv.result import IVResult, RobustSet
 from .estimators.mle.model import PenalizedMLE
+from .estimators.mle.result import MLEResult
 from .estimators.partialling_out.model import PartiallingOut
-from .estimators.penalized.model import (
-    AdaptiveLasso,
-    ElasticNet,
-    FusedLasso,
-    GroupLasso,
-    Lasso,
-    Ridge,
-    SqrtLasso,
-)
+from .estimators.penalized.lasso import AdaptiveLasso, Lasso, SqrtLasso
+from .estimators.penalized.mixtures import HierarchicalLasso, SpikeSlabLasso
+from .estimators.penalized.path import PathResult
+from .estimators.penalized.result import ShrinkageResult
+from .estimators.penalized.ridge import ElasticNet, Ridge
+from .estimators.penalized.structured import FusedLasso, GroupLasso
 from .estimators.sample_split.model import SampleSplit
-from .estimators.spike_slab.model import HierarchicalLasso, SpikeSlab, SpikeSlabLasso
+from .estimators.sample_split.result import SplitResult
+from .estimators.spike_slab.model import SpikeSlab
+from .estimators.spike_slab.result import SpikeSlabResult
 from .estimators.treatment_effect.model import TreatmentEffect
+from .estimators.treatment_effect.result import AverageEffectResult
 from .estimators.var.model import BayesianVAR
+from .estimators.var.result import Bands, VARResult
 from .report.plots import coefplot
-from .report.table import table
+from .report.table import Table, table
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CV",
     "AdaptiveLasso",
+    "AverageEffectResult",
+    "Bands",
     "BayesianVAR",
+    "BootstrapResult",
     "ConvergenceError",
     "CrossFit",
     "DataError",
     "DebiasedLasso",
     "DoubleSelection",
+    "DoubleSelectionResult",
     "EconshrinkWarning",
     "ElasticNet",
     "FusedLasso",
     "GroupLasso",
     "HierarchicalLasso",
     "HoldOut",
+    "IVResult",
+    "InferenceResult",
     "InformationCriterion",
     "Lasso",
     "LassoIV",
+    "LikelihoodResult",
+    "MLEResult",
     "PartiallingOut",
+    "PathResult",
     "PenalizedMLE",
     "PlugIn",
     "Ridge",
+    "RobustSet",
     "Rolling",
     "SampleSplit",
+    "SelectionResult",
+    "ShrinkageResult",
     "SpikeSlab",
     "SpikeSlabLasso",
+    "SpikeSlabResult",
+    "SplitResult",
     "SqrtLasso",
+    "Table",
     "TreatmentEffect",
+    "VARResult",
     "bootstrap",
     "coefplot",
     "expand",

@@ -16,6 +16,36 @@ class ConvergenceError(ValueError):
     """A solver stopped short of the optimum, so there is no estimate to report."""
 
 
+class NoEstimate(DataError):
+    """A fit that these rows defeat. In a bootstrap, its `reason` is counted and the rest go on."""
+
+    reason = "the draw could not be used"
+
+
+class NoFreedom(NoEstimate):
+    reason = "no degrees of freedom were left"
+
+
+class Reproduced(NoEstimate):
+    reason = (
+        "a treatment or the outcome was constant, absorbed, or reproduced by the selected controls"
+    )
+
+
+class Separation(NoEstimate):
+    reason = "some outcomes were predicted perfectly (separation)"
+
+
+class Stalled(ConvergenceError):
+    reason = "the solver did not converge"
+
+    def __str__(self) -> str:
+        return (
+            "The solver did not converge, so there is no estimate. Some columns may be almost, "
+            "but not exactly, collinear: centre variables before taking powers, or raise lam."
+        )
+
+
 class EconshrinkWarning(UserWarning):
     """The answer stands, but something about it deserves a look."""
 

@@ -1,8 +1,10 @@
 """What a bootstrap of the whole pipeline found."""
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import field, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,20 +12,37 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, Ints
+from econshrink.arrays import Floats, Ints, record
 from econshrink.core.inference.bootstrap import Draws
+from econshrink.core.inference.estimate import Facts
+from econshrink.data.sample import Data
 from econshrink.errors import DataError, check_between, check_choice, check_count, suggestion, warn
 from econshrink.report import plots
-from econshrink.report.grid import Figure, Grid, figure
+from econshrink.report.frames import frame_grid, make_summary
+from econshrink.report.grid import Figure, Grid
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from econshrink.report.summary import Summary
 
-Method = Literal["percentile", "normal", "smoothed"]
-_SHOWN = 15
+Interval = Literal["percentile", "normal", "smoothed"]
+_SHOWN, _NOTED, _REASONS = 15, 5, 3  # columns, Monte Carlo errors and failures in a summary
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+class Source:
+    """The result that was bootstrapped, for what is computed only on request."""
+
+    def _influence(self) -> Floats | None:
+        """Each row's first-order effect on each estimate, if that is known."""
+        return None
+
+    def _predict_draws(self, params: Floats, X: Data, always: Any, offset: Any) -> pd.DataFrame:
+        """Predictions at X, a column for each row of params."""
+        raise ValueError("Only a penalized regression's bootstrap predicts. Or use es.bootstrap.")
+
+
+@record
 class BootstrapResult:
     """The estimates in each bootstrap sample, and the errors and intervals that follow.
 
@@ -35,10 +54,9 @@ class BootstrapResult:
     _draws: Draws
     _inclusion: pd.Series
     _positions: Ints
-    _influence: Callable[[], Floats | None] | None
-    _facts: list[tuple[str, str]]
-    _refusal: str = ""
-    _predictor: Callable[..., pd.DataFrame] | None = None  # given rows of params
+    _facts: Facts
+    _refusal: str = ""  # why intervals would be invalid, if they would
+    _source: Source = field(default_factory=Source)
 
     def __post_init__(self) -> None:
         if self.n_failed:
@@ -101,7 +119,7 @@ class BootstrapResult:
 
     @cached_property
     def _smoothed_variance(self) -> Floats:
-        return self._draws.smoothed_variance(self._influence() if self._influence else None)
+        return self._draws.smoothed_variance(self._source._influence())
 
     @property
     def smoothed_bse(self) -> pd.Series:
@@ -109,7 +127,7 @@ class BootstrapResult:
         variance = self._smoothed_variance
         return self._series(np.sqrt(np.where(variance < 0, np.nan, variance)))
 
-    def conf_int(self, alpha: float = 0.05, method: Method = "percentile") -> pd.DataFrame:
+    def conf_int(self, alpha: float = 0.05, method: Interval = "percentile") -> pd.DataFrame:
         """Return the bounds of 1 - alpha intervals.
 
         "percentile" takes quantiles of the draws. "normal" is the estimate plus or minus z
@@ -148,30 +166,31 @@ class BootstrapResult:
             errors[name] = width * step / (2 * (high - low))
         return pd.DataFrame(errors, self._params.index)
 
-    def predict(self, X: Any, *, always: Any = None, offset: Any = None) -> "BootstrapResult":
+    def predict(
+        self, X: Data, *, always: Data | None = None, offset: Data | None = None
+    ) -> BootstrapResult:
         """Return the same draws with a penalized regression's predictions at X as the targets.
 
         This is Efron's own use. Its intervals describe how the prediction varies with the sample;
         they do not correct the bias that shrinkage gives it.
         """
-        if self._predictor is None:
-            raise ValueError(
-                "Only a penalized regression's bootstrap predicts. Or use es.bootstrap."
-            )
-        table = self._predictor(np.vstack([self._params, self._draws.params]), X, always, offset)
-        draws = replace(self._draws, params=table.to_numpy()[:, 1:].T)
-        changes: dict[str, Any] = {"_influence": None, "_refusal": "", "_predictor": None}
-        return replace(self, _params=table[0].rename(None), _draws=draws, **changes)
+        params = np.vstack([self._params, self._draws.params])
+        table = self._source._predict_draws(params, X, always, offset)
+        draws, estimates = (
+            replace(self._draws, params=table.to_numpy()[:, 1:].T),
+            table[0].rename(None),
+        )
+        return replace(self, _params=estimates, _draws=draws, _refusal="", _source=Source())
 
     def _expanded(self, k: int) -> tuple[Ints, Ints]:
         check_count("k", k, 0)
         if k >= self.reps:
             raise ValueError(f"k must be below the number of draws, {self.reps}, not {k}.")
-        if self._draws.method != "pairs":
+        if self._draws.scheme.name != "pairs":
             raise ValueError(
-                f"A {self._draws.method} draw keeps every row, and changes the outcome."
+                f"A {self._draws.scheme.name} draw keeps every row, and changes the outcome."
             )
-        rows, dependence = self._draws.dependence.expand(self._draws.picks(k))
+        rows, dependence = self._draws.scheme.dependence.expand(self._draws.scheme.picks(k))
         return self._positions[rows], dependence.groups[:2]
 
     def indices(self, k: int) -> Ints:
@@ -188,38 +207,36 @@ class BootstrapResult:
             raise ValueError("The model has no `cluster`.")
         return groups[0] if len(groups) == 1 else groups.T
 
-    def plot(self, ax: Any = None, *, name: Hashable = None, alpha: float = 0.05) -> Any:
+    def plot(self, ax: Axes | None = None, *, name: Hashable = None, alpha: float = 0.05) -> Axes:
         """Draw one coefficient's draws and intervals; by default the first slope's."""
         names = list(self._params.index)
         if name is None:
             name = next((each for each in names if each != "Intercept"), names[0])
         elif name not in names:
             raise ValueError(f"There is no coefficient {name!r}.{suggestion(name, names)}")
-        methods: tuple[Method, ...] = () if self._refusal else ("percentile", "normal")
+        methods: tuple[Interval, ...] = () if self._refusal else ("percentile", "normal")
         intervals = {
             f"{100 * (1 - alpha):g}% {m}": self.conf_int(alpha, m).loc[name] for m in methods
         }
         return plots.distribution(ax, self.draws[name], self._params[name], intervals)
 
-    def plot_inclusion(self, ax: Any = None, *, most: int = 20) -> Any:
+    def plot_inclusion(self, ax: Axes | None = None, *, most: int = 20) -> Axes:
         """Draw how often the `most` most frequent columns were selected."""
         return plots.frequencies(ax, self._inclusion, most, "Share of draws that selected it")
 
     def _failure_note(self) -> str:
-        reasons = Counter(filter(None, self._draws.failures)).most_common(3)
+        reasons = Counter(filter(None, self._draws.failures)).most_common(_REASONS)
         why = "; ".join(f"in {count:,}, {reason}" for reason, count in reasons)
         return f"{self.n_failed:,} of {self.reps:,} draws failed and are left out: {why}."
 
-    def summary(self, alpha: float = 0.05, method: Method = "percentile") -> "Summary":
+    def summary(self, alpha: float = 0.05, method: Interval = "percentile") -> Summary:
         """Return the estimates with their bootstrap errors, and the most often selected columns."""
-        from econshrink.report.summary import Summary
-
-        dependence = self._draws.dependence
-        unit = "clusters" if len(dependence.groups) else "blocks" if dependence.lags else "rows"
+        dependence = self._draws.scheme.dependence
+        unit = "clusters" if dependence.clustered else "blocks" if dependence.lags else "rows"
         facts = [*self._facts, ("Draws", f"{self.reps:,}"), ("Failed draws", f"{self.n_failed:,}")]
         facts += [
-            ("Resampled", unit if self._draws.method == "pairs" else "noise"),
-            ("Seed", str(self._draws.seed)),
+            ("Resampled", unit if self._draws.scheme.name == "pairs" else "noise"),
+            ("Seed", str(self._draws.scheme.seed)),
         ]
         notes = [self._failure_note()] if self.n_failed else []
         if self._refusal:
@@ -249,7 +266,7 @@ class BootstrapResult:
             notes += [
                 f"Monte Carlo errors for {name}: std err {row['bse']:.2g}, percentile bounds "
                 f"{row['lower']:.2g} and {row['upper']:.2g}, smoothed {row['smoothed_params']:.2g}."
-                for name, row in errors.head(5).iterrows()
+                for name, row in errors.head(_NOTED).iterrows()
             ]
             if self.smoothed_bse.isna().any():
                 notes.append(
@@ -263,28 +280,16 @@ class BootstrapResult:
             rows = [
                 (str(name), Figure(f"{share:.3f}")) for name, share in chosen.head(_SHOWN).items()
             ]
-            grids.append(Grid([("Most often selected", "share of draws")], [rows], "lr"))
+            grids.append(
+                Grid(
+                    header=[("Most often selected", "share of draws")], sections=[rows], align="lr"
+                )
+            )
             if len(chosen) > _SHOWN:
                 notes.append(
                     f"{len(chosen):,} columns were selected in some draw: see `inclusion`."
                 )
-        return Summary(f"Bootstrap: {self._title}", facts, grids, notes)
+        return make_summary(f"Bootstrap: {self._title}", facts, grids, notes)
 
     def __repr__(self) -> str:
         return f"<Bootstrap: {self._title}, {self.reps:,} draws, {self.n_failed:,} failed>"
-
-
-def frame_grid(table: pd.DataFrame, corner: str = "") -> Grid:
-    """Lay out a frame of numbers. Test statistics and p-values get three decimals."""
-    short = [str(label).startswith(("P>", "t", "z")) and len(label) < 6 for label in table.columns]
-    rows = [
-        (
-            str(name),
-            *(
-                Figure(f"{v:.3f}") if s and v == v else figure(v)
-                for v, s in zip(row, short, strict=True)
-            ),
-        )
-        for name, row in zip(table.index, table.to_numpy(float).tolist(), strict=True)
-    ]
-    return Grid([(corner, *map(str, table.columns))], [rows], "l" + "r" * table.shape[1])

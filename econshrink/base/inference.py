@@ -1,86 +1,149 @@
 """Standard errors, intervals and tests for the targets of a regression after selection."""
 
-from abc import abstractmethod
-from collections.abc import Hashable
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats
-from econshrink.core.inference.regression import Covariance
+from econshrink.arrays import Floats, Ints, record
+from econshrink.core.design.rank import NEGLIGIBLE
+from econshrink.core.design.resample import Resample
+from econshrink.core.inference.covariance import Covariance, check_cov_type
+from econshrink.core.inference.estimate import Estimate, Method
 from econshrink.core.inference.simultaneous import critical_value, romano_wolf
-from econshrink.errors import check_between
+from econshrink.core.lasso.equation import Selection
+from econshrink.data.options import Restrictions, read_restrictions
+from econshrink.errors import check_between, warn
+from econshrink.report.frames import (
+    coefficient_table,
+    frame_grid,
+    make_summary,
+    series,
+    tuning_table,
+)
 from econshrink.report.grid import Grid
 
-from .bootstrap import frame_grid
-from .result import Facts, Result, make_summary, name_index, series
+from .equations import by_name_of, equation_grid, remarks, typical_lam
+from .model import Model
+from .result import Result
 
 if TYPE_CHECKING:
+    from statsmodels.stats.contrast import ContrastResults
+
     from econshrink.report.summary import Summary
 
-FEW_CLUSTERS = 20
+_FEW_CLUSTERS = 20  # effective ones; with fewer, t tests reject too often in simulations
+_REPS = 10_000  # multiplier draws, which put a 95% critical value within about 0.02
 
 
-def coefficient_table(
-    estimates: Floats, errors: Floats, df: float, names: list[Hashable], alpha: float
-) -> pd.DataFrame:
-    """Estimates with their standard errors, t tests and intervals."""
-    from scipy.special import stdtr, stdtrit
+@record
+class Details:
+    """What one kind of result adds to the summary."""
 
-    check_between("alpha", alpha, 0, 1)
-    t, half = estimates / errors, stdtrit(df, 1 - alpha / 2) * errors
-    values = [estimates, errors, t, 2 * stdtr(df, -np.abs(t)), estimates - half, estimates + half]
-    labels = ["coef", "std err", "t", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    return pd.DataFrame(np.transpose(values), name_index(names), name_index(labels))
+    facts: Sequence[tuple[str, str]] = ()
+    grids: Sequence[Grid] = ()
+    notes: Sequence[str] = ()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class InferenceResult(Result):
-    """Estimates whose standard errors allow for the selection that came before."""
+    """Estimates whose standard errors allow for the selection that came before.
 
-    _names: list[Hashable]
-    _estimates: Floats
+    Every estimator of an effect returns one, or a subclass with further members.
+    """
 
-    @abstractmethod
-    def _estimate_covariance(self) -> Covariance: ...
+    _estimate: Estimate
+    _cov_type: str | None
 
-    @abstractmethod
-    def _effective_clusters(self) -> float: ...
-
-    @abstractmethod
-    def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
-        """The method's own part of the summary."""
-
-    @property
-    @abstractmethod
-    def selection(self) -> pd.DataFrame:
-        """Which equation chose which column: a row for each of `selected`, a column for each."""
+    @classmethod
+    def _of(cls, model: Model, method: Method[Any], cov_type: str | None) -> Self:
+        """Run a method on a model's sample, and warn of whatever deserves a look."""
+        design = model.sample.design
+        check_cov_type(cov_type, design.dependence)
+        estimate = method.estimate(Resample(design))
+        result = cls(model=model, _method=method, _estimate=estimate, _cov_type=cov_type)
+        for caution in result._cautions():
+            warn(caution)
+        return result
 
     @cached_property
     def _covariance(self) -> Covariance:
-        return self._estimate_covariance()
+        return self._estimate.covariance(self._cov_type)
 
-    @cached_property
-    def _errors(self) -> Floats:
-        return np.sqrt(self._covariance.matrix.diagonal())
+    def _influence(self) -> Floats | None:
+        return self._estimate.influence
 
     @property
-    def params(self) -> pd.Series:
-        """The estimated effects, in the data's units."""
-        return series(self._estimates, self._names)
+    def _names(self) -> list[Hashable]:
+        return self.model.exog_names
+
+    @property
+    def _targets(self) -> Ints:
+        """The outcome, the treatments and any binary instrument."""
+        return np.flatnonzero(~self.model.sample.candidates)
+
+    @cached_property
+    def _equations(self) -> dict[Hashable, list[Selection]]:
+        return by_name_of(self._estimate.selections)
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """Which equation chose which column: a row for each of `selected`, a column for each.
+
+        With folds or splits, a column counts if any of them chose it.
+        """
+        used, targets = self._estimate.selected, self._targets
+        chosen = np.zeros((len(targets), len(used)), bool)
+        for fit in self._estimate.selections:
+            if fit.target < len(targets):
+                chosen[fit.target] |= fit.selected
+        return pd.DataFrame(chosen[:, used].T, self.selected, self.model.sample.named(targets))
+
+    @property
+    def lam(self) -> pd.Series:
+        """Each equation's penalty level; the median over any folds, arms and splits.
+
+        It is NaN for an equation that had no lasso.
+        """
+        levels = dict.fromkeys(self.model.sample.named(self._targets), np.nan)
+        levels |= {name: typical_lam(fits) for name, fits in self._equations.items()}
+        return series(np.array(list(levels.values())), list(levels))
+
+    @property
+    def tuning(self) -> pd.DataFrame | None:
+        """What each equation's tuning rule tried: `lam`, its `score` (lower is better) and `se`.
+
+        The index is the equation, and `fit` numbers its folds or splits. None if nothing was tuned.
+        """
+        tables = [
+            tuning_table(fit.tuning).assign(fit=k, equation=[name] * len(fit.tuning.lams))
+            for name, fits in self._equations.items()
+            for k, fit in enumerate(fits)
+            if fit.tuning
+        ]
+        return pd.concat(tables).set_index("equation") if tables else None
+
+    @property
+    def resid(self) -> pd.Series:
+        """The outcome less its fitted value, in the data's units, for each row of the sample.
+
+        With cross-fitting the fit is out of fold, and the residual is the mean over splits.
+        """
+        return self.model.sample.by_row(self._estimate.residual)
 
     @property
     def bse(self) -> pd.Series:
         """Standard errors."""
-        return series(self._errors, self._names)
+        return series(self._covariance.errors, self._names)
 
     @property
     def tvalues(self) -> pd.Series:
         """Estimates over their standard errors."""
-        return series(self._estimates / self._errors, self._names)
+        return series(self._estimate.params / self._covariance.errors, self._names)
 
     @property
     def pvalues(self) -> pd.Series:
@@ -106,7 +169,7 @@ class InferenceResult(Result):
         return self._covariance.matrix
 
     def adjusted_pvalues(
-        self, method: str = "romano-wolf", *, reps: int = 10_000, seed: int = 0
+        self, method: str = "romano-wolf", *, reps: int = _REPS, seed: int = 0
     ) -> pd.Series:
         """Return p-values that allow for testing all the targets.
 
@@ -116,16 +179,20 @@ class InferenceResult(Result):
         from statsmodels.stats.multitest import multipletests
 
         if method != "romano-wolf":
-            if (reps, seed) != (10_000, 0):
+            if (reps, seed) != (_REPS, 0):
                 raise ValueError("reps and seed are for method='romano-wolf'.")
             return series(multipletests(self.pvalues, method=method)[1], self._names)
         adjusted = romano_wolf(
-            self._estimates / self._errors, self._joint(), self.df_resid, reps, seed
+            self._estimate.params / self._covariance.errors,
+            self._joint(),
+            self.df_resid,
+            reps,
+            seed,
         )
         return series(np.maximum(adjusted, self.pvalues.to_numpy()), self._names)
 
     def conf_int(
-        self, alpha: float = 0.05, *, simultaneous: bool = False, reps: int = 10_000, seed: int = 0
+        self, alpha: float = 0.05, *, simultaneous: bool = False, reps: int = _REPS, seed: int = 0
     ) -> pd.DataFrame:
         """Return the bounds of 1 - alpha confidence intervals.
 
@@ -139,88 +206,88 @@ class InferenceResult(Result):
             critical = max(
                 critical, critical_value(self._joint(), self.df_resid, alpha, reps, seed)
             )
-        elif not simultaneous and (reps, seed) != (10_000, 0):
+        elif not simultaneous and (reps, seed) != (_REPS, 0):
             raise ValueError("reps and seed are for simultaneous=True.")
-        half = critical * self._errors
+        half = critical * self._covariance.errors
         return pd.DataFrame(
-            np.c_[self._estimates - half, self._estimates + half], self.params.index
+            np.c_[self._estimate.params - half, self._estimate.params + half], self.params.index
         )
 
-    def t_test(self, restrictions: Any) -> Any:
+    def t_test(self, restrictions: Restrictions) -> ContrastResults:
         """Test linear restrictions one at a time, and return statsmodels' ContrastResults.
 
         Give text such as ``"d1 = d2, d1 = 0.5"``, a matrix R, or a pair (R, q) for ``R b = q``.
         """
         from statsmodels.stats.contrast import ContrastResults
 
-        matrix, values = self._restrictions(restrictions)
-        effect = matrix @ self._estimates
+        matrix, values = read_restrictions(restrictions, self._names)
+        effect = matrix @ self._estimate.params
         error = np.sqrt(np.diag(matrix @ self._joint() @ matrix.T))
         return ContrastResults(
             effect=effect, t=(effect - values) / error, sd=error, df_denom=self.df_resid
         )
 
-    def wald_test(self, restrictions: Any = None) -> Any:
+    def wald_test(self, restrictions: Restrictions | None = None) -> ContrastResults:
         """Test linear restrictions jointly by an F test; by default, that all effects are zero."""
         from statsmodels.stats.contrast import ContrastResults
 
-        everything = np.eye(len(self._names))
-        matrix, values = self._restrictions(everything if restrictions is None else restrictions)
+        given = np.eye(len(self._names)) if restrictions is None else restrictions
+        matrix, values = read_restrictions(given, self._names)
         variance = matrix @ self._joint() @ matrix.T
         error = np.sqrt(np.diag(variance))
-        correlation, gap = (
-            variance / np.outer(error, error),
-            (matrix @ self._estimates - values) / error,
-        )
-        if np.linalg.matrix_rank(correlation, 1e-10) < len(gap):
+        correlation = variance / np.outer(error, error)
+        gap = (matrix @ self._estimate.params - values) / error
+        if np.linalg.matrix_rank(correlation, NEGLIGIBLE) < len(gap):
             raise ValueError("The restrictions are redundant, or too many for so few clusters.")
         statistic = float(gap @ np.linalg.solve(correlation, gap)) / len(gap)
         return ContrastResults(F=statistic, df_denom=self.df_resid, df_num=len(gap))
 
-    def _restrictions(self, given: Any) -> tuple[Floats, Floats]:
-        if isinstance(given, str) or (
-            isinstance(given, list) and all(isinstance(g, str) for g in given)
-        ):
-            from formulaic.errors import FormulaicError
-            from formulaic.utils.constraints import LinearConstraints
-
-            names = [str(name) for name in self._names]
-            parts = [given] if isinstance(given, str) else given
-            text = ", ".join(f"`{part}`" if part in names else part for part in parts)
-            try:
-                parsed = LinearConstraints.from_spec(text, variable_names=names)
-            except (FormulaicError, KeyError) as error:
-                raise ValueError(
-                    f"Cannot read {text!r} as restrictions on {names}: {error}"
-                ) from None
-            given = parsed.constraint_matrix, parsed.constraint_values
-        matrix, values = given if isinstance(given, tuple) else (given, 0.0)
-        matrix = np.atleast_2d(np.asarray(matrix, float))
-        if matrix.shape[1] != len(self._names):
-            raise ValueError(f"Each restriction needs {len(self._names)} coefficients.")
-        return matrix, np.broadcast_to(np.asarray(values, float).ravel(), len(matrix))
-
     def _coefficients(self, alpha: float) -> pd.DataFrame:
-        return coefficient_table(self._estimates, self._errors, self.df_resid, self._names, alpha)
-
-    def _first_notes(self) -> list[str]:
-        return []
+        return coefficient_table(
+            self._estimate.params, self._covariance.errors, self.df_resid, self._names, alpha
+        )
 
     def _summary_rows(self, alpha: float) -> pd.DataFrame:
         return self._coefficients(alpha)
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
+    @cached_property
+    def _remarks(self) -> list[tuple[list[str], list[str]]]:
+        return [remarks(name, fits) for name, fits in self._equations.items()]
+
+    def _cautions(self) -> list[str]:
+        """What the fit warns of, and the summary repeats."""
+        return [*self._estimate.cautions, *(c for _, cautions in self._remarks for c in cautions)]
+
+    def _details(self, alpha: float) -> Details:
+        """A subclass's own part of the summary."""
+        return Details()
+
+    def summary(self, alpha: float = 0.05) -> Summary:
         """Return a statsmodels Summary, which renders as text, HTML, LaTeX and CSV."""
-        facts, grids, notes = self._details(alpha)
-        facts = [*self._sample_facts(), *facts, ("Covariance", self.cov_type)]
+        sample, own = self.model.sample, self._details(alpha)
+        facts = self._sample_facts() + self._counts()
+        if "always" in sample.recipes:
+            facts.append(("Always included", f"{len(sample.unpenalized) - sample.intercept}"))
+        facts += [*self._method.facts, *own.facts, ("Covariance", self.cov_type)]
         facts.append(("Df for tests", f"{self.df_resid:,.0f}"))
-        notes = [*self._first_notes(), *notes, *self._covariance.notes]
-        if self.n_clusters and (effective := self._effective_clusters()) < FEW_CLUSTERS:
+        grids = [frame_grid(self._summary_rows(alpha)), *own.grids]
+        notes = [*own.notes, *self._estimate.notes, *self._cautions()]
+        notes += [note for each, _ in self._remarks for note in each]
+        shown = {
+            k: fits for k, fits in self._equations.items() if not sample.candidates[fits[0].target]
+        }
+        if shown:
+            grids.append(equation_grid(shown))
+        if len(self._estimate.selections) > len(self._equations):
+            notes.append(
+                "Over folds or splits, lam is the median, and Selected counts any one's choice."
+            )
+        notes += self._covariance.notes
+        if self.n_clusters and (effective := self._estimate.effective_clusters) < _FEW_CLUSTERS:
             notes.append(
                 f"The effective number of clusters is small: {effective:.1f} of "
                 f"{min(self.n_clusters):,}. With so few clusters, tests may reject too often."
             )
-        grids = [frame_grid(self._summary_rows(alpha)), *grids]
         return make_summary(self.title, facts, grids, notes + self._sample_notes())
 
     @property

@@ -1,36 +1,41 @@
-"""What every regression model does with its data and with `lam`."""
+"""What every regression model does with its data."""
 
+from __future__ import annotations
+
+import inspect
 import sys
 from collections.abc import Hashable, Mapping
-from numbers import Real
-from typing import Any
+from typing import Any, ClassVar, Self, Unpack
 
-import numpy as np
-
-from econshrink.arrays import Floats
-from econshrink.core.lasso.fit import Rule
-from econshrink.core.lasso.plugin import PlugIn
-from econshrink.core.lasso.tuning import InformationCriterion, LeaveOneOut, Tuner
-from econshrink.core.lasso.validation import DefaultCV
+from econshrink.arrays import Ints
 from econshrink.data.roles import resolve, split_formula
-from econshrink.data.sample import Sample
-from econshrink.errors import check_between, check_choice, listing
-
-_NAMED_RULES: dict[str, Rule] = {
-    "plugin": PlugIn(),
-    "cv": DefaultCV(),
-    "loo": LeaveOneOut(),
-    "aic": InformationCriterion("aic"),
-    "aicc": InformationCriterion("aicc"),
-    "bic": InformationCriterion("bic"),
-    "ebic": InformationCriterion("ebic"),
-}
+from econshrink.data.sample import ROLE_DEFAULTS, Data, Roles, Sample, build_sample
 
 
 class Model:
     """A regression model: the data, and each column's role."""
 
     sample: Sample
+    _refuses: ClassVar[Mapping[str, str]] = {}  # roles that it cannot take, each with the reason
+
+    def __init_subclass__(cls) -> None:
+        """Spell `**roles` out in the signatures, so that help() shows each by name."""
+        super().__init_subclass__()
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        roles = [inspect.Parameter(k, keyword, default=v) for k, v in ROLE_DEFAULTS.items()]
+        for function in filter(None, map(vars(cls).get, ("__init__", "from_formula"))):
+            function = getattr(function, "__func__", function)
+            signature = inspect.signature(function)
+            own = [each for name, each in signature.parameters.items() if name != "roles"]
+            taken = [role for role in roles if role.name not in cls._refuses]
+            function.__signature__ = signature.replace(parameters=own + taken)
+
+    def _read(self, variables: Mapping[str, Data | None], roles: Roles, **options: Any) -> None:
+        """Build the sample. `options` are those of `build_sample`."""
+        for role, reason in self._refuses.items():
+            if roles.get(role) is not None:
+                raise ValueError(f"{type(self).__name__} takes no `{role}`: {reason}")
+        self.sample = build_sample(variables, roles, **options)
 
     @property
     def endog_names(self) -> str:
@@ -38,51 +43,46 @@ class Model:
         return str(self.sample.names[0])
 
     @property
+    def exog_names(self) -> list[Hashable]:
+        """The names of a result's `params`."""
+        return self.sample.names_of("d" if "d" in self.sample.spans else "X")
+
+    @property
     def nobs(self) -> int:
         """Rows in the sample."""
         return self.sample.design.n
-
-    def _candidates(self, equations: int) -> Floats:
-        """Penalty weights for equations that may select any candidate."""
-        weights = np.full((equations, len(self.sample.names)), np.inf)
-        span = self.sample.candidates
-        weights[:, span.start : span.stop] = 1.0
-        return weights
-
-    def _rule(self, lam: Any) -> Rule:
-        """Read one value of `lam`."""
-        if isinstance(lam, PlugIn):
-            return lam
-        if isinstance(lam, Tuner):
-            return lam.for_rows(self.sample.row_labels)
-        if isinstance(lam, Real):
-            check_between("lam", lam, 0, closed=True)
-            return float(lam)
-        check_choice("lam, unless a number or a rule,", lam, list(_NAMED_RULES))
-        return _NAMED_RULES[lam]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} model of {self.endog_names}: {self.nobs:,} rows>"
 
 
+class CandidateModel(Model):
+    """A regression of y on candidate columns X, which reports a coefficient for each."""
+
+    @classmethod
+    def from_formula(cls, formula: str, data: Data, **roles: Unpack[Roles]) -> Self:
+        """Build the model from ``"y ~ candidates"`` and a frame. Roles may name its columns."""
+        return cls(**read_formula(formula, data, roles, "X"))
+
+    @property
+    def _reported(self) -> Ints:
+        """The candidates, less any that are reported as `always`."""
+        sample, columns = self.sample, self.sample.columns("X")
+        if taken := set(sample.unpenalized).intersection(sample.names[1:]):
+            return columns[[name not in taken for name in sample.names[1:]]]
+        return columns
+
+    @property
+    def exog_names(self) -> list[Hashable]:
+        """The names of a result's `params`."""
+        return self.sample.unpenalized + self.sample.named(self._reported)
+
+
 def read_formula(
-    formula: str, data: Any, options: Mapping[str, Any], *roles: str
+    formula: str, data: Data, options: Mapping[str, Any], *roles: str
 ) -> dict[str, Any]:
     """Return a constructor's arguments. Formulas see the names that from_formula's caller sees."""
     caller = sys._getframe(2)
     scope = caller.f_globals | dict(caller.f_locals)
     arguments = resolve(split_formula(formula, *roles), options, data, scope)
     return {"X" if role == "controls" else role: given for role, given in arguments.items()}
-
-
-def by_equation(
-    given: Any, option: str, equations: list[tuple[str, Hashable]], default: Any
-) -> list[Any]:
-    """Spread one value over the equations, or look each up by its target's name or its role."""
-    if not isinstance(given, Mapping):
-        return [given] * len(equations)
-    known = list(dict.fromkeys(key for pair in equations for key in pair))
-    unknown = [key for key in given if key not in known]
-    if unknown:
-        raise ValueError(f"`{option}` has the key {listing(unknown)}; it takes {listing(known)}.")
-    return [given.get(name, given.get(role, default)) for role, name in equations]

@@ -1,68 +1,36 @@
-"""What every regression result has: its sample, a summary, and a bootstrap."""
+"""What every regression result has: its sample, its dropped columns, and a bootstrap."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING, Protocol
+from abc import abstractmethod
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import Flags, Ints, record
 from econshrink.core.design.design import Design
-from econshrink.core.design.duplicates import survey
-from econshrink.core.inference import bootstrap as resampling
-from econshrink.data.sample import Sample
+from econshrink.core.inference.bootstrap import Redo, Scheme, run_draws
+from econshrink.core.inference.estimate import Estimated, Facts, Method
+from econshrink.data.rows import Loss
 from econshrink.errors import listing
-from econshrink.report.grid import Grid
+from econshrink.report.frames import series
+from econshrink.report.gather import Described
 
-from .bootstrap import BootstrapResult
-
-if TYPE_CHECKING:
-    from econshrink.report.summary import Summary
-
-Facts = list[tuple[str, str]]
+from .bootstrap import BootstrapResult, Source
+from .model import Model
 
 
-class Model(Protocol):
-    """What a result needs of the model that made it."""
-
-    sample: Sample
-
-    @property
-    def endog_names(self) -> str: ...
-
-
-@lru_cache(maxsize=8)
-def _index(names: tuple[Hashable, ...]) -> pd.Index:
-    """Making an index takes as long as fitting a small model."""
-    return pd.Index(names, tupleize_cols=False)
-
-
-def name_index(names: Sequence[Hashable]) -> pd.Index:
-    return _index(tuple(names)).view()
-
-
-def series(values: Floats, names: Sequence[Hashable]) -> pd.Series:
-    """A fresh Series, so that changing it cannot change the result."""
-    return pd.Series(values.copy(), name_index(names), copy=False)
-
-
-def make_summary(
-    title: str, facts: Facts, grids: Sequence[Grid], notes: Sequence[str]
-) -> "Summary":
-    from econshrink.report.summary import Summary  # statsmodels is slow to import
-
-    return Summary(title, facts, grids, notes)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Fitted(ABC):
+@record
+class Fitted(Described):
     """A fitted regression model."""
 
     model: Model
-    title: str
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The method's name."""
 
     @property
     @abstractmethod
@@ -74,10 +42,39 @@ class Fitted(ABC):
     def selected(self) -> list[Hashable]:
         """The candidates that were chosen."""
 
+    def _in_use(self) -> tuple[Flags, Ints]:
+        """The candidates that could enter the fit, and a label that copies share."""
+        return self.model.sample.duplicates.distinct(), self.model.sample.duplicates.twin
+
+    @cached_property
+    def _drops(self) -> dict[Hashable, tuple[str, Hashable]]:
+        """Each dropped column's reason and, for a duplicate, the column that stands for it."""
+        sample, (used, twin) = self.model.sample, self._in_use()
+        design, prepared, drops = sample.design, sample.prepared, dict[Hashable, Any]()
+        standing = {twin[j]: sample.names[j] for j in np.flatnonzero(used)}
+        for j in np.flatnonzero(sample.candidates & ~used):
+            if prepared.spread[j] == 0:
+                drops[sample.names[j]] = "constant", None
+            elif design.scale[j] == 0:
+                by_always = (design.explained[:, j] * prepared.always_spread).any()
+                drops[sample.names[j]] = (
+                    "collinear with `always`" if by_always else "absorbed",
+                    None,
+                )
+            elif twin[j] in standing:
+                drops[sample.names[j]] = "duplicate", standing[twin[j]]
+        for k in np.flatnonzero(prepared.always_spread == 0):
+            if k >= sample.intercept:
+                drops[sample.unpenalized[k]] = "redundant in `always`", None
+        return drops
+
     @property
-    @abstractmethod
     def dropped(self) -> dict[Hashable, str]:
         """Columns that could carry no information, each with the reason."""
+        return {
+            name: reason if original is None else f"{reason} of {original!r}"
+            for name, (reason, original) in self._drops.items()
+        }
 
     @property
     def nobs(self) -> int:
@@ -98,20 +95,28 @@ class Fitted(ABC):
     def n_candidates(self) -> int:
         """Candidates left once constant and duplicate columns are dropped."""
         sample = self.model.sample
-        offered = set(sample.named(sample.candidates))
-        return len(offered - self.dropped.keys())
+        return len(set(sample.named(sample.candidates)) - self._drops.keys())
+
+    def _counts(self) -> Facts:
+        return [("Candidates", f"{self.n_candidates:,}"), ("Selected", f"{len(self.selected):,}")]
+
+    def _footer(self) -> tuple[dict[str, str], list[str]]:
+        roles = self.model.sample.role_names
+        weights = {"Weights": roles["weights"][0]} if "weights" in roles else {}
+        return dict(self._counts()) | weights, roles.get("absorb", [])
 
     def _sample_facts(self) -> Facts:
         sample = self.model.sample
         facts = [("Dep. variable", self.model.endog_names), ("No. observations", f"{self.nobs:,}")]
         if sample.rows.lost:
             facts.append(("Rows dropped", f"{sample.rows.total - self.nobs:,}"))
-        if "weights" in sample.role_names:
-            facts.append(("Weights", sample.role_names["weights"][0]))
-        if "offset" in sample.role_names:
-            facts.append(("Offset", sample.role_names["offset"][0]))
-        if "absorb" in sample.role_names:
-            facts.append(("Fixed effects", ", ".join(sample.role_names["absorb"])))
+        for role, label in (
+            ("weights", "Weights"),
+            ("offset", "Offset"),
+            ("absorb", "Fixed effects"),
+        ):
+            if role in sample.role_names:
+                facts.append((label, ", ".join(sample.role_names[role])))
         if "cluster" in sample.role_names:
             ways = zip(sample.role_names["cluster"], self.n_clusters, strict=True)
             facts.append(("Clusters", ", ".join(f"{count:,} ({name})" for name, count in ways)))
@@ -123,13 +128,13 @@ class Fitted(ABC):
         sample, notes = self.model.sample, []
         rows = sample.rows
         for reason, count in rows.lost.items():
-            where = f" (in {listing(rows.missing)})" if reason == "missing values" else ""
+            where = f" (in {listing(rows.missing)})" if reason is Loss.MISSING else ""
             notes.append(f"Rows dropped for {reason}: {count:,}{where}.")
         if sample.design.dependence.lags and np.ptp(rows.positions) >= self.nobs:
             notes.append("The rows on either side of a dropped one count as adjacent in time.")
         by_reason: dict[str, list[Hashable]] = {}
-        for name, reason in self.dropped.items():
-            by_reason.setdefault(reason.partition(" of ")[0], []).append(name)
+        for name, (why, _) in self._drops.items():
+            by_reason.setdefault(why, []).append(name)
         return notes + [
             f"Columns dropped as {reason} ({len(names):,}): {listing(names, 5)}."
             for reason, names in by_reason.items()
@@ -140,23 +145,35 @@ class Fitted(ABC):
         return f"<{self.title} of {self.model.endog_names}: {counts}>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Result(Fitted):
-    """A frequentist fit, which can be redone on resamples."""
+@record
+class Result(Fitted, Source):
+    """A method's estimate on the full sample, which can be redone on resamples."""
 
-    _pipeline: resampling.Pipeline
-
-    @abstractmethod
-    def _influence(self) -> Floats | None:
-        """Each row's first-order effect on each of `params`, if that is known."""
+    _method: Method[Any]
+    _estimate: Estimated
 
     @property
-    def _resampled(self) -> Design:
-        """The design that the pipeline runs on."""
+    def title(self) -> str:
+        """The method's name."""
+        return self._method.title
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates, in the data's units."""
+        return series(self._estimate.params, self.model.exog_names)
+
+    @property
+    def selected(self) -> list[Hashable]:
+        """The candidates in use, in their original order."""
+        return self.model.sample.named(self._estimate.selected)
+
+    @property
+    def _design(self) -> Design:
+        """The one that the method runs on."""
         return self.model.sample.design
 
-    def _refusal(self) -> str:
-        """Why bootstrap intervals would be invalid, if they would."""
+    def _no_bootstrap_intervals(self) -> str:
+        """Why they would be invalid, if they would."""
         return ""
 
     def bootstrap(
@@ -176,44 +193,18 @@ class Result(Fitted):
             Defaults to an active ``joblib.parallel_config``, or else every core. It never
             changes the numbers.
         """
-        sample = self.model.sample
-        draws = resampling.bootstrap(self._pipeline, self._resampled, reps, seed, n_jobs)
-        offered = list(sample.candidates)
+        sample, design = self.model.sample, self._design
+        redo = Redo(self._method, design, self._estimate)
+        scheme = Scheme(dependence=design.dependence, seed=seed)
+        draws = run_draws(redo, scheme, len(self._estimate.params), reps, n_jobs)
+        shares = np.broadcast_to(draws.inclusion, len(sample.names))[sample.candidates]
         return BootstrapResult(
-            self.title,
-            self.params,
-            draws,
-            series(draws.inclusion[offered], sample.named(offered)),
-            sample.rows.positions,
-            self._influence,
-            self._sample_facts(),
-            self._refusal(),
-            getattr(self, "_predictor", None),
+            _title=self.title,
+            _params=self.params,
+            _draws=draws,
+            _inclusion=series(shares, sample.named(sample.candidates)),
+            _positions=sample.rows.positions,
+            _facts=self._sample_facts(),
+            _refusal=self._no_bootstrap_intervals(),
+            _source=self,
         )
-
-
-def surveyed_drops(sample: Sample) -> dict[Hashable, str]:
-    """The same as `dropped_columns`, for a result that ran no one lasso on the full sample."""
-    weights = np.full(len(sample.names), np.inf)
-    weights[sample.candidates] = 1.0
-    found = survey(sample.design, weights)
-    return dropped_columns(sample, found.twin, found.loadings[0] < np.inf)
-
-
-def dropped_columns(sample: Sample, twin: Ints, used: Flags) -> dict[Hashable, str]:
-    """Explain each candidate that the engine did not use, and each redundant `always` column."""
-    design, prepared, reasons = sample.design, sample.prepared, {}
-    offered = list(sample.candidates)
-    standing = {twin[j]: sample.names[j] for j in offered if used[j]}
-    for j in offered:
-        if prepared.spread[j] == 0:
-            reasons[sample.names[j]] = "constant"
-        elif design.scale[j] == 0:
-            by_always = (design.explained[:, j] * prepared.always_spread).any()
-            reasons[sample.names[j]] = "collinear with `always`" if by_always else "absorbed"
-        elif not used[j] and twin[j] in standing:
-            reasons[sample.names[j]] = f"duplicate of {standing[twin[j]]!r}"
-    for k in np.flatnonzero(prepared.always_spread == 0):
-        if k >= sample.intercept:
-            reasons[sample.unpenalized[k]] = "redundant in `always`"
-    return reasons

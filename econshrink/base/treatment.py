@@ -1,28 +1,23 @@
 """What the models of a treatment effect share."""
 
-from collections.abc import Hashable
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 
-from econshrink.core.design.resample import Resample
-from econshrink.core.design.standardize import orthonormal
-from econshrink.core.inference.bootstrap import UNCONVERGED, Stalled
-from econshrink.core.inference.regression import check_cov_type
-from econshrink.core.lasso.fit import Lassos
+from econshrink.arrays import Flags
+from econshrink.core.inference.cross_fitting import CrossFitting
+from econshrink.core.lasso.equation import Equation, among
 from econshrink.core.lasso.plugin import PlugIn
-from econshrink.core.lasso.tuning import Tuning
-from econshrink.core.parallel import unless_light
-from econshrink.data.sample import Roles, build_sample
-from econshrink.engine.equations import SATURATED
-from econshrink.engine.lassos import Fits
-from econshrink.engine.workspace import NEGLIGIBLE
-from econshrink.errors import DataError, check_count, listing
+from econshrink.data.sample import Data, Roles
+from econshrink.errors import check_count
 
-from .model import Model, by_equation, read_formula
-from .penalties import edge_notes
+from .model import Model, read_formula
+from .options import Lams, Learners, by_equation, count_splits, read_rule
 
-_WORTH_THREADS = 1_000_000  # values in the design, for tasks that are each one plug-in fit
+_SPLITS = 5  # of cross-fitting; enough that the median barely moves with the seed
 
 
 class TreatmentModel(Model):
@@ -30,11 +25,13 @@ class TreatmentModel(Model):
 
     _default_rule: ClassVar[PlugIn] = PlugIn()
 
-    def __init__(self, y: Any, d: Any, X: Any, **roles: Unpack[Roles]) -> None:
-        self.sample = build_sample({"y": y, "d": d, "X": X}, roles, keep_sparse=True)
+    def __init__(self, y: Data, d: Data, X: Data, **roles: Unpack[Roles]) -> None:
+        self._read({"y": y, "d": d, "X": X}, roles, keep_sparse=True)
 
     @classmethod
-    def from_formula(cls, formula: str, data: Any, *, controls: Any, **roles: Any) -> Self:
+    def from_formula(
+        cls, formula: str, data: Data, *, controls: Data | None, **roles: Unpack[Roles]
+    ) -> Self:
         """Build the model from ``"y ~ treatments"`` and a pandas or polars frame.
 
         `controls` is a formula, a list of columns, or a frame; ``"."`` means every column that
@@ -43,73 +40,49 @@ class TreatmentModel(Model):
         return cls(**read_formula(formula, data, {"controls": controls, **roles}, "d"))
 
     @property
-    def exog_names(self) -> list[Hashable]:
-        """The treatments' names."""
-        return self.sample.named(self.sample.spans["d"])
+    def _targets(self) -> list[tuple[str, Hashable]]:
+        """The role and the name of each equation's target."""
+        words = {"y": "outcome", "d": "treatment", "instrument": "instrument"}
+        return [(word, name) for role, word in words.items() for name in self.sample.names_of(role)]
 
-    @property
-    def _equations(self) -> list[tuple[str, Hashable]]:
-        sample, words = self.sample, {"y": "outcome", "d": "treatment", "instrument": "instrument"}
-        return [(words[r], name) for r in words for name in sample.named(sample.spans.get(r, ()))]
+    def _equations(
+        self, lam: Lams | None, *, root: bool = False, candidates: Flags | None = None
+    ) -> list[Equation]:
+        """Read `lam`, into a lasso for the outcome and one for each other target."""
+        weights = among(self.sample.candidates if candidates is None else candidates)
+        lams = by_equation({} if lam is None else lam, "lam", self._targets, self._default_rule)
+        return [
+            Equation(target=target, weights=weights, rule=read_rule(each, self.sample), root=root)
+            for target, each in enumerate(lams)
+        ]
 
-    def _lassos(self, lam: Any, cov_type: str | None, **options: Any) -> Lassos:
-        """Check the shared options, and set up a lasso for the outcome and each treatment."""
-        check_cov_type(cov_type, self.sample.design.dependence)
-        rules = tuple(map(self._rule, by_equation(lam, "lam", self._equations, self._default_rule)))
-        return Lassos(np.arange(len(rules)), self._candidates(len(rules)), rules, **options)
-
-    def _jobs(self, lassos: Lassos, n_jobs: int | None, heavy: bool = False) -> int | None:
-        light = lassos.batched and not heavy and self.sample.design.size < _WORTH_THREADS
-        return unless_light(n_jobs, light)
-
-    @staticmethod
-    def _count_splits(splits: int | None, default: int, fixed: bool, seed: int) -> int:
-        check_count("seed", seed, 0)
-        if splits is None:
-            return 1 if fixed else default
-        check_count("splits", splits, 1)
-        if fixed and splits > 1:
-            raise ValueError("`splits` must be 1 when labels or time order fix the parts.")
-        return splits
-
-    def _select(self, lassos: Lassos) -> tuple[Fits, list[str]]:
-        """Run the lassos on the full sample, and note any tuning that ended at its grid's edge."""
-        tuned, tunings = lassos.tuned(Resample(self.sample.design))
-        return tuned.fit(self.sample.design), self._edge_notes(tunings)
-
-    def _edge_notes(self, tunings: list[Tuning | None]) -> list[str]:
-        pairs = zip(self._equations, tunings, strict=True)
-        return [note for (_, name), t in pairs if t for note in edge_notes(t, f" for {name}")]
-
-    def _check(self, fits: Fits, failure: str) -> None:
-        """Say why the final regression cannot be run, if it cannot."""
-        sample, design, count = self.sample, self.sample.design, len(self.exog_names)
-        if failure == UNCONVERGED:
-            raise Stalled
-        chosen = np.flatnonzero(fits.union[0])
-        saturated = failure and (fits.state["status"] == SATURATED).any()
-        if saturated or fits.df[0] - design.absorbed - count <= 0:
-            raise DataError(
-                f"No degrees of freedom are left: {design.n:,} rows, {len(chosen):,} selected "
-                f"controls and {design.absorbed + count:,} other parameters. Raise the penalty, "
-                "or use fewer candidates."
-            )
-        for t, left in enumerate(fits.cross[0].diagonal().tolist()):
-            if left <= NEGLIGIBLE:
-                values = design.values[chosen]
-                coef = np.linalg.lstsq(values.T, design.values[t])[0]
-                culprits = listing(sample.named(chosen[np.abs(coef) > 1e-5]))
-                raise DataError(
-                    f"The {'treatment' if t else 'outcome'} {sample.names[t]!r} is reproduced by "
-                    f"the selected controls ({culprits}), "
-                    "so no effect can be estimated. Remove them from the candidates."
+    def _cross_fitting(
+        self,
+        lam: Lams | None,
+        learners: Learners | None,
+        folds: int | Data,
+        splits: int | None,
+        seed: int,
+        n_jobs: int | None,
+    ) -> CrossFitting:
+        """Read the options of cross-fitting."""
+        design, each = self.sample.design, by_equation(learners, "learners", self._targets, None)
+        own = {target: learner for target, learner in enumerate(each) if learner is not None}
+        for target, learner in own.items():
+            role, name = self._targets[target]
+            if not (hasattr(learner, "fit") and hasattr(learner, "predict")):
+                raise ValueError(f"A learner needs fit and predict; {learner!r} has not.")
+            if design.effects and hasattr(learner, "predict_proba"):
+                raise ValueError(
+                    f"With `absorb`, {name!r} is demeaned: use a regressor, not a classifier."
                 )
-        if failure:
-            independent = orthonormal(design.values[np.r_[chosen, 1 : count + 1]])[1] - len(chosen)
-            last = [
-                d for t, d in enumerate(self.exog_names) if t not in independent
-            ] or self.exog_names
-            raise DataError(
-                f"The treatment {listing(last)} is reproduced by the selected controls and the "
-                "other treatments, so their effects cannot be told apart. Drop one of them."
-            )
+            if isinstance(lam, Mapping) and (role in lam or name in lam):
+                raise ValueError(f"The equation of {name!r} has both a learner and a `lam`.")
+        if lam is not None and len(own) == len(each):
+            raise ValueError("`lam` is for our lassos, but `learners` replaces them all.")
+        labelled = np.ndim(folds) > 0  # type: ignore[arg-type]
+        dealt: Any = self.sample.row_labels(folds, "folds") if labelled else folds
+        if not labelled:
+            check_count("folds", folds, 2)
+        splits = count_splits(splits, _SPLITS, labelled or design.dependence.lags > 0, seed)
+        return CrossFitting(folds=dealt, splits=splits, seed=seed, learners=own, n_jobs=n_jobs)

@@ -13,11 +13,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from econshrink.arrays import Floats
-
 _Answer = TypeVar("_Answer")
 _PATIENCE = 2.0  # seconds before a progress bar appears
-_WORTH_SHARING = 1_000_000
+_WORTH_SHARING = 1_000_000  # values for each thread, which take as long to copy as it does to start
 _worker = local()
 
 
@@ -84,7 +82,7 @@ def share(function: Callable[[int, int], None], low: int, high: int, size: int) 
 
 def unless_light(n_jobs: int | None, light: bool) -> int | None:
     """One job where starting threads would cost more than they save, unless the user chose."""
-    if n_jobs is not None or not light:
+    if n_jobs is not None or not light or getattr(_worker, "busy", False):
         return n_jobs
     options = _options(None)
     return 1 if options["n_jobs"] == -1 and _on_threads(options) else None
@@ -164,20 +162,6 @@ def _sent_once(work: Any, client: Any) -> Any:
 
 def _identity(work: Any) -> Any:
     return work
-
-
-def draws(
-    function: Callable[..., list[tuple[Floats, str]]],
-    shared: Sequence[Any],
-    reps: int,
-    n_jobs: int | None,
-) -> tuple[Floats, list[str]]:
-    """Run function(*shared, some draws) in small batches; join the values and the failures."""
-    size = min(-(-reps // 8), 10)
-    batches = [range(low, min(low + size, reps)) for low in range(0, reps, size)]
-    parts = run(function, shared, batches, n_jobs, label="bootstrap", sizes=list(map(len, batches)))
-    values, failures = zip(*(pair for part in parts for pair in part), strict=True)
-    return np.array(values), list(failures)
 
 
 @contextmanager

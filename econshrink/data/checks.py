@@ -7,11 +7,14 @@ import numpy as np
 
 from econshrink.arrays import Floats
 from econshrink.core.design.design import Prepared
+from econshrink.core.design.families import Family
 from econshrink.errors import DataError, listing
 
 from .sources import Block
 
 _COPY = 1e-10  # share of a target's variance that a copy may leave; single precision leaves less
+_NEAR_COPY = 1e-3  # the most that one may leave, however much rounding its origin explains
+_CULPRIT = 1e-5  # share of the largest part at which an `always` column is named as a cause
 _WORDS = {"y": "outcome", "d": "treatment"}
 
 
@@ -64,17 +67,17 @@ def check_targets(
                 f"The {target} is absorbed by the fixed effects {listing(absorbed)}: it does not "
                 "vary within them. Absorb coarser effects."
             )
-        culprits = [unpenalized[k] for k in np.flatnonzero(parts > 1e-5 * parts.max())]
+        culprits = [unpenalized[k] for k in np.flatnonzero(parts > _CULPRIT * parts.max())]
         how = "is a copy of" if len(culprits) == 1 else "is reproduced by"
         raise DataError(
             f"The {target} {how} {listing(culprits)} in `always`. Remove that from `always`."
         )
 
-    if np.abs(prepared.overlap).max() > 0.999:
+    if np.abs(prepared.overlap).max() > 1 - _NEAR_COPY:
         allowed = _COPY + (prepared.noise + prepared.noise[:leading, None]) ** 2
         for j in spans.get("instrument", ()):  # everyone may comply
             allowed[1:, j] = -1.0
-        for t, j in np.argwhere(1 - prepared.overlap**2 < np.minimum(allowed, 1e-3))[:1]:
+        for t, j in np.argwhere(1 - prepared.overlap**2 < np.minimum(allowed, _NEAR_COPY))[:1]:
             net = (
                 ", net of `always` and `absorb`" if design.effects or len(design.basis) > 1 else ""
             )
@@ -84,13 +87,12 @@ def check_targets(
             )
 
 
-def check_family(y: Floats, name: Hashable, family: str) -> None:
+def check_family(y: Floats, name: Hashable, family: Family) -> None:
     """The outcome must be one that the likelihood can have."""
-    wrong = y[(y != 0) & (y != 1)] if family == "binomial" else y[y < 0]
-    if len(wrong):
-        wanted = "0 or 1" if family == "binomial" else "zero or more"
+    if len(wrong := y[family.impossible(y)]):
         raise DataError(
-            f"The outcome {name!r} must be {wanted} for family={family!r}; it has {wrong[0]:g}."
+            f"The outcome {name!r} must be {family.outcomes} for family={family.name!r}; it has "
+            f"{wrong[0]:g}."
         )
 
 

@@ -1,9 +1,8 @@
 """Builds a dictionary of candidate controls from a few variables."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from math import comb
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +15,14 @@ from . import columns as column_types
 from .frames import Table, as_frame
 from .limits import check_size
 from .panel import Panel
+from .sample import Data
 
 Columns = dict[str, Floats]
+_KNOT_DIGITS = 6  # of its variable's spread, in a knot's name
 
 
 def expand(
-    data: Any,
+    data: Data,
     columns: Sequence[Hashable] | None = None,
     *,
     degree: int = 2,
@@ -103,19 +104,18 @@ def expand(
 
     groups = [_encode(frame[name], name, levels.get(name)) for name in frame.columns]
     base = {name: values for group in groups for name, values in group.items()}
-    extra = dict(panel.terms(base, lags, initial, means, trends)) if panel else {}
+    lagged = dict(panel.lagged(base, lags)) if panel else {}
+    extra = lagged | dict(panel.unit_terms(base, initial, means, trends)) if panel else {}
     indicators: Columns = {}
     if missing:
         for name, group in zip(frame.columns, groups, strict=True):
             indicators |= _fill(str(name), group)
         for name, values in extra.items():
             gaps = _fill(name, {name: values})
-            indicators |= gaps if name.startswith("L") and name.partition(".")[2] in base else {}
+            indicators |= gaps if name in lagged else {}
     out, names = np.empty((most, len(frame))), list[str]()
-    for name, values in (*base.items(), *indicators.items(), *extra.items()):
-        out[len(names)] = values
-        names.append(name)
-    for name, values in _transforms(groups, degree, interactions, splines):
+    transforms = _transforms(groups, degree, interactions, splines)
+    for name, values in chain(base.items(), indicators.items(), extra.items(), transforms):
         out[len(names)] = values
         names.append(name)
 
@@ -189,7 +189,9 @@ def _transforms(
             if not _is_dummy(values):
                 yield from ((f"{name}^{k}", centred[-1][name] ** k) for k in range(2, degree + 1))
                 levels = np.arange(1, splines + 1) / (splines + 1)
-                digits = 6 + int(np.log10(1 + abs(np.nanmean(values)) / (np.nanstd(values) or 1)))
+                digits = _KNOT_DIGITS + int(
+                    np.log10(1 + abs(np.nanmean(values)) / (np.nanstd(values) or 1))
+                )
                 for knot in (
                     np.unique(np.nanquantile(values, levels, method="lower")) if splines else ()
                 ):

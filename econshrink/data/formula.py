@@ -17,7 +17,7 @@ from formulaic import Formula, ModelSpec, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.transforms import TRANSFORMS
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.errors import DataError, listing
 
 from . import columns
@@ -26,6 +26,8 @@ from .limits import check_size
 from .sources import Block, missing_by_column
 
 _MOST_TERMS = 20_000  # formulaic takes about a minute to expand this many
+_SAME = 1e-9  # a term's relative change between rows alone and together, if it is only rounding
+_EXAMPLES = 10  # columns whose extreme rows are kept for that check
 _POWER = re.compile(r"\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)\s*(?:\*\*|\^)\s*(\d+)")
 _METHODS = r"shift|diff|pct_change|cum\w+|rolling|expanding|ewm"
 _METHODS += r"|[fb]fill|interpolate|fillna|isna|isnull|notna"
@@ -70,7 +72,7 @@ def _categorical(data: Any, *options: Any, **named: Any) -> Any:
     return TRANSFORMS["C"](data, *options, **named)
 
 
-@dataclass(frozen=True)
+@record
 class _Module:
     """Stands for a module, which cannot be pickled."""
 
@@ -95,7 +97,7 @@ class ByFormula:
         frame, values = self.examples or (pd.DataFrame(), np.empty(0))
         for i in range(len(frame)):
             try:
-                same = np.allclose(self.evaluate(frame[i : i + 1])[1][0], values[i], 1e-9, 0)
+                same = np.allclose(self.evaluate(frame[i : i + 1])[1][0], values[i], _SAME, 0)
             except DataError:
                 same = False
             if not same:
@@ -213,7 +215,7 @@ class FormulaSource:
                 elif bare in scope and bare not in TRANSFORMS and _may_borrow(scope[bare]):
                     value = scope[bare]
                     context[bare] = (
-                        _Module(value.__name__) if isinstance(value, ModuleType) else value
+                        _Module(name=value.__name__) if isinstance(value, ModuleType) else value
                     )
                 elif (
                     bare == name and name not in TRANSFORMS and name not in ("int", "float", "str")
@@ -262,10 +264,16 @@ class FormulaSource:
         labels, values, terms = recipe.evaluate(frame)
         computed = [j for j, term in enumerate(terms) if "(" in str(term)]
         if computed and len(known := np.flatnonzero(~np.isnan(values).any(axis=1))):
-            some = values[:, computed[:: 1 + len(computed) // 10]][known]
+            some = values[:, computed[:: 1 + len(computed) // _EXAMPLES]][known]
             examples = known[np.union1d(some.argmin(axis=0), some.argmax(axis=0))]
             recipe.examples = frame.take(examples), values[examples]
-        return Block(labels, values, np.searchsorted(order, rows), recipe, terms)
+        return Block(
+            names=labels,
+            values=values,
+            rows=np.searchsorted(order, rows),
+            recipe=recipe,
+            terms=terms,
+        )
 
 
 def _may_borrow(value: object) -> bool:

@@ -1,13 +1,12 @@
 """Identifiers: the columns that say which cluster or fixed effect a row belongs to."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Ints
+from econshrink.arrays import Flags, Ints, record
 from econshrink.errors import DataError, listing
 
 from . import columns
@@ -15,7 +14,7 @@ from .frames import Table, as_frame
 from .sources import missing_by_column
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Levels:
     """The groups that some columns formed in the sample, in the order of their codes."""
 
@@ -41,7 +40,7 @@ def _name(way: tuple[Hashable, ...]) -> str:
     return ":".join(map(str, way))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Labels:
     """One or more ways to group the rows, each by one column or by several together."""
 
@@ -75,7 +74,7 @@ class Labels:
         for way, code in zip(self.ways, codes, strict=True):
             example = np.empty(code.max() + 1, np.int64)
             example[code] = rows
-            found.append(Levels(way, self.frame.take(example)))
+            found.append(Levels(columns=way, values=self.frame.take(example)))
         return found
 
     def _factorize(self, name: Hashable) -> Any:
@@ -104,7 +103,7 @@ def labels(given: Any, role: str) -> Labels:
     frame, _, index = as_frame(given, role, role)
     if frame.shape[1] == 0:
         raise DataError(f"`{role}` has no columns. Leave it out instead.")
-    return Labels(frame, [(name,) for name in frame.columns], index)
+    return Labels(frame=frame, ways=[(name,) for name in frame.columns], index=index)
 
 
 def named_labels(spec: str | list[Hashable], table: Table, role: str) -> Labels:
@@ -119,4 +118,4 @@ def named_labels(spec: str | list[Hashable], table: Table, role: str) -> Labels:
             parts = [part[2:-1] if part.startswith("C(") else part for part in parts]
             ways.append(tuple(part.strip("` ") for part in parts))
     frame = table.select([name for way in ways for name in way], role)
-    return Labels(frame, list(dict.fromkeys(ways)), table.index)
+    return Labels(frame=frame, ways=list(dict.fromkeys(ways)), index=table.index)

@@ -1,30 +1,91 @@
-"""Options that give a number for each of some named things."""
+"""Options that pick out named things, or give a number for each."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from econshrink.arrays import Floats
 from econshrink.errors import DataError, listing, suggestion
 
+Values: TypeAlias = ArrayLike | Mapping[Any, float]  # one number, or numbers by position or name
+Restrictions: TypeAlias = str | ArrayLike | tuple[ArrayLike, ArrayLike]
 
-def by_name(given: Any, names: list[Hashable], option: str, default: float) -> Floats:
+
+def positions(
+    wanted: Iterable[Hashable],
+    names: Sequence[Hashable],
+    option: str,
+    terms: Sequence[Hashable] | None = None,
+) -> list[list[int]]:
+    """Find each of some names. That of a term, such as a categorical, means all its columns."""
+    places: dict[Hashable, list[int]] = {}
+    for j, pair in enumerate(zip(names, terms or names, strict=True)):
+        for key in set(pair):
+            places.setdefault(key, []).append(j)
+    wanted = [wanted] if isinstance(wanted, str) else list(wanted)
+    if unknown := [name for name in wanted if name not in places]:
+        hint = suggestion(unknown[0], places)
+        raise DataError(f"`{option}` names {listing(unknown)}, not among {listing(names)}.{hint}")
+    return [places[name] for name in wanted]
+
+
+def is_named(given: object, names: Sequence[Hashable]) -> bool:
+    """Whether values go by name. A Series' default index is no names, unless it is these."""
+    if isinstance(given, pd.Series) and given.index.equals(pd.RangeIndex(len(given))):
+        return set(given.index) <= set(names)
+    return isinstance(given, Mapping | pd.Series)
+
+
+def by_name(
+    given: Any,
+    names: Sequence[Hashable],
+    option: str,
+    default: float,
+    *,
+    terms: Sequence[Hashable] | None = None,
+    finite: bool = True,
+) -> Floats:
     """Read one number for all, or numbers by position or by name."""
     values = np.full(len(names), default)
     if given is None:
         return values
-    places: Any = slice(None)
-    if isinstance(given, Mapping | pd.Series):
-        if unknown := [name for name, _ in given.items() if name not in names]:
-            raise DataError(
-                f"`{option}` names {listing(unknown)}, not among {listing(names)}."
-                + suggestion(unknown[0], names)
-            )
-        places, given = [names.index(n) for n, _ in given.items()], [v for _, v in given.items()]
-    numbers = np.asarray(given, float)
-    if numbers.shape not in ((), values[places].shape) or not np.isfinite(numbers).all():
-        raise DataError(f"`{option}` needs a finite number for each of {listing(names)}.")
-    values[places] = numbers
+    named = is_named(given, names)
+    numbers = np.array([value for _, value in given.items()] if named else given, float)
+    if np.isnan(numbers).any() or (finite and np.isinf(numbers).any()):
+        raise DataError(f"`{option}` {'must be finite' if finite else 'has missing values'}.")
+    if named:
+        for where, value in zip(
+            positions(given.keys(), names, option, terms), numbers, strict=True
+        ):
+            values[where] = value
+    elif numbers.shape in ((), values.shape):
+        values[:] = numbers
+    else:
+        raise DataError(f"`{option}` has {numbers.size} values for {len(names)}: {listing(names)}.")
     return values
+
+
+def read_restrictions(given: Any, labels: Sequence[Hashable]) -> tuple[Floats, Floats]:
+    """Read text, a matrix R, or a pair (R, q), as the R and q of ``R b = q``."""
+    if isinstance(given, str) or (
+        isinstance(given, list) and all(isinstance(g, str) for g in given)
+    ):
+        from formulaic.errors import FormulaicError
+        from formulaic.utils.constraints import LinearConstraints
+
+        names = [str(name) for name in labels]
+        parts = [given] if isinstance(given, str) else given
+        text = ", ".join(f"`{part}`" if part in names else part for part in parts)
+        try:
+            parsed = LinearConstraints.from_spec(text, variable_names=names)
+        except (FormulaicError, KeyError) as error:
+            raise ValueError(f"Cannot read {text!r} as restrictions on {names}: {error}") from None
+        given = parsed.constraint_matrix, parsed.constraint_values
+    matrix, values = given if isinstance(given, tuple) else (given, 0.0)
+    matrix = np.atleast_2d(np.asarray(matrix, float))
+    if matrix.shape[1] != len(labels):
+        raise ValueError(f"Each restriction needs {len(labels)} coefficients.")
+    return matrix, np.broadcast_to(np.asarray(values, float).ravel(), len(matrix))

@@ -1,13 +1,12 @@
 """A panel's lags, initial values and unit means, whatever the order of its rows."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, Ints
+from econshrink.arrays import Floats, Ints, record
 from econshrink.errors import DataError
 
 from . import columns
@@ -15,7 +14,7 @@ from .frames import Table
 from .labels import labels
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Panel:
     """Each row's unit, and its period counted from zero."""
 
@@ -48,7 +47,7 @@ class Panel:
             if unit is None
             else labels(frame[unit], "unit").codes()[0]
         )
-        panel = cls(units, _periods(frame[time], time))
+        panel = cls(units=units, periods=_periods(frame[time], time))
         if pd.Index(panel.keys).has_duplicates:
             raise DataError(
                 f"Column {time!r} repeats within a unit, so the rows have no time order."
@@ -59,15 +58,18 @@ class Panel:
     def keys(self) -> Ints:
         return np.asarray(self.units * (self.periods.max() + 1) + self.periods)
 
-    def terms(
-        self, base: Mapping[str, Floats], lags: int, initial: bool, means: bool, trends: int
-    ) -> Iterator[tuple[str, Floats]]:
-        """Yield the lags, then the unit-level terms and their products with time."""
+    def lagged(self, base: Mapping[str, Floats], lags: int) -> Iterator[tuple[str, Floats]]:
+        """Yield each variable's earlier values."""
         for lag in range(1, lags + 1):
             earlier = pd.Index(self.keys).get_indexer(self.keys - lag)
             known = (earlier >= 0) & (self.periods >= lag)
             for name, values in base.items():
                 yield f"L{lag}.{name}", np.where(known, values[earlier], np.nan)
+
+    def unit_terms(
+        self, base: Mapping[str, Floats], initial: bool, means: bool, trends: int
+    ) -> Iterator[tuple[str, Floats]]:
+        """Yield the unit-level terms, and their products with time."""
         order, t = np.argsort(self.periods, kind="stable"), self.periods - self.periods.mean()
         for word, statistic, wanted in ("initial", "first", initial), ("mean", "mean", means):
             for name, values in base.items() if wanted else ():
@@ -75,7 +77,7 @@ class Panel:
                 level = by_unit.to_numpy()[self.units]
                 yield f"{name}_{word}", level
                 for power in range(1, trends + 1):
-                    label = f"{name}_{word}:t" + f"^{power}" * (power > 1)
+                    label = f"{name}_{word}:t" + (f"^{power}" if power > 1 else "")
                     yield label, (level - np.nanmean(level)) * t**power
 
 

@@ -25,19 +25,9 @@ def predict(
     for role, given in ("always", always), ("absorb", absorb), ("offset", offset):
         if given is not None and (X is None or role not in (*sample.recipes, *sample.role_names)):
             raise ValueError(f"`{role}` needs new X, and a model that was fitted with `{role}`.")
-    design, rows, outcome = sample.design, sample.rows, sample.design.outcome
     if X is None:
-        if outcome:
-            values = outcome.mean(outcome.offset + design.index(params[:k], coef))
-        else:  # the outcome less the residual, which covers the fixed effects
-            residual = design.scale[0] * design.values[0] - design.combine(coef * design.scale)
-            values = sample.outcome - residual / np.sqrt(design.weights)
-        order = np.argsort(rows.positions)
-        return (
-            values[order]
-            if rows.index is None
-            else pd.Series(values[order], rows.index[rows.positions[order]])
-        )
+        own = sample.by_row(sample.design.predicted(sample.outcome, params[:k], coef))
+        return own.to_numpy(copy=True) if sample.rows.index is None else own
 
     values = sample.recipes["X"].build(X, "X") @ coef[sample.columns("X")]
     if sample.intercept:
@@ -51,8 +41,7 @@ def predict(
     if "offset" in sample.recipes:
         extra = sample.recipes["offset"].build(_or_within(offset, X, sample, "offset"), "offset")
         values += _same_length(extra if values.ndim > 1 else extra[:, 0], values, "offset")
-    if outcome:
-        values[~np.isnan(values)] = outcome.mean(values[~np.isnan(values)])
+    values = sample.design.family.mean(values)
     indexed = pd.Series if values.ndim == 1 else pd.DataFrame
     return indexed(values, X.index) if isinstance(X, pd.DataFrame | pd.Series) else values
 

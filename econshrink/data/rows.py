@@ -1,29 +1,38 @@
 """Chooses the rows that every step uses, and accounts for the rest."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Ints
+from econshrink.arrays import Flags, Ints, record
 from econshrink.core.design.effects import without_singletons
 from econshrink.errors import DataError, listing, warn
 
 from .labels import Labels
 from .sources import Block, Numbers, Source, all_finite, infinite_values, not_numbers
 
-_LARGE_LOSS = 0.1
+_LARGE_LOSS = 0.1  # share of the rows whose loss to missing values is warned of
 
 
-@dataclass(frozen=True, eq=False)
+class Loss(StrEnum):
+    """Why a row is not in the sample."""
+
+    MISSING = "missing values"
+    WEIGHT = "zero weight"
+    SINGLETON = "singletons"
+    SEPARATED = "perfect prediction by `always`"
+
+
+@record
 class Rows:
     """Where the sample's rows stand in the data as given."""
 
     positions: Ints  # in the design's order, which keeps each cluster together
     total: int
     index: pd.Index | None
-    lost: dict[str, int]  # by reason
+    lost: dict[Loss, int]  # by reason
     missing: dict[Hashable, int]  # by column
 
 
@@ -40,15 +49,17 @@ def choose_rows(
     all_codes = {role: each.codes() for role, each in groups.items()}
     again: set[Hashable] = set()
     while True:
-        rows, lost = np.arange(total), dict[str, int]()
+        rows, lost = np.arange(total), dict[Loss, int]()
         if missing:
-            rows = _drop(rows, ~np.any(list(missing.values()), axis=0), lost, "missing values")
+            rows = _drop(rows, ~np.any(list(missing.values()), axis=0), lost, Loss.MISSING)
         if "weights" in sources and len(rows):
-            rows = _drop(rows, _positive(sources["weights"].encode(rows)), lost, "zero weight")
+            rows = _drop(rows, _positive(sources["weights"].encode(rows)), lost, Loss.WEIGHT)
         if "absorb" in groups and drop_singletons and len(rows):
-            rows = _drop(rows, without_singletons(all_codes["absorb"][:, rows]), lost, "singletons")
+            rows = _drop(
+                rows, without_singletons(all_codes["absorb"][:, rows]), lost, Loss.SINGLETON
+            )
         if separated is not None:
-            rows = _drop(rows, ~np.isin(rows, separated), lost, "perfect prediction by `always`")
+            rows = _drop(rows, ~np.isin(rows, separated), lost, Loss.SEPARATED)
         if len(rows) < 2:
             why = "".join(f" {count:,} dropped for {reason}." for reason, count in lost.items())
             where = f" Values are missing in {_worst(missing)}." if missing else ""
@@ -71,14 +82,13 @@ def choose_rows(
         again.update(undefined)
         missing |= {name: mask | missing.get(name, False) for name, mask in undefined.items()}
 
-    if lost.get("missing values", 0) > _LARGE_LOSS * total:
-        count = lost["missing values"]
+    if (count := lost.get(Loss.MISSING, 0)) > _LARGE_LOSS * total:
         warn(f"{count:,} of {total:,} rows were dropped for missing values in {_worst(missing)}.")
     codes = {
         role: np.array([_compact(way[rows]) for way in ways]) for role, ways in all_codes.items()
     }
     counts = {name: int(mask.sum()) for name, mask in missing.items()}
-    return Rows(rows, total, index, lost, counts), blocks, codes
+    return Rows(positions=rows, total=total, index=index, lost=lost, missing=counts), blocks, codes
 
 
 def _aligned(everything: Mapping[str, Source | Labels]) -> tuple[int, pd.Index | None]:
@@ -100,7 +110,7 @@ def _aligned(everything: Mapping[str, Source | Labels]) -> tuple[int, pd.Index |
     return total, index
 
 
-def _drop(rows: Ints, keep: Flags, lost: dict[str, int], reason: str) -> Ints:
+def _drop(rows: Ints, keep: Flags, lost: dict[Loss, int], reason: Loss) -> Ints:
     if not keep.all():
         lost[reason] = len(rows) - int(keep.sum())
     return rows[keep]

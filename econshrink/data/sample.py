@@ -1,25 +1,28 @@
 """One sample for all steps: which rows, which columns, and the design that they make."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, TypedDict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, Protocol, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from econshrink.arrays import Floats, Ints, aligned
-from econshrink.core import parallel
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.dependence import Clustered, Dependence, Serial, TwoWay
 from econshrink.core.design.design import Design, Prepared, prepare
+from econshrink.core.design.duplicates import Duplicates, find_duplicates
 from econshrink.core.design.effects import Effects
-from econshrink.core.design.families import Outcome
-from econshrink.engine.columns import transpose
-from econshrink.errors import DataError, check_count, listing, suggestion
+from econshrink.core.design.families import FAMILIES, Likelihood, Outcome
+from econshrink.core.design.variables import stack
+from econshrink.errors import DataError, check_choice, check_count, listing, suggestion
 
 from .checks import check_coding, check_family, check_names, check_targets
 from .frames import is_sparse
 from .labels import Labels, Levels, labels
+from .options import positions
 from .rows import Rows, choose_rows
 from .sources import Block, Recipe, Source, source
 
@@ -29,19 +32,31 @@ CANDIDATES = ("X", "Z")
 _SINGLE = ("y", "weights", "offset")
 
 
+class _Sparse(Protocol):
+    def tocsr(self) -> object: ...
+
+
+# Columns as users hold them: arrays, frames and series (pandas' or polars'), sparse matrices or
+# mappings. With a formula, also text or a list that names columns.
+Data: TypeAlias = ArrayLike | Mapping[Any, Any] | Sequence[Any] | _Sparse
+
+
 class Roles(TypedDict, total=False):
     """The roles that every regression model takes."""
 
-    always: Any
-    absorb: Any
-    cluster: Any
-    weights: Any
+    always: Data | None
+    absorb: Data | None
+    cluster: Data | None
+    weights: Data | None
     hac: int | None
     intercept: bool
     drop_singletons: bool
 
 
-@dataclass(frozen=True, eq=False)
+ROLE_DEFAULTS = dict.fromkeys(Roles.__annotations__) | {"intercept": True, "drop_singletons": True}
+
+
+@record
 class Sample:
     """The design, with the names and counts that a result reports."""
 
@@ -56,7 +71,6 @@ class Sample:
     recipes: dict[str, Recipe]
     role_names: dict[str, list[str]]  # for absorb, cluster and weights
     levels: list[Levels]  # of the absorbed effects
-    raw: Floats | None  # if asked for: the variables and then `always`, as given
 
     @property
     def design(self) -> Design:
@@ -66,13 +80,33 @@ class Sample:
         """A role's positions in the design."""
         return np.arange(self.spans[role].start, self.spans[role].stop)
 
-    @property
-    def candidates(self) -> range:
-        """The positions of the candidate controls and instruments."""
-        return range(len(self.prepared.overlap), len(self.names))
+    def having(self, *roles: str) -> Flags:
+        """Mark the variables that have one of these roles."""
+        marks = np.zeros(len(self.names), bool)
+        for span in filter(None, map(self.spans.get, roles)):
+            marks[span.start : span.stop] = True
+        return marks
 
-    def named(self, positions: Any) -> list[Hashable]:
-        return [self.names[j] for j in positions]
+    @property
+    def candidates(self) -> Flags:
+        """Mark the candidate controls and instruments. The targets come before them."""
+        return self.having(*CANDIDATES)
+
+    @cached_property
+    def duplicates(self) -> Duplicates:
+        return find_duplicates(self.design, self.candidates)
+
+    def named(self, variables: Ints | Flags) -> list[Hashable]:
+        return self.design.named(variables)
+
+    def names_of(self, role: str) -> list[Hashable]:
+        return [self.names[j] for j in self.spans.get(role, ())]
+
+    def by_row(self, values: Floats, name: str | None = None) -> pd.Series:
+        """Put a value for each of the design's rows in the data's order, with its index."""
+        order = np.argsort(self.rows.positions)
+        rows, index = self.rows.positions[order], self.rows.index
+        return pd.Series(values[order], rows if index is None else index[rows], name=name)
 
     def row_labels(self, given: Any, option: str) -> Ints:
         """Code a label for each row of the data as given, such as its fold, on the sample."""
@@ -92,18 +126,11 @@ class Sample:
         check_whole_clusters(codes, self.design.dependence, option)
         return codes
 
-    def positions(self, names: Any, role: str, option: str) -> list[list[int]]:
-        """Find some of a role's columns by name; a categorical's name means all its dummies."""
-        places: dict[Hashable, list[int]] = {}
-        for j in self.spans[role]:
-            for key in {self.names[j], self.terms[j]}:
-                places.setdefault(key, []).append(j)
-        names = [names] if isinstance(names, str) else list(names)
-        unknown = [name for name in names if name not in places]
-        if unknown:
-            hint = suggestion(unknown[0], places)
-            raise DataError(f"`{option}` names {listing(unknown)}, not among the candidates.{hint}")
-        return [places[name] for name in names]
+    def positions(self, wanted: Iterable[Hashable], option: str) -> Ints:
+        """Find candidates by name, in the order given. A categorical's means all its dummies."""
+        first = self.spans["X"].start
+        places = positions(wanted, self.names[first:], option, self.terms[first:])
+        return first + np.array(list(dict.fromkeys(chain.from_iterable(places))), np.int64)
 
 
 def check_whole_clusters(folds: Ints, dependence: Dependence, option: str) -> None:
@@ -118,7 +145,7 @@ def build_sample(
     roles: Roles,
     *,
     family: str = "gaussian",
-    offset: Any = None,
+    offset: Data | None = None,
     keep_raw: bool = False,
     keep_sparse: bool = False,
     separated: Ints | None = None,
@@ -133,16 +160,18 @@ def build_sample(
         raise ValueError(
             "Fixed effects include an intercept, so it cannot be left out with `absorb`."
         )
-    if family == "gaussian" and offset is not None:
+    check_choice("family", family, list(FAMILIES))
+    likelihood = each if isinstance(each := FAMILIES[family], Likelihood) else None
+    if not likelihood and offset is not None:
         raise ValueError(
             "`offset` is for a likelihood. With least squares, subtract it from the outcome."
         )
-    if family != "gaussian" and absorb is not None:
+    if likelihood and absorb is not None:
         raise ValueError(
             f"`absorb` is for least squares: demeaning does not remove effects from a {family} "
             "model. Put their dummies in `always`."
         )
-    keep_sparse &= family == "gaussian" and absorb is None and bool(intercept)
+    keep_sparse &= not likelihood and absorb is None and bool(intercept)
     given = {**variables, "always": always, "weights": weights, "offset": offset}
     sources: dict[str, Source] = {
         role: source(value, role, _STEMS.get(role, role), keep_sparse and role == "X")
@@ -159,17 +188,19 @@ def build_sample(
             found = listing(blocks[role].terms or blocks[role].names) or "none"
             raise DataError(f"`{role}` must be one column of numbers. Found: {found}.")
 
-    n, role_names = len(rows.positions), {role: each.names for role, each in groups.items()}
+    n, role_names = len(rows.positions), {role: way.names for role, way in groups.items()}
     dependence = dependence_of(n, codes.get("cluster"), groups.get("cluster"), roles.get("hac"))
-    effects = Effects(codes["absorb"], drop_singletons) if "absorb" in codes else None
+    effects = (
+        Effects(codes=codes["absorb"], drop_singletons=drop_singletons)
+        if "absorb" in codes
+        else None
+    )
     check_coding(blocks, intercept)
     recipes = {role: block.recipe for role, block in blocks.items()}
     role_names |= {role: [str(blocks[role].names[0])] for role in _SINGLE if role in blocks}
     single = {role: blocks[role].values[blocks[role].rows, 0] for role in _SINGLE if role in blocks}
-    extra, blocks = (
-        blocks.get("always"),
-        {role: blocks[role] for role in variables if role in blocks},
-    )
+    extra = blocks.get("always")
+    blocks = {role: blocks[role] for role in variables if role in blocks}
     names: list[Hashable] = []
     terms: list[Hashable] = []
     spans = {}
@@ -180,33 +211,39 @@ def build_sample(
             names += block.names
             terms += block.terms or block.names
     leading = sum(len(span) for role, span in spans.items() if role not in CANDIDATES)
+    raw = (
+        np.hstack([b.values[b.rows] for b in (*blocks.values(), extra) if b]) if keep_raw else None
+    )
     prepared = prepare(
         _stack(list(blocks.values()), n),
+        names,
         _stack([extra], n)[:, :n] if extra else np.empty((0, n)),
         single["weights"] if "weights" in single else np.ones(n),
-        intercept,
         dependence,
         effects,
+        intercept=intercept,
         leading=leading,
+        raw=raw,
     )
-    centred = intercept and not effects
-    if family != "gaussian":
-        check_family(single["y"], names[0], family)
-        outcome = Outcome(family == "binomial", single["y"], single.get("offset", np.zeros(n)))
-        prepared = replace(prepared, design=replace(prepared.design, outcome=outcome))
+    centred, always_names = intercept and not effects, extra.names if extra else []
+    if likelihood:
+        check_family(single["y"], names[0], likelihood)
+        outcome = Outcome(
+            family=likelihood, y=single["y"], offset=single.get("offset", np.zeros(n))
+        )
+        prepared = replace(prepared, design=prepared.design.with_outcome(outcome))
     sample = Sample(
-        prepared,
-        rows,
-        single["y"],
-        names,
-        spans,
-        terms,
-        [INTERCEPT] * centred + (extra.names if extra else []),
-        centred,
-        recipes,
-        role_names,
-        groups["absorb"].levels(rows.positions, effects.codes) if effects else [],
-        np.hstack([b.values[b.rows] for b in (*blocks.values(), extra) if b]) if keep_raw else None,
+        prepared=prepared,
+        rows=rows,
+        outcome=single["y"],
+        names=names,
+        spans=spans,
+        terms=terms,
+        unpenalized=[INTERCEPT, *always_names] if centred else list(always_names),
+        intercept=centred,
+        recipes=recipes,
+        role_names=role_names,
+        levels=groups["absorb"].levels(rows.positions, effects.codes) if effects else [],
     )
     check_names(names, sample.unpenalized, prepared.design.scale, leading)
     check_targets(prepared, names, spans, sample.unpenalized, role_names.get("absorb", []))
@@ -219,29 +256,7 @@ def _stack(blocks: list[Block], n: int) -> Any:
         from scipy.sparse import csr_array, vstack
 
         return vstack([csr_array(block.values[block.rows].T) for block in blocks], "csr")
-    out, top = aligned(sum(len(block.names) for block in blocks), n), 0
-    for block in blocks:
-        part = out[top : top + len(block.names)]
-        top += len(part)
-        by_row = len(part) > 1 and block.values.flags.c_contiguous
-        copy = partial(_transpose if by_row else _copy, block, part)
-        parallel.share(copy, 0, n if by_row else len(part), part.size)
-    return out
-
-
-def _transpose(block: Block, out: Floats, low: int, high: int) -> None:
-    frozen = block.values.view()
-    frozen.flags.writeable = False  # one compiled version serves read-only input too
-    transpose(frozen, block.rows, low, high, out)
-
-
-def _copy(block: Block, out: Floats, low: int, high: int) -> None:
-    values, rows = block.values[:, low:high].T, block.rows
-    if high - low > 1 and len(block.values) == len(rows) and (rows[1:] > rows[:-1]).all():
-        out[low:high, : len(rows)] = values
-    else:
-        for line, column in zip(out[low:high], values, strict=True):
-            line[: len(rows)] = column[rows]
+    return stack([(block.values, block.rows) for block in blocks], n)
 
 
 def dependence_of(
@@ -255,10 +270,14 @@ def dependence_of(
     if codes is None or cluster is None:
         if hac is not None and hac >= n - 1:
             raise DataError(f"hac={hac} lags is too many for {n} rows.")
-        return Serial(n, hac) if hac else Dependence(n)
+        return Serial(n=n, most=hac) if hac else Dependence(n=n)
     if len(codes) > 2:
         raise DataError(f"`cluster` takes one or two columns, not {listing(cluster.names)}.")
     for name, way in zip(cluster.names, codes, strict=True):
         if way.max() == 0:
             raise DataError(f"Column {name!r} has only one cluster. Inference needs several.")
-    return Clustered(n, codes[0]) if len(codes) == 1 else TwoWay(n, codes[0], codes[1])
+    return (
+        Clustered(n=n, codes=codes[0])
+        if len(codes) == 1
+        else TwoWay(n=n, codes=codes[0], second=codes[1])
+    )

@@ -2,23 +2,23 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats
+from econshrink.arrays import Floats, record
 from econshrink.errors import DataError, listing
 
 from . import columns
 from .frames import Table, as_frame
 from .sources import Numbers, Source, from_frame
 
+_UNEVEN = 1.2  # a step this many times the least is a gap; months differ by less
 _NO_DATES = "If the rows are consecutive periods, pass them without dates."
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Series:
     """A column for each series, and a row for each period, in order."""
 
@@ -75,7 +75,7 @@ def read_series(given: Any, time: Hashable) -> Series:
                 f"Series {numbers.names[j]!r} is missing or infinite at {dates[row]}. A VAR needs "
                 "every period: fill the gap, or keep a stretch without one."
             )
-    return Series(values, numbers.names, dates, step)
+    return Series(values=values, names=numbers.names, dates=dates, step=step)
 
 
 def _holds_dates(column: pd.Series) -> bool:
@@ -115,7 +115,7 @@ def _step(dates: pd.Index) -> Any:
             ticks = np.busday_count(days[0], days)
     gaps = np.diff(np.asarray(ticks)) if len(dates) > 1 else np.ones(1, int)
     least = gaps.min()
-    for i in np.flatnonzero(gaps > 1.2 * least)[:1]:
+    for i in np.flatnonzero(gaps > _UNEVEN * least)[:1]:
         raise DataError(
             f"There is a gap between {dates[i]} and {dates[i + 1]}. A VAR needs evenly spaced "
             f"periods. {_NO_DATES}"

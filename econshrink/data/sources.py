@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.parallel import share
 from econshrink.errors import DataError, listing
 
@@ -33,7 +33,7 @@ class Recipe(Protocol):
         """Return a row for each row of `new`, with NaN where an input is missing."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Block:
     """Numeric columns for a sample. Row i of the sample is values[rows[i]]."""
 
@@ -67,16 +67,12 @@ def not_numbers(names: list[Hashable], values: Floats) -> dict[Hashable, Flags]:
 def all_finite(values: Floats) -> bool:
     """A quick test, by one pass without temporaries. It may also fail on overflow."""
     flat, squares = values.ravel("K"), list[Any]()
-    share(
-        lambda low, high: squares.append(np.vdot(flat[low:high], flat[low:high])),
-        0,
-        len(flat),
-        len(flat),
-    )
+    size = len(flat)
+    share(lambda low, high: squares.append(np.vdot(flat[low:high], flat[low:high])), 0, size, size)
     return all(square < np.inf for square in squares)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ByColumn:
     """The recipe for columns taken as they are, or as dummies for all but their first level."""
 
@@ -129,7 +125,12 @@ class Numbers:
         return {} if self.finite else not_numbers(self.names, self.values)
 
     def encode(self, rows: Ints) -> Block:
-        return Block(self.names, self.values, rows, ByColumn(self.names, self.named))
+        return Block(
+            names=self.names,
+            values=self.values,
+            rows=rows,
+            recipe=ByColumn(names=self.names, named=self.named),
+        )
 
 
 class Sparse(Numbers):
@@ -198,9 +199,15 @@ class Mixed:
                 [f"{name}[T.{x}]" for x in levels[name][1:]] if name in levels else [name]
             )
         ]
-        recipe = ByColumn(list(frame.columns), self.named, levels)
+        recipe = ByColumn(names=list(frame.columns), named=self.named, levels=levels)
         names, terms = [label for label, _ in pairs], [name for _, name in pairs]
-        return Block(names, recipe.build(frame, ""), np.arange(len(rows)), recipe, terms)
+        return Block(
+            names=names,
+            values=recipe.build(frame, ""),
+            rows=np.arange(len(rows)),
+            recipe=recipe,
+            terms=terms,
+        )
 
 
 def missing_by_column(frame: pd.DataFrame) -> dict[Hashable, Flags]:
@@ -253,7 +260,7 @@ def from_frame(frame: pd.DataFrame, named: bool, index: pd.Index | None) -> Sour
         return Mixed(frame, named, categorical, index)
     check_size(len(frame), len(names), "The data")
     if odd:
-        return Numbers(names, named, ByColumn(names, named).build(frame, ""), index)
+        return Numbers(names, named, ByColumn(names=names, named=named).build(frame, ""), index)
     if all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return Numbers(names, named, frame.to_numpy(float), index)
     return Numbers(names, named, frame.to_numpy(float, na_value=np.nan), index)

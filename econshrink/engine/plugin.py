@@ -37,7 +37,7 @@ from .vectors import BLUR, assign, dot, fill
 from .working_set import admit, extend_gram, fetch, residual
 from .workspace import FIRST_MOMENT, NEGLIGIBLE, VANISHED, Data, View
 
-_LEAST_LOADING = 1e-8  # relative to the target, so that a perfect fit still has a penalty
+LEAST_LOADING = 1e-8  # relative to the target, so that a perfect fit still has a penalty
 _QUANTILE_STEPS = 8  # each about doubles the digits, so these reach full precision
 # A column at zero stays in the next solve if its gradient is above this share of its last penalty.
 # The first fit's penalty is lower than the rest by default, so the bar is higher after it (tuned).
@@ -137,7 +137,7 @@ def _update_penalties(data: Data, view: View, eq: Equations, e: int) -> None:
     source = view.spare[0, : size["width"]]
     coef = eq.post[e] if rule["post"] or state["fits"] == 0 else eq.coef[e]
     residual(data, view, e, coef[: state["ready"]], source)
-    least = _LEAST_LOADING * state["norm"]
+    least = LEAST_LOADING * state["norm"]
     sigma = max(sqrt(dot(source, source)), least)
     state["lam"] = state["level"] * (rule["first"] if state["fits"] == 0 else 1.0)
     renew_noise(data, view, eq, e, source)

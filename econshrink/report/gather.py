@@ -1,10 +1,19 @@
 """Reads the results that users set side by side: ours, statsmodels' and linearmodels'."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+
+class Described(ABC):
+    """One of our regressions, which can say more of itself at the foot of a table."""
+
+    @abstractmethod
+    def _footer(self) -> tuple[dict[str, str], list[str]]:
+        """Facts by their label, and the names of the absorbed effects."""
 
 
 def by_heading(results: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
@@ -25,8 +34,7 @@ def by_heading(results: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
 
 def has_errors(fit: Any) -> bool:
     """Whether a result has valid standard errors; a penalized fit's bootstrap has only spreads."""
-    bootstrapped_penalty = isinstance(vars(fit).get("_refusal"), str) and fit._refusal
-    return (hasattr(fit, "bse") or hasattr(fit, "std_errors")) and not bootstrapped_penalty
+    return (hasattr(fit, "bse") or hasattr(fit, "std_errors")) and not getattr(fit, "_refusal", "")
 
 
 def named(fit: Any, attribute: str) -> pd.Series:

@@ -7,7 +7,8 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from econshrink.arrays import record
 
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -18,6 +19,7 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
 }
+_LONGEST = 1e7  # a larger number is written with an exponent
 _NUMBER = re.compile(r"(-?)([\d.]+(?:e[+-]\d+)?)(\**)")
 
 
@@ -29,7 +31,7 @@ def figure(value: float, digits: int = 4) -> Figure:
     """Format a number with `digits` decimals, or in a form that keeps a very small or large one."""
     if value != value:
         return Figure("")
-    plain = value == 0 or 10.0 ** (1 - digits) <= abs(value) < 1e7
+    plain = value == 0 or 10.0 ** (1 - digits) <= abs(value) < _LONGEST
     return Figure(f"{value + 0.0:.{digits}f}" if plain else f"{value:.{max(digits - 1, 1)}e}")
 
 
@@ -41,11 +43,10 @@ def latex(text: str) -> str:
     """Escape text for LaTeX. Our own figures get a real minus sign and raised stars."""
     if isinstance(text, Figure) and (number := _NUMBER.fullmatch(text)):
         sign, digits, stars = number.groups()
-        return "$-$" * bool(sign) + digits + f"$^{{{stars}}}$" * bool(stars)
+        return ("$-$" if sign else "") + digits + (f"$^{{{stars}}}$" if stars else "")
     escaped = "".join(_LATEX.get(char, char) for char in one_line(text))
-    return (
-        "{}" + escaped if text.lstrip().startswith(("[", "*")) else escaped
-    )  # or \\ would read it
+    risky = text.lstrip().startswith(("[", "*"))  # the \\ that ends the last row would read it
+    return "{}" + escaped if risky else escaped
 
 
 def markdown(text: str) -> str:
@@ -88,7 +89,7 @@ def _width(text: str) -> int:
     return len(text) + wide - sum(unicodedata.combining(char) > 0 for char in text)
 
 
-@dataclass(frozen=True)
+@record
 class Grid:
     """Header rows, then sections of body rows with a rule between them."""
 
@@ -129,16 +130,11 @@ class Grid:
         def line(row: Sequence[str], tag: str) -> str:
             sides = ({"l": "left", "c": "center", "r": "right"}[side] for side in self.align)
             cells = zip(row, sides, strict=True)
-            return "".join(
-                [
-                    "<tr>",
-                    *(f'<{tag} style="text-align:{s}">{html.escape(t)}</{tag}>' for t, s in cells),
-                    "</tr>",
-                ]
-            )
+            tagged = (f'<{tag} style="text-align:{s}">{html.escape(t)}</{tag}>' for t, s in cells)
+            return f"<tr>{''.join(tagged)}</tr>"
 
         lines = ['<table class="simpletable">']
-        lines += [f"<caption>{html.escape(caption)}</caption>"] * bool(caption)
+        lines += [f"<caption>{html.escape(caption)}</caption>"] if caption else []
         if self.header:
             lines += ["<thead>", *(line(row, "th") for row in self.header), "</thead>"]
         for section in filter(None, self.sections):

@@ -1,7 +1,9 @@
 """Pictures for a paper. Each function takes an Axes, or None for a new one, and returns it."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +13,16 @@ from econshrink.errors import check_count, listing
 
 from .gather import by_heading, has_errors, named
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # Okabe and Ito's colours, which stay distinct in print and for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vP*"
 _GREY = "#B8B8B8"
 
 
-def _axes(ax: Any, xlabel: str, ylabel: str = "", rows: int = 0) -> Any:
+def _axes(ax: Axes | None, xlabel: str, ylabel: str = "", rows: int = 0) -> Axes:
     if ax is None:
         try:
             import matplotlib.pyplot as plt
@@ -38,14 +43,16 @@ def _text(name: Hashable, most: int = 60) -> str:
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
-def _falling_log(ax: Any, lams: Floats) -> None:
+def _falling_log(ax: Axes, lams: Floats) -> None:
     if lams.min() > 0:
         ax.set_xscale("log")
     if lams.max() > lams.min():
         ax.set_xlim(lams.max(), lams.min())
 
 
-def path(ax: Any, lams: Floats, coef: Floats, names: Sequence[Hashable], labels: int) -> Any:
+def path(
+    ax: Axes | None, lams: Floats, coef: Floats, names: Sequence[Hashable], labels: int
+) -> Axes:
     """Draw coefficient paths; the first few get a colour and a name in the margin."""
     check_count("labels", labels, 0)
     ax, named = _axes(ax, "Penalty level", "Standardized coefficient"), min(labels, len(names))
@@ -68,7 +75,7 @@ def path(ax: Any, lams: Floats, coef: Floats, names: Sequence[Hashable], labels:
     return ax
 
 
-def validation(ax: Any, table: pd.DataFrame, lam: float, ylabel: str) -> Any:
+def validation(ax: Axes | None, table: pd.DataFrame, lam: float, ylabel: str) -> Axes:
     """Draw each curve of a tuning table, and mark the level chosen."""
     ax = _axes(ax, "Penalty level", ylabel)
     settings = [name for name in table if name not in ("lam", "score", "se")]
@@ -100,13 +107,17 @@ def validation(ax: Any, table: pd.DataFrame, lam: float, ylabel: str) -> Any:
 
 
 def distribution(
-    ax: Any, draws: pd.Series, estimate: float, intervals: Mapping[str, Sequence[float]]
-) -> Any:
+    ax: Axes | None, draws: pd.Series, estimate: float, intervals: Mapping[str, Sequence[float]]
+) -> Axes:
     """Draw a histogram of bootstrap draws, with the intervals beneath it."""
     low, high = draws.quantile([0.025, 0.975])
     shown = draws[draws.between(2 * low - high, 2 * high - low)]  # or outliers would flatten it
     beyond = draws.count() - len(shown)
-    ax = _axes(ax, f"{draws.name}" + f" ({beyond:,} draws lie further out)" * bool(beyond), "Draws")
+    ax = _axes(
+        ax,
+        f"{draws.name} ({beyond:,} draws lie further out)" if beyond else f"{draws.name}",
+        "Draws",
+    )
     top = ax.hist(shown, bins=40, color=_GREY, edgecolor="white", linewidth=0.3)[0].max()
     ax.axvline(estimate, color="black", linewidth=1, label="Estimate")
     for i, (label, bounds) in enumerate(intervals.items()):
@@ -122,11 +133,11 @@ def distribution(
     return ax
 
 
-def frequencies(ax: Any, shares: pd.Series, most: int, label: str) -> Any:
+def frequencies(ax: Axes | None, shares: pd.Series, most: int, label: str) -> Axes:
     """Draw bars for the columns selected most often."""
     check_count("most", most, 1)
     chosen = shares[shares > 0].sort_values(ascending=False, kind="stable")
-    shown, rest = chosen.head(most), f" (top {most} of {len(chosen)})" * (len(chosen) > most)
+    shown, rest = chosen.head(most), f" (top {most} of {len(chosen)})" if len(chosen) > most else ""
     ax = _axes(ax, label + rest, rows=max(len(shown), 1))
     ax.barh(range(len(shown)), shown, color=_COLOURS[0], height=0.7)
     ax.set_yticks(range(len(shown)), [_text(name, 32) for name in shown.index], fontsize="small")
@@ -134,7 +145,7 @@ def frequencies(ax: Any, shares: pd.Series, most: int, label: str) -> Any:
     return ax
 
 
-def sensitivity(ax: Any, table: pd.DataFrame, name: Hashable, alpha: float) -> Any:
+def sensitivity(ax: Axes | None, table: pd.DataFrame, name: Hashable, alpha: float) -> Axes:
     """Draw an estimate and its interval at each multiple of the penalty."""
     ax = _axes(
         ax, "Multiple of the penalty", f"Effect of {name}, with {100 * (1 - alpha):g}% interval"
@@ -154,8 +165,8 @@ def sensitivity(ax: Any, table: pd.DataFrame, name: Hashable, alpha: float) -> A
 
 
 def overlap(
-    ax: Any, propensity: Floats, assigned: Flags, name: str, bounds: Sequence[float]
-) -> Any:
+    ax: Axes | None, propensity: Floats, name: str, assigned: Flags, bounds: Sequence[float]
+) -> Axes:
     """Draw each arm's propensities as shares of the arm, mirrored about the axis."""
     ax = _axes(ax, f"Propensity of {name}", "Share of the arm")
     for arm, sign in (1, 1), (0, -1):
@@ -171,12 +182,12 @@ def overlap(
 
 
 def fan(
-    ax: Any,
+    ax: Axes | None,
     mean: pd.Series,
     bands: Mapping[float, Sequence[pd.Series]],
     past: pd.Series | None,
     label: str,
-) -> Any:
+) -> Axes:
     """Draw a path inside its bands, joined to any history."""
 
     def along(values: pd.Series) -> tuple[Any, Any]:
@@ -202,11 +213,11 @@ def fan(
 
 def coefplot(
     results: Sequence[Any] | Mapping[str, Any],
-    ax: Any = None,
+    ax: Axes | None = None,
     *,
     keep: Sequence[Hashable] | None = None,
     alpha: float = 0.05,
-) -> Any:
+) -> Axes:
     """Plot coefficients and their confidence intervals across results, and return the Axes.
 
     Parameters

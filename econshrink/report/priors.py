@@ -96,7 +96,9 @@ def _text(frozen: Any) -> str:
     parts = [f"{value:.4g}" for value in frozen.args if np.ndim(value) == 0]
     parts += [f"{name}={value:.4g}" for name, value in frozen.kwds.items() if np.ndim(value) == 0]
     name = {"norm": "normal", "laplace": "Laplace", "lognorm": "log-normal"}
-    return str(name.get(frozen.dist.name, frozen.dist.name)) + f"({', '.join(parts)})" * bool(parts)
+    return str(name.get(frozen.dist.name, frozen.dist.name)) + (
+        f"({', '.join(parts)})" if parts else ""
+    )
 
 
 class Priors(dict[Hashable, Any]):

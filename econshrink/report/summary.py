@@ -50,7 +50,7 @@ class Summary(StatsmodelsSummary):  # type: ignore[misc]
         super().__init__()
         cells, half = [(f"{label}:", value) for label, value in facts], (len(facts) + 1) // 2
         pairs = zip_longest(cells[:half], cells[half:], fillvalue=("", ""))
-        top = Grid([], [[(*left, *right) for left, right in pairs]], "lrlr")
+        top = Grid(header=[], sections=[[(*left, *right) for left, right in pairs]], align="lrlr")
         self.title = title
         self.tables = [_Table(grid) for grid in (top, *grids)]
         self.add_extra_txt(notes)

@@ -3,20 +3,18 @@
 import html
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from econshrink.base.inference import InferenceResult
-from econshrink.base.result import Fitted
+from econshrink.arrays import record
 from econshrink.errors import check_between, check_count, listing, suggestion
 
-from .gather import by_heading, has_errors, named
+from .gather import Described, by_heading, has_errors, named
 from .grid import Figure, Grid, figure, latex, markdown, spreadsheet, wrap
 
 
-@dataclass(frozen=True, repr=False)
+@record
 class Table:
     """A table of results. Print it, show it in a notebook, or ask for a format."""
 
@@ -38,16 +36,13 @@ class Table:
         if label is not None and not (self.title and re.fullmatch(r"[A-Za-z0-9:._-]+", label)):
             raise ValueError("A label needs a `title`, and takes letters, digits and : . _ - only.")
         notes = " ".join(map(latex, self.notes))
-        body = self.grid.latex() + f"\n\\par\\smallskip{{\\footnotesize {notes}\\par}}" * bool(
-            notes
-        )
+        body = self.grid.latex()
+        if notes:
+            body += f"\n\\par\\smallskip{{\\footnotesize {notes}\\par}}"
         if not self.title:
             return body
-        caption = (
-            f"\\caption{{{latex(self.title)}}}"
-            + f"\\label{{{label}}}" * bool(label)
-            + r"\smallskip"
-        )
+        mark = f"\\label{{{label}}}" if label else ""
+        caption = f"\\caption{{{latex(self.title)}}}{mark}\\smallskip"
         return "\n".join([r"\begin{table}[htbp]", r"\centering", caption, body, r"\end{table}"])
 
     def as_html(self) -> str:
@@ -58,12 +53,12 @@ class Table:
 
     def as_markdown(self) -> str:
         """Return a pipe table."""
-        title = [f"**{markdown(self.title)}**"] * bool(self.title)
+        title = [f"**{markdown(self.title)}**"] if self.title else []
         return "\n\n".join([*title, self.grid.markdown(), *map(markdown, self.notes)])
 
     def as_csv(self) -> str:
         """Return CSV that is safe to open in a spreadsheet."""
-        title = [[self.title]] * bool(self.title)
+        title = [[self.title]] if self.title else []
         return spreadsheet([*title, *self.grid.rows, *([note] for note in self.notes)])
 
     __str__ = __repr__ = as_text
@@ -111,10 +106,7 @@ def table(
     cells = [_cells(fit, digits, stars) for fit in fits]
     names = list(dict.fromkeys(name for column in cells for name in column))
     outcomes = [str(getattr(getattr(fit, "model", None), "endog_names", "")) for fit in fits]
-    effects = [
-        fit.model.sample.role_names.get("absorb", []) if isinstance(fit, Fitted) else None
-        for fit in fits
-    ]
+    facts, effects = zip(*map(_footer, fits), strict=True)
     absorbed = list(dict.fromkeys(name for each in effects for name in each or []))
     label = dict(labels or {})
     known = [name for fit in fits for name in named(fit, "params").index]
@@ -126,7 +118,9 @@ def table(
     body = []
     for name in names:
         estimates, errors = zip(*(column.get(name, ("", "")) for column in cells), strict=True)
-        body += [(label.get(name, str(name)), *estimates)] + [("", *errors)] * any(errors)
+        body.append((label.get(name, str(name)), *estimates))
+        if any(errors):
+            body.append(("", *errors))
     foot = [
         (
             f"Fixed effects: {label.get(name, name)}",
@@ -134,12 +128,11 @@ def table(
         )
         for name in absorbed
     ]
-    facts = [_facts(fit) for fit in fits]
     for key in "Observations", "Clusters", "Weights", "Candidates", "Selected", "Covariance":
         if any(key in each for each in facts):
             foot.append((key, *(each.get(key, "") for each in facts)))
     outcomes = [label.get(y, y) for y in outcomes]
-    header = [("", *headings)] + [("", *outcomes)] * any(outcomes)
+    header = [("", *headings), ("", *outcomes)] if any(outcomes) else [("", *headings)]
     remarks = []
     shown = [
         (h, fit)
@@ -151,7 +144,7 @@ def table(
         legend = ", ".join(
             f"{'*' * (i + 1)} p<{p:g}" for i, p in enumerate(sorted(stars, reverse=True))
         )
-        remarks.append("Standard errors in parentheses." + f" {legend}." * bool(legend))
+        remarks.append("Standard errors in parentheses." + (f" {legend}." if legend else ""))
     plain = [h for h, fit in shown if h not in bayesian and not hasattr(fit, "pvalues")]
     if plain and stars:
         remarks.append(f"No p-values, and so no stars: {', '.join(plain)}.")
@@ -160,7 +153,11 @@ def table(
             f"Posterior standard deviations in parentheses, without stars: {', '.join(bayesian)}."
         )
     remarks += [notes] if isinstance(notes, str) else notes
-    return Table(Grid(header, [body, foot], "l" + "c" * len(fits)), title, remarks)
+    return Table(
+        grid=Grid(header=header, sections=[body, foot], align="l" + "c" * len(fits)),
+        title=title,
+        notes=remarks,
+    )
 
 
 def _cells(fit: Any, digits: int, stars: Sequence[float]) -> dict[Hashable, tuple[str, str]]:
@@ -185,17 +182,13 @@ def _number(value: float, digits: int) -> Figure:
     return Figure(f"{value:.{digits}f}") if abs(value) >= 10.0**-digits else figure(value, digits)
 
 
-def _facts(fit: Any) -> dict[str, str]:
-    facts = {"Observations": f"{int(fit.nobs):,}"} if hasattr(fit, "nobs") else {}
-    if isinstance(fit, Fitted):
-        facts |= {"Candidates": f"{fit.n_candidates:,}", "Selected": f"{len(fit.selected):,}"}
-        for name in fit.model.sample.role_names.get("weights", []):
-            facts["Weights"] = name
-        clusters: Any = fit.n_clusters
-    else:
-        clusters = np.atleast_1d(getattr(fit, "n_groups", []))
-    if len(clusters):
+def _footer(fit: Any) -> tuple[dict[str, str], list[str] | None]:
+    """A result's facts by label, and its absorbed effects if it says which they are."""
+    facts, effects = fit._footer() if isinstance(fit, Described) else ({}, None)
+    if hasattr(fit, "nobs"):
+        facts["Observations"] = f"{int(fit.nobs):,}"
+    if len(clusters := np.atleast_1d(getattr(fit, "n_clusters", getattr(fit, "n_groups", [])))):
         facts["Clusters"] = ", ".join(f"{int(count):,}" for count in clusters)
-    if isinstance(fit, InferenceResult) or hasattr(fit, "cov_type"):
+    if hasattr(fit, "cov_type"):
         facts["Covariance"] = str(fit.cov_type)
-    return facts
+    return facts, effects

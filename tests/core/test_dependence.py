@@ -8,7 +8,7 @@ from statsmodels.stats.sandwich_covariance import S_hac_simple, cov_cluster_2gro
 
 import econshrink as es
 from econshrink.core.design import design
-from econshrink.core.inference import regression
+from econshrink.core.inference import jackknife as jackknife_module
 from tests.support import confounded, controls_of, panel, plain_plugin
 
 EFFECTS = {"absorb": "unit + year", "weights": "w", "always": "z"}
@@ -33,8 +33,8 @@ def jackknife(data, result, by):
 @pytest.fixture(params=["dummies", "absorbed again"])
 def either_way(request, monkeypatch):
     if request.param != "dummies":
-        monkeypatch.setattr(regression, "_MOST_DUMMIES", 0)
-        monkeypatch.setattr(design, "_MOST_RIDERS", 0)
+        monkeypatch.setattr(jackknife_module, "_MOST_DUMMIES", 0)
+        monkeypatch.setattr(design, "_MOST_DUMMIES", 0)
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "HC1", "HC3", "CV1"])
@@ -64,8 +64,8 @@ def test_jackknife_equals_leaving_clusters_out_by_hand(cluster, either_way):
 
 
 def test_default_says_so_when_the_jackknife_is_out_of_reach(monkeypatch):
-    monkeypatch.setattr(regression, "_MOST_DUMMIES", 0)
-    monkeypatch.setattr(regression, "_MOST_REFIT_VALUES", 0)
+    monkeypatch.setattr(jackknife_module, "_MOST_DUMMIES", 0)
+    monkeypatch.setattr(jackknife_module, "_MOST_REFIT_VALUES", 0)
     assert "The covariance is CV1" in str(fit(panel(), cluster="unit", **EFFECTS).summary())
     assert fit(panel(), "jackknife", cluster="unit", **EFFECTS).cov_type == "jackknife"
 

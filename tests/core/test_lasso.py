@@ -9,7 +9,7 @@ from scipy.linalg import hadamard
 from scipy.stats import norm
 
 import econshrink as es
-from econshrink.core.lasso import fit as selection
+from econshrink.core.lasso import batch
 from econshrink.engine.equations import UNCONVERGED
 from tests.support import confounded, plain_plugin
 
@@ -104,12 +104,12 @@ def test_square_root_lasso_survives_a_perfect_fit(shape, lam):
 
 
 def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):
-    def stalled(*arguments, fit=selection.fit_lassos):
+    def stalled(*arguments, fit=batch.fit_lassos):
         fits = fit(*arguments)
         fits.state["status"][:, -1] = UNCONVERGED
         return fits
 
-    monkeypatch.setattr(selection, "fit_lassos", stalled)
+    monkeypatch.setattr(batch, "fit_lassos", stalled)
     y, d, X = confounded()
     for model in es.Lasso(y, X), es.DoubleSelection(y, d, X):
         with pytest.raises(es.ConvergenceError, match="did not converge"):

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 import econshrink as es
-from econshrink.core.lasso.problems import Resample
+from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.validation import assign_folds
 from tests.support import confounded, controls_of, panel
 

@@ -14,7 +14,7 @@ from statsmodels.iolib.summary2 import summary_col
 import econshrink as es
 from benchmarks import designs
 from econshrink.core import parallel
-from econshrink.core.lasso.problems import Resample
+from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.validation import random_part
 from replication import coverage
 from tests.support import cases, confounded, controls_of, dataset, panel, with_products

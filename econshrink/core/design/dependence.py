@@ -1,12 +1,11 @@
 """How rows depend on each other: the one source of sandwiches, bootstrap draws and folds."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints
+from econshrink.arrays import Floats, Ints, record
 
 
 def group_sums(scores: Floats, codes: Ints) -> Floats:
@@ -20,7 +19,7 @@ def recode(labels: Ints) -> Ints:
     return np.unique(labels, return_inverse=True)[1].astype(np.int64, copy=False)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Dependence:
     """Independent rows. Scores have a row for each quantity and a column for each observation."""
 
@@ -36,8 +35,12 @@ class Dependence:
         return 0
 
     @property
+    def clustered(self) -> bool:
+        return len(self.groups) > 0
+
+    @property
     def dependent(self) -> bool:
-        return len(self.groups) > 0 or self.lags > 0
+        return self.clustered or self.lags > 0
 
     def units(self, counts: Floats | None = None) -> float:
         """How many independent pieces a resample has."""
@@ -74,14 +77,14 @@ class Dependence:
 
     def subset(self, rows: Ints) -> "Dependence":
         """The dependence among some of the rows, given in rising order."""
-        return Dependence(len(rows))
+        return Dependence(n=len(rows))
 
     def folds(self, count: int, rng: np.random.Generator, present: Ints) -> Ints:
         """Assign the `present` rows to folds that are independent of each other."""
         return rng.permutation(len(present)) % count
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Clustered(Dependence):
     """Rows are independent across clusters. The codes are sorted."""
 
@@ -112,17 +115,17 @@ class Clustered(Dependence):
         sizes = np.diff(self.starts)[picks]
         codes = np.repeat(np.arange(len(picks)), sizes)  # a cluster drawn twice is two clusters
         rows = np.arange(len(codes)) + (self.starts[picks] - np.cumsum(sizes) + sizes)[codes]
-        return rows, Clustered(len(rows), codes)
+        return rows, Clustered(n=len(rows), codes=codes)
 
     def subset(self, rows: Ints) -> Dependence:
-        return Clustered(len(rows), recode(self.codes[rows]))
+        return Clustered(n=len(rows), codes=recode(self.codes[rows]))
 
     def folds(self, count: int, rng: np.random.Generator, present: Ints) -> Ints:
         codes = recode(self.codes[present])
         return (rng.permutation(int(codes[-1]) + 1) % count)[codes]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class TwoWay(Clustered):
     """Rows are independent if they share neither cluster (Cameron, Gelbach and Miller, 2011)."""
 
@@ -171,10 +174,12 @@ class TwoWay(Clustered):
         source = np.repeat(np.arange(len(rows)), copies)
         copy = np.arange(len(source)) - (np.cumsum(copies) - copies)[source]
         labels = self.second[rows[source]] * second + copy
-        return rows[source], TwoWay(len(source), recode(drawn.groups[0, source]), recode(labels))
+        return rows[source], TwoWay(
+            n=len(source), codes=recode(drawn.groups[0, source]), second=recode(labels)
+        )
 
     def subset(self, rows: Ints) -> Dependence:
-        return TwoWay(len(rows), recode(self.codes[rows]), recode(self.second[rows]))
+        return TwoWay(n=len(rows), codes=recode(self.codes[rows]), second=recode(self.second[rows]))
 
 
 def two_way(first: Floats, second: Floats, both: Floats) -> Floats:
@@ -185,7 +190,7 @@ def two_way(first: Floats, second: Floats, both: Floats) -> Floats:
     return first if (np.diag(first) / np.diag(second)).prod() >= 1 else second
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Serial(Dependence):
     """Rows are in time order, and correlated up to some lag (Newey and West, 1987)."""
 
@@ -198,7 +203,7 @@ class Serial(Dependence):
     @property
     def block(self) -> int:
         """The length of the circular bootstrap's blocks."""
-        return max(self.most + 1, ceil(self.n ** (1 / 3) - 1e-9))
+        return max(self.most + 1, ceil(round(self.n ** (1 / 3), 9)))  # a cube's root is whole
 
     def factor(self, scores: Floats) -> Floats:
         """Bartlett's weights are the autocovariances of a moving sum."""
@@ -219,7 +224,7 @@ class Serial(Dependence):
         return (picks[:, None] + np.arange(self.block)).ravel()[: self.n] % self.n, self
 
     def subset(self, rows: Ints) -> Dependence:
-        return Serial(len(rows), self.most)
+        return Serial(n=len(rows), most=self.most)
 
     def folds(self, count: int, rng: np.random.Generator, present: Ints) -> Ints:
         return np.arange(len(present)) * count // len(present)

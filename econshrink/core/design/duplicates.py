@@ -1,44 +1,57 @@
-"""Finds constant and duplicate columns, by the same test that the engine applies in a fit."""
+"""Finds constant and duplicate columns, by the test that the engine applies in every fit."""
 
 import numpy as np
 
-from econshrink.arrays import Floats, aligned
-from econshrink.core.lasso.fit import Lassos
-from econshrink.engine.lassos import Fits
+from econshrink.arrays import Flags, Floats, Ints, aligned, record
+from econshrink.engine.lassos import find_twins
 
 from .dependence import Dependence
 from .design import Design, prepare
 
 
-def survey(design: Design, weights: Floats) -> Fits:
-    """Find which candidates are constant or duplicates, by a lasso that selects nothing."""
-    return Lassos(np.zeros(1, np.int64), weights[None], (1e100,)).fit(design)
+@record
+class Duplicates:
+    """Which columns vary, and which are copies of each other up to units and origin."""
+
+    varies: Flags
+    twin: Ints  # a label that copies share
+
+    def distinct(self, weights: Floats | None = None) -> Flags:
+        """Of each set of copies, mark the first; given penalty weights, of the least penalized."""
+        columns, marks = np.flatnonzero(self.varies), np.zeros(len(self.twin), bool)
+        if weights is not None:
+            columns = columns[np.argsort(weights[columns], kind="stable")]
+        marks[columns[np.unique(self.twin[columns], return_index=True)[1]]] = True
+        return marks
 
 
-def distinct(design: Design, weights: Floats) -> Floats:
-    """The same penalty weights, with constant and duplicate columns barred."""
-    return np.where(survey(design, weights).loadings[0] < np.inf, weights, np.inf)
+def find_duplicates(design: Design, among: Flags) -> Duplicates:
+    """Compare some of a design's columns. The others count as constant."""
+    spreads, twin = find_twins(design.data(resampled=False), among * design.scale)
+    return Duplicates(varies=spreads > 0, twin=twin)
 
 
 def redundant_columns(values: Floats) -> dict[int, int | None]:
     """Map each constant row of values to None, and each copy of an earlier row to that row."""
     count, n = values.shape
-    columns = aligned(count + 1, n)
-    columns[0], columns[1:, :n] = 0.0, values
+    columns, pattern = aligned(count, n), np.zeros(count, int)
+    columns[:, :n] = values
     patterns: dict[bytes, int] = {}
-    pattern = np.zeros(count + 1, int)
     for j, row in enumerate(columns[:, :n]):  # copies must also lack the same values
         gaps = np.isnan(row)
         if gaps.any():
             pattern[j] = patterns.setdefault(np.packbits(gaps).tobytes(), len(patterns) + 1)
             known = row[~gaps] if not gaps.all() else np.zeros(1)
             row[gaps] = known[0] + (known - known[0]).mean()
-    design = prepare(columns, np.empty((0, n)), np.ones(n), True, Dependence(n), None).design
-    twin = survey(design, np.ones(count + 1)).twin
+    ones, alone = np.ones(n), Dependence(n=n)
+    design = prepare(
+        columns, range(count), np.empty((0, n)), ones, alone, None, intercept=True
+    ).design
+    twin = find_duplicates(design, np.ones(count, bool)).twin
     first: dict[tuple[int, int], int] = {}
     found: dict[int, int | None] = {}
     for j in range(count):
-        original = first.setdefault((twin[j + 1], pattern[j + 1]), j)
-        if design.scale[j + 1] == 0 or original != j:
-            found[j] = original if design.scale[j + 1] else None
+        original = first.setdefault((twin[j], pattern[j]), j)
+        if design.scale[j] == 0 or original != j:
+            found[j] = original if design.scale[j] else None
     return found

@@ -1,19 +1,19 @@
 """Fixed effects: absorbing them, counting them, and writing the small ones out as dummies."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import within
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.errors import ConvergenceError
 
 from .dependence import recode
+from .rank import ROUNDING, squares
 
-_OPTIONS = within.LsmrOptions(tol=1e-11, maxiter=10_000)
+_OPTIONS = within.LsmrOptions(tol=1e-11, maxiter=10_000)  # far past any digit that a table shows
 _AT_ONCE = 4_000_000  # values in each call, which bounds the copies that it makes
-_MOST_DUMMY_VALUES = 100_000_000
+_MOST_DUMMY_VALUES = 100_000_000  # 800 MB
 
 
 def without_singletons(codes: Ints) -> Flags:
@@ -26,7 +26,7 @@ def without_singletons(codes: Ints) -> Flags:
         keep &= ~alone
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Effects:
     """Level codes 0, 1, ..., a row for each effect."""
 
@@ -55,7 +55,10 @@ class Effects:
 
     def take(self, rows: Ints) -> "Effects":
         """The effects on some of the rows."""
-        return Effects(np.array([recode(way[rows]) for way in self.codes]), self.drop_singletons)
+        return Effects(
+            codes=np.array([recode(way[rows]) for way in self.codes]),
+            drop_singletons=self.drop_singletons,
+        )
 
     def nested_in(self, clusters: Ints) -> Flags:
         """Which effects have every level inside one cluster."""
@@ -92,7 +95,7 @@ class Effects:
         values[self.codes[~inner] + first[:, None], np.arange(n)] = 1.0
         before = values @ weights
         if count and inner.any():
-            Effects(self.codes[inner], False).absorb(values, weights)
+            Effects(codes=self.codes[inner], drop_singletons=False).absorb(values, weights)
         values *= np.sqrt(weights)
-        adds = np.einsum("ij,ij->i", values, values) > 1e-14 * before
+        adds = squares(values) > ROUNDING * before
         return values if adds.all() else values[adds]

@@ -1,54 +1,105 @@
-"""Some rows of a design, as counts: a draw, a fold, or all that a fold leaves."""
+"""Some rows of a design, as counts: the full sample, a draw, a fold, or all that a fold leaves."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import TINY, Flags, Floats, Ints
 from econshrink.core import parallel
 
-from .design import Design
+from .design import Design, LikelihoodDesign
+from .rank import NEGLIGIBLE, ROUNDING, net, orthonormal, squares
 
 SMALL = 400  # up to this many columns, a working set saves less than it costs
-_MOST_CROSSED, _MOST_SPARSE_CROSSED = 6000, 1500
+_MOST_CROSSED, _MOST_SPARSE_CROSSED = 6000, 1500  # columns whose Gram matrix is worth its memory
 
 
-@dataclass(eq=False)
 class Resample:
-    """A design and row counts; None stands for the full sample."""
+    """A design, and how many times each of its rows counts. None stands for once each."""
 
-    design: Design
-    counts: Floats | None = None
-    _parent: "tuple[Resample, Resample] | None" = None  # this is the first less the second
-    _parts: "list[Resample]" = field(default_factory=list)  # or the sum of these
-    splits: dict[Any, Any] = field(default_factory=dict)  # kept, for equations to share
+    def __init__(self, design: Design, counts: Floats | None = None) -> None:
+        self.design, self.counts = design, counts
+        self.splits: dict[object, Folds] = {}  # by validation rule, for equations to share
+        self._difference: tuple[Resample, Resample] | None = None  # this is the one less the other
+        self._parts: list[Resample] = []  # or the sum of these
+
+    @property
+    def full(self) -> bool:
+        """Whether this is the user's sample itself."""
+        return self.counts is None and self.design.source is None
 
     @cached_property
     def times(self) -> Floats:
         return np.ones(self.design.n) if self.counts is None else self.counts
 
+    @property
+    def n(self) -> float:
+        """Rows, copies included."""
+        return self.design.n if self.counts is None else float(self.counts.sum())
+
     @cached_property
     def rows(self) -> Ints:
         return np.flatnonzero(self.times)
+
+    @property
+    def free(self) -> int:
+        """Distinct rows less the unpenalized parameters."""
+        return len(self.rows) - self.design.absorbed
 
     @cached_property
     def total(self) -> float:
         """The sum of the weights."""
         return float(self.times @ self.design.weights)
 
+    @cached_property
+    def _frame(self) -> tuple[Floats, Floats]:
+        root = np.sqrt(self.times * (self.design.n / self.total))
+        return root, orthonormal(self.design.basis * root)[0]
+
+    def values(self, variables: Ints | Flags) -> Floats:
+        """A copy of some variables as these rows see them: times root counts, net of the basis."""
+        values = self.design.values[variables]
+        if self.counts is None:
+            return values
+        values *= self._frame[0]
+        return net(values, self._frame[1])
+
+    def residual(self, target: int, coef: Floats) -> Floats:
+        """Every row's residual, in use or not, with the basis fitted on those in use."""
+        design = self.design
+        left = design.values[target] - design.values.combine(coef)
+        if self.counts is None:
+            return left
+        return np.asarray(left - design.fit_basis(left[None], self.counts[None])[0] @ design.basis)
+
+    @cached_property
+    def standard(self) -> Floats:
+        """Each variable's standard deviation over its root mean square: one, if it is centred."""
+        design = self.design
+        if design.centred:
+            return np.ones(len(design.scale))
+        values, root = (
+            self.values(np.arange(len(design.scale))),
+            np.sqrt(design.weights * self.times),
+        )
+        share = 1 - (values @ root) ** 2 / np.maximum(squares(values) * (root @ root), TINY)
+        return np.sqrt(np.where(share > NEGLIGIBLE, share, 0.0))
+
     def within(self, mask: Flags) -> "Resample":
         return Resample(self.design, self.times * mask)
 
     def without(self, part: "Resample") -> "Resample":
-        return Resample(self.design, self.times - part.times, (self, part))
+        rest = Resample(self.design, self.times - part.times)
+        rest._difference = self, part
+        return rest
 
-    def folds(self, labels: Ints) -> "list[tuple[Resample, Resample]]":
+    def folds(self, labels: Ints) -> "Folds":
         """Return (training, test) pairs. Their Gram matrices cost one pass over the rows in all."""
-        self._parts = [self.within(labels == label) for label in np.unique(labels[self.rows])]
-        whole = Resample(self.design, self.counts, None, self._parts)  # not self: no cycle
+        whole = Resample(self.design, self.counts)  # not self, which would make a cycle
+        whole._parts = self._parts = [
+            self.within(labels == label) for label in np.unique(labels[self.rows])
+        ]
         return [(whole.without(part), part) for part in self._parts]
 
     @cached_property
@@ -56,31 +107,18 @@ class Resample:
         """Sums of products of the variables, and then of the basis."""
         if self._parts:
             return np.asarray(sum(part.cross for part in self._parts))
-        if self._parent:
-            return self._parent[0].cross - self._parent[1].cross
-        design, m = self.design, len(self.design.scale)
-        if design.sparse:
-            return design.sparse.cross(self.times)
-        if self.counts is None:  # the basis is projected out already
-            cross = np.eye(m + len(design.basis))
-            cross[:m, :m] = design.columns @ design.columns.T
-            return cross
-        cross = np.zeros((m + len(design.basis),) * 2)
-        for rows in np.array_split(self.rows, 1 + len(self.rows) * m // 2_000_000):
-            block = np.vstack([design.columns.take(rows, axis=1), design.basis.take(rows, axis=1)])
-            if self.counts[rows].max(initial=1) != 1:
-                block *= np.sqrt(self.counts[rows])
-            cross += block @ block.T
-        return cross
+        if self._difference:
+            return self._difference[0].cross - self._difference[1].cross
+        return self.design.values.cross(self.counts, self.design.basis)
 
     @property
     def crossable(self) -> bool:
-        m = len(self.design.scale)
-        if self.design.sparse:
-            return m <= _MOST_SPARSE_CROSSED
-        return self.design.outcome is None and m <= min(max(self.design.n, SMALL), _MOST_CROSSED)
+        """Whether paths are cheapest on the Gram matrix of all variables."""
+        design = self.design
+        most = _MOST_SPARSE_CROSSED if design.sparse else min(max(design.n, SMALL), _MOST_CROSSED)
+        return len(design.scale) <= most and not isinstance(design, LikelihoodDesign)
 
-    def prepare(self, n_jobs: int | None) -> None:
+    def cross_folds(self, n_jobs: int | None) -> None:
         """Cross the folds ahead of the fits that share them."""
         if self.crossable and self._parts and "cross" not in vars(self._parts[0]):
             crossed = parallel.run(attrgetter("cross"), (), self._parts, n_jobs)
@@ -90,10 +128,13 @@ class Resample:
     def error(self, target: int, coef: Floats, on_basis: Floats) -> Floats:
         """The mean squared error, or mean deviance, on these rows, for each row of coef."""
         if "cross" not in vars(self):
-            return self.design.deviance(target, coef, on_basis, self.times) / self.total
+            return self.design.loss(target, coef, on_basis, self.times) / self.total
         combined = np.hstack([coef, on_basis])
         combined[:, target] = -1.0
-        squares = np.maximum(
-            np.einsum("ij,ij->i", combined @ self.cross, combined), 1e-14 * self.total
+        sums = np.maximum(
+            np.einsum("ij,ij->i", combined @ self.cross, combined), ROUNDING * self.total
         )
-        return np.asarray(squares * self.design.unit(target) ** 2 / self.total)
+        return np.asarray(sums * self.design.unit(target) ** 2 / self.total)
+
+
+Folds = list[tuple[Resample, Resample]]

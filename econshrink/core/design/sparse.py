@@ -1,74 +1,88 @@
 """Sparse variables, which are centred and projected only implicitly."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints, aligned
+from econshrink.arrays import Floats, Ints, aligned, record
 from econshrink.engine.columns import FOURTH, SCALE, SPREAD
 
 from .standardize import Standardized, standardize_dense
+from .variables import DenseVariables, Picks, Storage, Variables
 
-NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0)
 _CANCELS = 1e-3  # share of its squares below which what is left of a variable is stored in full
+_PASSES = 30  # over dense vectors in a fit, which cost as much as that many columns
 
 
-@dataclass(frozen=True, eq=False)
-class SparseRows:
-    """Stands for the dense values ``matrix - parts.T @ basis``, a row for each variable."""
+@record
+class SparseVariables(Variables):
+    """Stands for the dense values ``matrix - parts.T @ basis``."""
 
     matrix: Any  # CSR, with sorted indices
     parts: Floats
     basis: Floats
 
+    @property
+    def size(self) -> int:
+        return int(self.matrix.nnz + _PASSES * self.n)
+
     @cached_property
     def entries(self) -> tuple[Ints, Any, Floats]:
-        """The matrix as the engine takes it."""
+        """Where each variable's entries start, their rows, and their values."""
         matrix = self.matrix
         return matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data
 
-    def padded(self, picks: Ints) -> Floats:
-        """Some of the values, in padded rows."""
-        (starts, indices, entries), n = self.entries, self.basis.shape[1]
-        out = aligned(len(picks), n)
-        out[:, n:] = 0.0
+    def storage(self, resampled: bool) -> Storage:
+        return aligned(0, self.n), np.empty((0, 0), np.float32), *self.entries
+
+    def only(self, picks: Ints) -> DenseVariables:
+        (starts, indices, entries), out = self.entries, aligned(len(picks), self.n)
+        out[:, self.n :] = 0.0
         for row, j in zip(out, picks, strict=True):
-            row[:n] = -self.parts[:, j] @ self.basis
+            row[: self.n] = -self.parts[:, j] @ self.basis
             row[indices[starts[j] : starts[j + 1]]] += entries[starts[j] : starts[j + 1]]
-        return out
+        return DenseVariables(n=self.n, padded=out)
 
-    def __getitem__(self, picks: Any) -> Floats:
-        picks = np.arange(self.parts.shape[1])[picks]
-        rows = self.padded(np.atleast_1d(picks))[:, : self.basis.shape[1]]
-        return np.ascontiguousarray(rows if np.ndim(picks) else rows[0])
+    def __getitem__(self, picks: Picks) -> Floats:
+        wanted = np.arange(self.parts.shape[1])[picks]
+        rows = self.only(np.atleast_1d(wanted))
+        return np.ascontiguousarray(rows[:] if np.ndim(wanted) else rows[0])
 
-    def __matmul__(self, vector: Floats) -> Floats:
-        return np.asarray(self.matrix @ vector - self.basis @ vector @ self.parts)
+    def __matmul__(self, vectors: Floats) -> Floats:
+        return np.asarray(self.matrix @ vectors - self.parts.T @ (self.basis @ vectors))
 
-    def combine(self, coef: Floats, picks: Ints) -> Floats:
-        """Return coef @ self[picks]."""
-        return np.asarray(coef @ self.matrix[picks] - coef @ self.parts[:, picks].T @ self.basis)
+    def combine(self, coef: Floats) -> Floats:
+        used = np.flatnonzero(np.atleast_2d(coef).any(axis=0))
+        own = coef[..., used]
+        return np.asarray(own @ self.matrix[used] - own @ self.parts[:, used].T @ self.basis)
 
-    def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """Weighted sums of squares, of products with the basis, and of the basis's own."""
-        weighted = self.basis * weights
-        raw, gram = (self.matrix @ weighted.T).T, weighted @ self.basis.T
-        with_basis = raw - gram @ self.parts
+    def combine_in_blocks(self, coef: Floats, rows: Ints) -> Iterator[tuple[slice, Ints, Floats]]:
+        for i, one in enumerate(coef):
+            yield slice(i, i + 1), rows, self.combine(one)[None, rows]
+
+    def moments(self, weights: Floats, basis: Floats) -> tuple[Floats, Floats]:
+        weighted = basis * weights
+        raw = (self.matrix @ weighted.T).T
+        with_basis = raw - weighted @ basis.T @ self.parts
         squares = self.matrix.power(2) @ weights - ((raw + with_basis) * self.parts).sum(axis=0)
-        return np.maximum(squares, 0.0), with_basis, gram
+        return np.maximum(squares, 0.0), with_basis
 
-    def cross(self, counts: Floats) -> Floats:
-        """Sums of products of the values, and then of the basis."""
-        (_, with_basis, gram), rows = self.moments(counts), np.flatnonzero(counts)
+    def cross(self, counts: Floats | None, basis: Floats) -> Floats:
+        counts = np.ones(self.n) if counts is None else counts
+        with_basis, gram = self.moments(counts, basis)[1], basis * counts @ basis.T
+        rows = np.flatnonzero(counts)
         part = self.matrix[:, rows].multiply(np.sqrt(counts[rows])).tocsr()
         shift = self.parts.T @ (with_basis + gram @ self.parts / 2)
         return np.block(
             [[(part @ part.T).toarray() - shift - shift.T, with_basis.T], [with_basis, gram]]
         )
 
-    def replaced(self, picks: Ints, values: Floats) -> "SparseRows":
+    def unweighted(self, rows: Ints, root: Floats) -> tuple[Any, Floats]:
+        return self.matrix[:, rows].multiply(1 / root).tocsr(), self.parts
+
+    def replaced(self, picks: Ints, values: Floats) -> "SparseVariables":
         """The same with other values for some variables, which are stored in full."""
         from scipy.sparse import csr_array, vstack
 
@@ -76,12 +90,12 @@ class SparseRows:
         order[picks], parts[:, picks] = len(order) + np.arange(len(picks)), 0.0
         matrix = vstack([self.matrix, csr_array(values)], "csr")[order]
         matrix.sort_indices()
-        return SparseRows(matrix, parts, self.basis)
+        return SparseVariables(n=self.n, matrix=matrix, parts=parts, basis=self.basis)
 
 
 def standardize_sparse(
     matrix: Any, root: Floats, basis: Floats, center: bool, floor: float, leading: int
-) -> tuple[SparseRows, Standardized]:
+) -> tuple[SparseVariables, Standardized]:
     """Do as `standardize_dense` does, for a CSR matrix that this function may change."""
     matrix.sum_duplicates()
     (m, n), raw = matrix.shape, matrix.copy()
@@ -97,7 +111,8 @@ def standardize_sparse(
     dense = aligned(len(full), n)
     dense[:, :n] = raw[full].toarray()
     exact = standardize_dense(dense, root, basis, center, floor, leading)
-    rows = SparseRows(matrix, parts * factor, basis).replaced(full, dense[:, :n])
+    rows = SparseVariables(n=n, matrix=matrix, parts=parts * factor, basis=basis)
+    rows = rows.replaced(full, dense[:, :n])
     facts[FOURTH] = rows.matrix.power(4).sum(axis=1) ** 0.25
     overlap = np.ascontiguousarray((rows.matrix @ dense[:leading, :n].T).T / n)
     facts[:, full], parts[:, full], overlap[:, full] = exact

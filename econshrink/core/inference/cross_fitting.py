@@ -1,184 +1,162 @@
-"""Cross-fitting (Chernozhukov and others, 2018): each row's residuals come from the other folds."""
+"""Cross-fitting (Chernozhukov and others, 2018): each row is predicted from the other folds."""
 
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import field, replace
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core import parallel
-from econshrink.core.design.design import Design
+from econshrink.core.design.design import Design, LikelihoodDesign
 from econshrink.core.design.resample import Resample
-from econshrink.core.lasso.fit import Lassos, Rule, checked
-from econshrink.core.lasso.levels import fit_penalty, unpenalized
-from econshrink.core.lasso.plugin import PlugIn
-from econshrink.core.lasso.tuning import Tuner
-from econshrink.core.lasso.validation import DefaultCV, across_folds, assign_folds
-from econshrink.engine.lassos import LASSO, POST, Fits
+from econshrink.core.lasso.equation import Equation, Selection
+from econshrink.core.lasso.fit import capped_lasso, lasso, lassos
+from econshrink.core.lasso.path_fit import fit_penalty
+from econshrink.core.lasso.tuning import Tuning
+from econshrink.core.lasso.validation import DefaultCV, across_folds, assign_folds, count_folds
 from econshrink.errors import DataError
 
-from .bootstrap import Estimates, Pipeline
-from .regression import Regression
-from .scores import regress_residuals
+from .estimate import Facts
+from .learners import Learner, learn
 
 _FEW_EVENTS = 5  # with fewer, as under one-sided compliance, a logit gives way to the mean
+_LEAST_FOLDS = 4  # for the others to serve as validation folds; with fewer, fits see too few rows
+_WORTH_THREADS = 1_000_000  # values in the design, for tasks that are each one plug-in fit
+
+_Fold = tuple[Flags, Sequence[Equation], Mapping[int, Tuning]]  # test rows; tunings by target
 
 
-def _refitted(rule: Rule) -> bool:
-    """A plug-in penalty shrinks too much to predict with, so its selection is refitted."""
-    return isinstance(rule, PlugIn)
+def jobs_for(design: Design, equations: Sequence[Equation], n_jobs: int | None) -> int | None:
+    """One job for a few quick fits on each fold or split, unless the user chose."""
+    quick = all(each.in_engine for each in equations) and design.values.size < _WORTH_THREADS
+    return parallel.unless_light(n_jobs, quick)
 
 
-@dataclass(frozen=True, eq=False)
-class CrossFit(Pipeline):
-    """The first of the lassos' targets is the outcome, and the rest are the treatments."""
+@record
+class OutOfFold:
+    """Each row's predictions from the fits that did not see it."""
 
-    lassos: Lassos
-    learners: tuple[Any, ...]  # by target: an object with fit and predict, or None for a lasso
-    raw: Floats | None  # the variables and then `always`, as given, if a learner needs them
+    design: Design
+    targets: Ints
+    residuals: Floats  # by split, equation and row, in the design's units
+    selections: list[Selection]  # of every fit
+
+    def errors(self, equation: int = 0) -> Floats:
+        """One equation's residuals, by split and row, in the data's units."""
+        return self.design.as_given(self.targets[equation], self.residuals[:, equation])
+
+    def predictions(self, equation: int = 0) -> Floats:
+        """Its predictions, likewise."""
+        return self.design.given(self.targets[equation]) - self.errors(equation)
+
+
+@record
+class CrossFitting:
+    """How to cut the sample, and what to learn with. Every call cuts it the same way."""
+
     folds: int | Ints
     splits: int
     seed: int
-    frugal: bool = False  # raise a plug-in penalty until it leaves half of the rows unspent
-
-    def fit(self, resample: Resample, n_jobs: int | None) -> tuple[list[Regression], Flags]:
-        """Return each split's regression, and the columns that some lasso chose, by equation."""
-        residuals, chosen = self.residuals(resample, n_jobs)
-        root = np.sqrt(resample.times)
-        fits = [
-            regress_residuals(resample.design, self.lassos.targets, r * root) for r in residuals
-        ]
-        return fits, chosen
+    learners: Mapping[int, Learner] = field(default_factory=dict)  # by target, in place of a lasso
+    capped: bool = False  # keep each lasso to half of its rows, as small arms need
+    n_jobs: int | None = None
 
     @property
-    def foreign(self) -> bool:
-        """Whether a user's learner replaces some lasso."""
-        return any(learner is not None for learner in self.learners)
+    def facts(self) -> Facts:
+        return [("Folds", str(count_folds(self.folds))), ("Splits", str(self.splits))]
 
-    def only(self, e: int) -> "CrossFit":
-        """One of the equations, on the same folds."""
-        return replace(self, lassos=self.lassos.only([e]), learners=self.learners[e : e + 1])
-
-    def residuals(
-        self, resample: Resample, n_jobs: int | None, arm: Flags | None = None
-    ) -> tuple[Floats, Flags]:
-        """Out-of-fold residuals by split, equation and row, from fits on the rows of one arm."""
-        design, tasks, splits = resample.design, list[tuple[Flags, Lassos]](), []
-        seen = resample if arm is None else resample.within(arm)
+    def predict(
+        self, sample: Resample, equations: Sequence[Equation], arm: Flags | None = None
+    ) -> OutOfFold:
+        """Predict every row, from fits on the other folds' rows, or on those in one `arm`."""
+        design, seen = sample.design, sample if arm is None else sample.within(arm)
+        n_jobs = self.n_jobs if self.learners else jobs_for(design, equations, self.n_jobs)
+        tasks: list[_Fold] = []
+        splits = []
         for split in range(self.splits):
-            labels = assign_folds(resample, self.folds, parallel.stream(self.seed, split))
-            folds = np.unique(labels[resample.rows])
-            tuned = self._tuned(seen, labels, len(folds), n_jobs)
-            tasks += zip(labels == folds[:, None], tuned, strict=True)
+            labels = assign_folds(sample, self.folds, parallel.stream(self.seed, split))
+            folds = np.unique(labels[sample.rows])
+            tunings = self._tune(seen, equations, labels, len(folds), n_jobs)
+            tasks += [(labels == f, equations, own) for f, own in zip(folds, tunings, strict=True)]
             splits += [split] * len(folds)
         parts = parallel.run(self._fold, (design, seen.times), tasks, n_jobs, label="folds")
-        residuals = np.zeros((self.splits, len(self.learners), design.n))
-        for split, (test, _), (part, _) in zip(splits, tasks, parts, strict=True):
+        residuals = np.zeros((self.splits, len(equations), design.n))
+        for split, (test, _, _), (part, _) in zip(splits, tasks, parts, strict=True):
             residuals[split][:, test] = part
-        return residuals, np.any([chosen for _, chosen in parts], axis=0)
+        return OutOfFold(
+            design=design,
+            targets=np.array([each.target for each in equations]),
+            residuals=residuals,
+            selections=[each for _, selections in parts for each in selections],
+        )
 
-    def _tuned(
-        self, resample: Resample, labels: Ints, count: int, n_jobs: int | None
-    ) -> list[Lassos]:
-        """Each fold's lassos. The default cross-validation takes the other folds as its own."""
-        rules = [list(self.lassos.rules) for _ in range(count)]
+    def _tune(
+        self,
+        seen: Resample,
+        equations: Sequence[Equation],
+        labels: Ints,
+        count: int,
+        n_jobs: int | None,
+    ) -> list[dict[int, Tuning]]:
+        """For each fold, let the default cross-validation take the other folds as its own."""
         own = [
-            e
-            for e, rule in enumerate(self.lassos.rules)
-            if isinstance(rule, DefaultCV) and self.learners[e] is None
+            e for e in equations if isinstance(e.rule, DefaultCV) and e.target not in self.learners
         ]
-        outcome = resample.design.outcome
-        if outcome and outcome.take(resample.rows).events < 2 * _FEW_EVENTS:
-            own = []
-        if own and len(np.unique(labels[resample.rows])) == count >= 4:
-            fresh = Resample(resample.design, resample.counts)
+        tunings = {}
+        enough = own and _events(seen) >= 2 * _FEW_EVENTS
+        if enough and len(np.unique(labels[seen.rows])) == count >= _LEAST_FOLDS:
+            fresh = Resample(seen.design, seen.counts)
             folds = fresh.folds(labels)
-            fresh.prepare(n_jobs)
-            for e in own:
-                levels = across_folds(
-                    self.lassos.penalty(e), fresh, folds, self.lassos.targets[e], n_jobs
-                )
-                for each, lam in zip(rules, levels, strict=True):
-                    each[e] = lam
-        return [replace(self.lassos, rules=tuple(each)) for each in rules]
+            fresh.cross_folds(n_jobs)
+            tunings = {
+                e.target: across_folds(e.penalty, fresh, folds, e.target, n_jobs) for e in own
+            }
+        return [{target: each[k] for target, each in tunings.items()} for k in range(count)]
 
-    def _fold(
-        self, design: Design, times: Floats, task: tuple[Flags, Lassos]
-    ) -> tuple[Floats, Flags]:
-        test, lassos = task
+    def _fold(self, design: Design, times: Floats, task: _Fold) -> tuple[Floats, list[Selection]]:
+        """Return the test rows' residuals in each equation, and what each fit chose."""
+        test, equations, tunings = task
         train, rows = Resample(design, times * ~test), np.flatnonzero(test)
         if not len(train.rows):
             raise DataError("A fold holds every row of one arm: use more folds, or more data.")
-        residuals = np.empty((len(self.learners), len(rows)))
-        coef, outcome = np.zeros(lassos.weights.shape), design.outcome
-        own = [e for e, learner in enumerate(self.learners) if learner is None]
-        direct = [e for e in own if not (outcome or isinstance(lassos.rules[e], Tuner))]
-        if direct:
-            fits = checked(self._direct(lassos.only(direct), train))
-            for i, e in enumerate(direct):
-                coef[e] = fits.coef[0, POST if _refitted(lassos.rules[e]) else LASSO, i]
-        for e, (target, rule) in enumerate(zip(lassos.targets, lassos.rules, strict=True)):
-            if outcome and outcome.take(train.rows).events < (_FEW_EVENTS if e in own else 1):
-                mean = outcome.y @ (design.weights * train.times) / train.total
-            elif e not in own:
-                residuals[e] = self._learn(e, design, train.times, rows)
-                continue
-            elif e not in direct:
-                path = fit_penalty([lassos.penalty(e)], rule, train, target)[0]
-                path = unpenalized(path) if _refitted(rule) else path
-                coef[e], on_basis = (each[0] for each in path.coefficients)
-                if outcome:
-                    mean = outcome.mean(design.fitted(coef[e], on_basis)[rows])
-            if outcome:
-                residuals[e] = (outcome.y[rows] - mean) * np.sqrt(design.weights[rows])
-                residuals[e] /= design.scale[target]
-            else:
-                residuals[e] = design.residuals(target, coef[e : e + 1], train.times[None])[0, rows]
-        return residuals, coef != 0
+        ready = [
+            replace(e, rule=tunings[e.target].lam) if e.target in tunings else e for e in equations
+        ]
+        if self.learners or self.capped or isinstance(design, LikelihoodDesign):
+            fits = [self._fit(train, each, rows) for each in ready]
+        else:  # together, they share their passes over the data
+            fits = [(f.residual(f.equation.refits)[rows], f) for f in lassos(train, ready)]
+        selections = [
+            fit.outline(rule=t.rule.describe(), tuning=t)
+            if (t := tunings.get(fit.target))
+            else fit.outline()
+            for _, fit in fits
+        ]
+        return np.array([residual for residual, _ in fits]), selections
 
-    def _direct(self, lassos: Lassos, train: Resample) -> Fits:
-        """In a small arm, overfitted residuals lower the loadings, until every row is fitted."""
-        fits, rule = lassos.fit_one(train.design, train.times), lassos.rules[0]
-        free = len(train.rows) - train.design.absorbed
-        for _ in range(10):
-            if not (self.frugal and isinstance(rule, PlugIn) and fits.union.sum() > free / 2):
-                break
-            rule = replace(rule, c=1.5 * (rule.c or 1.1), initial=0, first=1.0)
-            fits = replace(lassos, rules=(rule,)).fit_one(train.design, train.times)
-        return fits
-
-    def _learn(self, e: int, design: Design, times: Floats, test: Ints) -> Floats:
-        """A copy of the user's learner sees the data as given, or net of any fixed effects."""
-        assert self.raw is not None
-        root, target, m = np.sqrt(design.weights), self.lassos.targets[e], len(design.scale)
-        columns = np.flatnonzero(self.lassos.weights[e] < np.inf)
-        if design.effects:
-            values = (design.values * design.scale[:, None] / root).T
-        else:
-            values, columns = self.raw[design.origin[0]], np.r_[columns, m : self.raw.shape[1]]
-        train = np.repeat(np.arange(design.n), times.astype(int))
-        learner, weights = deepcopy(self.learners[e]), design.weights[train]
-        last = f"{learner.steps[-1][0]}__" if hasattr(learner, "steps") else ""  # of a Pipeline
-        options = {f"{last}sample_weight": weights} if np.ptp(design.weights) else {}
-        learner.fit(values[np.ix_(train, columns)], values[train, target], **options)
-        features = values[np.ix_(test, columns)]
-        if hasattr(learner, "predict_proba"):  # a classifier's best guess is not a conditional mean
-            predicted = learner.predict_proba(features) @ np.asarray(learner.classes_, float)
-        elif hasattr(learner, "classes_"):
-            raise ValueError(f"{type(learner).__name__} is a classifier without predict_proba.")
-        else:
-            predicted = np.ravel(learner.predict(features))
-        if predicted.shape != test.shape or not np.isfinite(predicted).all():
-            raise DataError(
-                f"{type(learner).__name__} did not predict one finite number for each row."
+    def _fit(self, train: Resample, equation: Equation, test: Ints) -> tuple[Floats, Selection]:
+        design, target, learner = train.design, equation.target, self.learners.get(equation.target)
+        none = np.zeros(len(design.scale), bool)
+        other = Selection(target=target, name=design.names[target], rule="the mean", selected=none)
+        if learner is not None and _events(train):
+            return learn(learner, train, equation, test), replace(
+                other, rule=type(learner).__name__
             )
-        return np.asarray((values[test, target] - predicted) * root[test] / design.scale[target])
+        if not isinstance(design, LikelihoodDesign):
+            fit = (capped_lasso if self.capped else lasso)(train, equation)
+            return fit.residual(equation.refits)[test], fit
+        y = design.outcome.y
+        if _events(train) < _FEW_EVENTS:
+            left = y - y @ (design.weights * train.times) / train.total
+        else:
+            other = fit_penalty(train, target, [equation.penalty], equation.rule)
+            left = design.outcome.residual(other.index(equation.refits))
+        return (left * np.sqrt(design.weights) / design.scale[target])[test], other
 
-    def size(self, design: Design) -> int:
-        return len(self.learners) - 1
 
-    def once(self, design: Design, counts: Floats | None) -> Estimates:
-        fits, chosen = self.fit(Resample(design, counts), 1)
-        params = np.median([fit.coef * fit.units for fit in fits], axis=0)
-        return Estimates(params[None], chosen.max(axis=0)[None], [""])
+def _events(sample: Resample) -> float:
+    """How many rows inform a likelihood. Least squares never has too few."""
+    design = sample.design
+    return (
+        design.outcome.take(sample.rows).events if isinstance(design, LikelihoodDesign) else np.inf
+    )

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints
+from econshrink.arrays import TINY, Floats, Ints
 from econshrink.core.design.design import Design
+from econshrink.core.design.rank import ROUNDING
 from econshrink.errors import check_count
+
+_AT_ONCE = 2_000_000  # values drawn at a time, which bounds the memory
 
 
 def _multiplier_draws(factor: Floats, df: float, reps: int, seed: int) -> Iterator[Floats]:
     """Yield absolute t statistics, a column for each draw, with correlation factor @ factor.T."""
     check_count("reps", reps, 100)
     check_count("seed", seed, 0)
-    rng, step = np.random.default_rng(seed), max(2_000_000 // max(*factor.shape, 1), 1)
+    rng, step = np.random.default_rng(seed), max(_AT_ONCE // max(*factor.shape, 1), 1)
     for low in range(0, reps, step):
         count = min(step, reps - low)
         draws = np.abs(factor @ rng.standard_normal((factor.shape[1], count)))
@@ -51,9 +54,9 @@ def sup_score(design: Design, columns: Ints, reps: int, seed: int) -> tuple[Floa
     """Each column's t statistic for its score with the outcome, and draws of the largest."""
     scores = design.values[columns] * design.values[0]
     factor = design.dependence.factor(scores)
-    length = np.maximum(np.linalg.norm(factor, axis=1), 1e-300)
+    length = np.maximum(np.linalg.norm(factor, axis=1), TINY)
     factor = factor / length[:, None]
     if factor.shape[1] > len(factor):
-        factor = _root(factor @ factor.T + 1e-14 * np.eye(len(factor)))
+        factor = _root(factor @ factor.T + ROUNDING * np.eye(len(factor)))
     largest = [each.max(axis=0) for each in _multiplier_draws(factor, np.inf, reps, seed)]
     return scores.sum(axis=1) / length, np.concatenate(largest)

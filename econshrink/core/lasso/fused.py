@@ -6,22 +6,23 @@ other way to write the profile costs less. So the lasso on all runs has the fuse
 Runs are generated as needed, by finding the intervals that violate their optimality condition.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from econshrink.arrays import Floats
-from econshrink.core.inference.bootstrap import Stalled
+from econshrink.arrays import Floats, record
 from econshrink.engine.intervals import best_intervals
 from econshrink.engine.path import BASE, L1, MOMENT, Tracer
+from econshrink.errors import Stalled
 
 from .penalties import Penalty
 from .problems import Problem
 
-_CHUNK = 10
+_CHUNK, _ADDED = 10, 40  # levels solved between searches for runs, and runs added by each
+_LEVELS, _FUSIONS = 40, 8  # of the default grids; every pair of them costs a fit
+_RIDGE = 1e-15  # runs overlap, so their Gram matrix is singular without it
+_EQUAL, _SLACK = 1e-10, 1e-12  # rounding error in a coefficient, and in an optimality condition
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record
 class Fused(Penalty):
     """lam * sum f_j |t_j| + lam_fused * sum |b_(j+1) - b_j|, with b in the data's units."""
 
@@ -31,25 +32,21 @@ class Fused(Penalty):
     def setting(self) -> dict[str, float]:
         return {"lam_fused": self.lam_fused}
 
-    def grid(self, problem: Problem, count: int = 40) -> Floats:
+    def grid(self, problem: Problem, count: int = _LEVELS) -> Floats:
         return super().grid(problem, count)
 
     def fusions(self, problem: Problem) -> list[float]:
         """Values of lam_fused worth trying, from about where all coefficients are equal."""
         pull = np.cumsum(problem.gradient_at_zero() * _spreads(problem))
         top = np.abs(pull).max(initial=0.0) * problem.unit
-        return [float(top * 10 ** (-k / 2)) for k in range(8)]
+        return [float(top * 10 ** (-k / 2)) for k in range(_FUSIONS)]
 
     def solve(self, problem: Problem, lams: Floats, tolerance: float) -> Floats:
         spread, p = _spreads(problem), len(problem.columns)
         gram, moment = problem.gram(slice(None)), problem.gradient_at_zero()
         lams, cost, end = lams / problem.unit, self._l1() * spread, self.lam_fused / problem.unit
-        tracer, runs, out, done = (
-            Tracer(4 * p, problem.norm),
-            np.empty((0, p)),
-            np.zeros((len(lams), p)),
-            0,
-        )
+        tracer, runs = Tracer(4 * p, problem.norm), np.empty((0, p))
+        out, done = np.zeros((len(lams), p)), 0
         known: set[tuple[int, int]] = set()
         while done < len(lams) and p:
             chunk = lams[done : done + _CHUNK]
@@ -71,7 +68,7 @@ class Fused(Penalty):
             slots, added = tracer.grow(len(new)), inside * spread / length[:, None]
             runs = np.vstack([runs, added])
             block = added @ gram @ runs.T
-            block[np.arange(len(new)), np.arange(slots.start, slots.stop)] += 1e-15
+            block[np.arange(len(new)), np.arange(slots.start, slots.stop)] += _RIDGE
             tracer.gram[slots, : slots.stop], tracer.gram[: slots.stop, slots] = block, block.T
             tracer.vectors[MOMENT, slots], tracer.vectors[L1, slots] = (
                 added @ moment,
@@ -83,7 +80,7 @@ class Fused(Penalty):
     def df(self, problem: Problem, solutions: Floats, lams: Floats) -> Floats:
         """The number of nonzero stretches (Tibshirani and others, 2005)."""
         b = solutions / _spreads(problem)
-        starts = np.abs(np.diff(b, axis=1, prepend=0.0)) > 1e-10 * np.abs(b)
+        starts = np.abs(np.diff(b, axis=1, prepend=0.0)) > _EQUAL * np.abs(b)
         return np.asarray((starts & (b != 0)).sum(axis=1), float)
 
 
@@ -94,10 +91,10 @@ def _spreads(problem: Problem) -> Floats:
 
 def _violators(pull: Floats, cost: Floats, end: float, spread: Floats) -> set[tuple[int, int]]:
     """The first and last column of the intervals that pull hardest beyond their penalty."""
-    net, p = np.vstack([pull - cost, -pull - cost]) - 1e-12 * spread, len(spread)
+    net, p = np.vstack([pull - cost, -pull - cost]) - _SLACK * spread, len(spread)
     gains, starts = np.empty((p, len(net))), np.empty((p, len(net)), int)
     best_intervals(net, float(end), gains, starts)
-    best = np.argsort(-gains, axis=0)[: max(40 // len(net), 3)]
+    best = np.argsort(-gains, axis=0)[: max(_ADDED // len(net), 3)]
     return {
         (int(starts[j, i]), int(j)) for row in best for i, j in enumerate(row) if gains[j, i] > 0
     }

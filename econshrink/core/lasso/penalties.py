@@ -1,22 +1,29 @@
 """Penalties. Each says how hard a gradient presses on it, and what it adds to the curvature."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints
-from econshrink.core.inference.bootstrap import Separation, Stalled
+from econshrink.arrays import TINY, Floats, Ints, record
+from econshrink.core.design.variables import Picks
 from econshrink.engine.path import L1, L2, Tracer
+from econshrink.errors import Separation, Stalled
 
-from .problems import Problem, Scattered, Weighted
+from .problems import SEPARATED, LikelihoodProblem, Problem, SparseProblem
 
 EXACT, ALONG_PATH = 1e-9, 2e-4  # tolerances of the solvers that do not end with a direct solve
 _CHUNK = 4  # levels between checks of all columns, so that a check is a matrix product
-_HUGE = 1e30
+_HUGE = 1e30  # a level at which only the columns without a penalty enter
+_LEVELS, _DECADES, _WIDE_DECADES = 100, 4, 2  # of a default grid, as in glmnet
+_LEAST_MIX = 1e-3  # the l1_ratio that sets the top of a grid for none, as in glmnet
+_NUDGE = 1e-12  # keeps a grid's top above zero and above the first entry, despite rounding
+_FREE = 1e-13  # added to a penalty of zero, so that its pressure is finite
+_NEARLY_IN, _LEAST_ADDED = 0.9, 40  # columns under this pressure join a working set, this many
+_ROUNDS, _TRIALS = 8, 33  # of a search that narrows 32-fold each round, to 1e-12 in all
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Penalty:
     """The elastic net, and so the lasso; also the base of the other penalties.
 
@@ -47,7 +54,9 @@ class Penalty:
         return self.weights * self.l1_ratio
 
     def _l2(self, problem: Problem) -> Floats:
-        spread = 1.0 if isinstance(problem, Weighted) else problem.norm * self.outcome_scale
+        spread = (
+            1.0 if isinstance(problem, LikelihoodProblem) else problem.norm * self.outcome_scale
+        )
         return self.weights * (1 - self.l1_ratio) / spread
 
     def unit(self, problem: Problem) -> float:
@@ -56,7 +65,7 @@ class Penalty:
 
     def pressure(self, gradient: Floats, lams: Floats) -> Floats:
         """Above one, a column cannot stay at zero. There is a row for each lam."""
-        return np.abs(gradient) / (lams[:, None] * self._l1() + 1e-13)
+        return np.abs(gradient) / (lams[:, None] * self._l1() + _FREE)
 
     def curvature(self, problem: Problem, coef: Floats, active: Ints, lam: float) -> Floats | None:
         """The penalty's Hessian in the active columns, unless that is zero."""
@@ -71,10 +80,10 @@ class Penalty:
 
     def largest(self, gradient: Floats) -> float:
         """The smallest lam at which every penalized column is zero."""
-        l1 = self.weights * max(self.l1_ratio, 1e-3)
+        l1 = self.weights * max(self.l1_ratio, _LEAST_MIX)
         return float(np.max(np.abs(gradient) / np.where(l1 > 0, l1, np.inf), initial=0.0))
 
-    def grid(self, problem: Problem, count: int = 100) -> Floats:
+    def grid(self, problem: Problem, count: int = _LEVELS) -> Floats:
         """Levels from the empty model down by a factor of 10,000, or 100 if p is over n / 2."""
         free = np.flatnonzero(self.weights == 0)
         gradient, sigma = problem.gradient_at_zero(), problem.norm
@@ -84,18 +93,18 @@ class Penalty:
             if not len(coef):
                 raise Stalled
             gradient, sigma = problem.gradient(walk.tracer, coef)[0], sigmas[0]
-        top = max(self.largest(gradient), 1e-12) * self.unit(problem) / (sigma if self.root else 1)
-        depth = 4 if 2 * len(problem.columns) < problem.free else 2
-        return top * (1 + 1e-12) * 10.0 ** np.linspace(0, -depth, count)
+        top = max(self.largest(gradient), _NUDGE) * self.unit(problem) / (sigma if self.root else 1)
+        depth = _DECADES if 2 * len(problem.columns) < problem.resample.free else _WIDE_DECADES
+        return top * (1 + _NUDGE) * 10.0 ** np.linspace(0, -depth, count)
 
     def solve(self, problem: Problem, lams: Floats, tolerance: float) -> Floats:
         """Return a solution for each of the falling lams."""
         lams, free = lams / self.unit(problem), self.weights == 0
-        if isinstance(problem, Weighted) and (free.any() or lams[-1] == 0):
+        if isinstance(problem, LikelihoodProblem) and (free.any() or lams[-1] == 0):
             columns = np.vstack([problem.basis, problem.plain(free | (lams[-1] == 0))])
             if problem.outcome.maximize(columns, problem.weights) is None:
-                raise Separation
-        if isinstance(problem, Scattered) and not self.root:
+                raise Separation(SEPARATED)
+        if isinstance(problem, SparseProblem) and not self.root:
             return problem.solve(self._l1(), self._l2(problem), lams, tolerance)
         return _Walk(self, problem, np.flatnonzero(free)).down(lams, tolerance)
 
@@ -109,7 +118,7 @@ class Penalty:
                 df[i] = len(active)
             else:
                 gram = problem.gram(active, solution)
-                df[i] = np.trace(np.linalg.solve(gram + bend + 1e-12 * np.eye(len(gram)), gram))
+                df[i] = np.trace(np.linalg.solve(gram + bend + _NUDGE * np.eye(len(gram)), gram))
         return df
 
 
@@ -140,26 +149,26 @@ class _Walk:
             gradient, levels = problem.gradient(self.tracer, coef), chunk * sigmas
             pressure = penalty.pressure(gradient, levels)
             pressure[:, self.members] = 0
-            failed = np.flatnonzero(pressure.max(axis=1) > 1 + 1e-9)
+            failed = np.flatnonzero(pressure.max(axis=1) > 1 + EXACT)
             done += failed[0] if len(failed) else len(chunk)
             wanted = pressure.max(axis=0)
             if len(chunk) > 1 and done < len(lams):  # extend each gradient's line to the next check
                 ahead = lams[min(done + _CHUNK, len(lams)) - 1 :][:1]
-                reach = min((chunk[-1] - ahead[0]) / max(chunk[0] - chunk[-1], 1e-300), 2.0)
+                reach = min((chunk[-1] - ahead[0]) / max(chunk[0] - chunk[-1], TINY), 2.0)
                 guess = gradient[-1:] + reach * (gradient[-1:] - gradient[:1])
                 wanted = np.maximum(wanted, penalty.pressure(guess, ahead * sigmas[-1])[0])
                 wanted[self.members] = 0
             if done < len(lams):
-                most = min(max(len(self.members), 40), p - 1)
+                most = min(max(len(self.members), _LEAST_ADDED), p - 1)
                 cutoff = np.partition(wanted, p - 1 - most)[p - 1 - most]
                 if len(failed):
                     wanted[pressure[failed[0]] == pressure[failed[0]].max()] = np.inf
-                self._add(np.flatnonzero(wanted >= max(cutoff, 0.9)))
+                self._add(np.flatnonzero(wanted >= max(cutoff, _NEARLY_IN)))
         return out
 
 
-@dataclass(frozen=True, eq=False)
-class ElasticNet(Penalty):
+@record
+class ElasticNetPenalty(Penalty):
     """The elastic net, with its mix open to tuning."""
 
     @property
@@ -167,13 +176,13 @@ class ElasticNet(Penalty):
         return {"l1_ratio": self.l1_ratio}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Grouped(ElasticNet):
+@record
+class Grouped(ElasticNetPenalty):
     """The sparse group lasso. Columns are sorted by group; each has its group's weight."""
 
     groups: Ints
 
-    def _blocks(self, picks: Any = slice(None)) -> tuple[Ints, Ints, Floats]:
+    def _blocks(self, picks: Picks = slice(None)) -> tuple[Ints, Ints, Floats]:
         """The first column, size and penalty weight of each group among the picks."""
         groups = self.groups[picks]
         starts = np.flatnonzero(np.diff(groups, prepend=-1))
@@ -190,7 +199,7 @@ class Grouped(ElasticNet):
         starts, sizes, weights = self._blocks()
         excess = np.maximum(np.abs(gradient) - self.l1_ratio * lams[:, None], 0)
         length = np.sqrt(np.add.reduceat(excess**2, starts, axis=1))
-        return np.repeat(length / (lams[:, None] * weights + 1e-13), sizes, axis=1)
+        return np.repeat(length / (lams[:, None] * weights + _FREE), sizes, axis=1)
 
     def largest(self, gradient: Floats) -> float:
         if not len(gradient):
@@ -200,8 +209,10 @@ class Grouped(ElasticNet):
             length = np.sqrt(np.add.reduceat(gradient**2, starts))
             return float((length / np.where(weights > 0, weights, np.inf)).max())
         low, high = 0.0, np.abs(gradient).max() / self.l1_ratio
-        for _ in range(8):  # the pressure falls as lam rises; narrow in on where it passes one
-            trials = np.linspace(low, high, 33)
+        for _ in range(
+            _ROUNDS
+        ):  # the pressure falls as lam rises; narrow in on where it passes one
+            trials = np.linspace(low, high, _TRIALS)
             pressed = (self.pressure(gradient[None], trials[1:-1]).max(axis=1) > 1).sum()
             low, high = trials[pressed], trials[pressed + 1]
         return float(high)

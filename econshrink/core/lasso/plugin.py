@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from math import log, sqrt
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from econshrink.arrays import Floats
+from econshrink.arrays import TINY, Floats
 from econshrink.core.design.dependence import Dependence
+from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.engine import equations as engine
 from econshrink.errors import check_between, check_choice, check_count
 
-Setting = tuple[int, int, int, int, float, float, float, float, bool, bool, bool]  # engine.RULE
+USUAL_C, _USUAL_GAMMA = 1.1, 0.1  # Belloni, Chen, Chernozhukov and Hansen's (2012)
+SETTLED = 1e-6  # change in a lasso's own residuals, relative to their length, that counts as none
+_AT_ONCE = 500  # columns simulated together, which bounds the memory
 
 _LEVELS = {
     "gaussian": engine.GAUSSIAN,
@@ -20,6 +23,22 @@ _LEVELS = {
     "brt": engine.BRT,
 }
 _LOADINGS = ("robust", "independent", "homoskedastic", "auto")
+
+
+class Setting(NamedTuple):
+    """A rule as the engine takes it, in the order of its RULE. The defaults are a given level's."""
+
+    loadings: int = engine.FIXED
+    level: int = engine.GIVEN
+    initial: int = 0
+    max_fits: int = 1
+    c: float = 0.0
+    gamma: float = 0.0
+    first: float = 1.0
+    tolerance: float = SETTLED
+    post: bool = True
+    center: bool = False
+    root: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,17 +160,17 @@ class PlugIn:
             engine.DEPENDENT: "Newey-West" if dependence.lags else "cluster",
         }[self.kind(dependence)]
         level = {"simulated": "X-dependent", "brt": "BRT"}.get(self.level, "plug-in")
-        return f"{level}, {kind}"
+        return f"{level}, {kind}" + (f", c={self.c:g}" if self.c else "")
 
     def constants(self, dependence: Dependence, counts: Floats | None) -> tuple[float, float]:
         """Return c and gamma for a resample."""
         if self.kind(dependence) != engine.DEPENDENT:
-            dependence = Dependence(dependence.n)
+            dependence = Dependence(n=dependence.n)
         units = max(dependence.units(counts), 2)
-        c = self.c or (1.0 if self.level == "brt" else 1.1)
+        c = self.c or (1.0 if self.level == "brt" else USUAL_C)
         if self.small_sample:
             c *= sqrt(units / (units - 1))
-        return c, self.gamma or 0.1 / log(units)
+        return c, self.gamma or _USUAL_GAMMA / log(units)
 
     def setting(
         self, dependence: Dependence, counts: Floats | None, root: bool, level: float | None = None
@@ -166,19 +185,17 @@ class PlugIn:
         if root and kind == engine.HOMOSKEDASTIC:
             kind, fits = engine.FIXED, 1
         formula, c = (_LEVELS[self.level], c) if level is None else (engine.GIVEN, level)
-        first = self.first if fits > 1 else 1.0
-        return (
-            kind,
-            formula,
-            self.initial,
-            fits,
-            c,
-            gamma,
-            first,
-            1e-6,
-            self.post,
-            self.center,
-            root,
+        return Setting(
+            loadings=kind,
+            level=formula,
+            initial=self.initial,
+            max_fits=fits,
+            c=c,
+            gamma=gamma,
+            first=self.first if fits > 1 else 1.0,
+            post=self.post,
+            center=self.center,
+            root=root,
         )
 
     def largest_score(self, scores: Floats, signs: Floats, gamma: float, df: float | None) -> float:
@@ -196,19 +213,16 @@ class PlugIn:
         else:
             variances, directions = np.linalg.eigh(scores.T @ scores)
             directions = scores @ directions
-        directions = directions[:, variances > 1e-10 * variances.max(initial=0.0)][:, ::-1]
+        directions = directions[:, variances > NEGLIGIBLE * variances.max(initial=0.0)][:, ::-1]
         directions *= np.where(signs @ directions < 0, -1.0, 1.0)
         rng, other = np.random.default_rng(self.seed).spawn(2)
         normal = rng.standard_normal((directions.shape[1], self.simulations))
         largest = np.zeros(self.simulations)
-        for low in range(0, len(directions), 500):
-            largest = np.maximum(largest, np.abs(directions[low : low + 500] @ normal).max(axis=0))
+        for low in range(0, len(directions), _AT_ONCE):
+            largest = np.maximum(
+                largest, np.abs(directions[low : low + _AT_ONCE] @ normal).max(axis=0)
+            )
         if df is not None:
             rest = 2 * other.standard_gamma(max(df - len(normal), 0) / 2, self.simulations)
-            largest /= np.sqrt(((normal**2).sum(axis=0) + rest + 1e-300) / df)
+            largest /= np.sqrt(((normal**2).sum(axis=0) + rest + TINY) / df)
         return float(np.quantile(largest, 1 - gamma))
-
-
-def fixed_setting(lam: float, root: bool) -> Setting:
-    """The engine's form of a given penalty level."""
-    return engine.FIXED, engine.GIVEN, 0, 1, lam, 0.0, 1.0, 0.0, True, False, root

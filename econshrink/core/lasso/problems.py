@@ -7,25 +7,45 @@ likelihood needs the rows themselves.
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import TINY, Flags, Floats, Ints
+from econshrink.core.design.design import LikelihoodDesign
+from econshrink.core.design.families import Outcome
+from econshrink.core.design.rank import NEGLIGIBLE, ROUNDING, pseudo_inverse, squares
 from econshrink.core.design.resample import SMALL, Resample
-from econshrink.core.inference.bootstrap import Separation, Stalled
-from econshrink.engine.path import COEF, MOMENT, Response, Tracer, screen
+from econshrink.core.design.sparse import SparseVariables
+from econshrink.core.design.variables import Picks
+from econshrink.engine.path import COEF, L1, MOMENT, Response, Tracer, screen
 from econshrink.engine.sparse import Columns, solve_sparse
 from econshrink.engine.vectors import BLUR
-from econshrink.engine.workspace import NEGLIGIBLE
+from econshrink.errors import Separation, Stalled
+
+SEPARATED = (
+    "Separation: columns without a penalty (the intercept, `always`, those of weight zero, or all "
+    "if lam is zero) predict some outcomes perfectly, so their coefficients would be infinite. "
+    "Penalize those columns, or drop them and the rows that they predict."
+)
+_SPARSE_ROUNDING = 1e-13  # of the squares that a sparse column's own are a difference of
+_FIRST_ROOM, _SPARE_ROOM = 2000, 100  # a wide working set's first size: 3n and this, at most that
 
 
 def pose(resample: Resample, target: int, columns: Ints) -> "Problem":
     """The regression of a target on some columns, in the cheapest form."""
-    if resample.design.outcome:
-        return Weighted(resample, target, columns)
-    kind = Crossed if resample.crossable else Scattered if resample.design.sparse else Wide
-    return kind(resample, target, columns)
+    if isinstance(resample.design, LikelihoodDesign):
+        return LikelihoodProblem(resample, target, columns, resample.design.outcome)
+    if resample.crossable:
+        return GramProblem(resample, target, columns)
+    return (SparseProblem if resample.design.sparse else WideProblem)(resample, target, columns)
+
+
+def solve_quadratic(gram: Floats, moment: Floats, l1: Floats, start: Floats) -> Floats | None:
+    """Minimize ``b'Gb / 2 - moment'b + sum(l1 * |b|)``; None if the solver does not converge."""
+    tracer = Tracer(len(start), 1.0)
+    slots = tracer.grow(len(start))
+    tracer.gram[slots, slots], tracer.vectors[[MOMENT, L1, COEF], slots] = gram, (moment, l1, start)
+    return next(iter(tracer.run(np.ones(1), False, 0.0)[0]), None)
 
 
 class Problem(ABC):
@@ -36,58 +56,37 @@ class Problem(ABC):
 
     def __init__(self, resample: Resample, target: int, columns: Ints) -> None:
         self.resample, self.design, self.target = resample, resample.design, target
-        self.n = float(resample.times.sum())
+        self.n = resample.n
         self.unit = self.design.unit(target) or 1.0
         variables = np.concatenate([[target], columns])
         square, with_basis, basis_gram = self._moments(variables)
         # Each variable's coefficients on the basis, which a resample must project out again.
-        if len(basis_gram) > 1:
-            self._on_basis = np.linalg.pinv(basis_gram, 1e-12, hermitian=True) @ with_basis
-        else:
-            self._on_basis = with_basis / max(basis_gram.sum(), 1e-300)
+        self._on_basis = pseudo_inverse(basis_gram) @ with_basis
         left = square - np.einsum("ij,ij->j", with_basis, self._on_basis)
-        rounding = 1e-14 + 0.1 * NEGLIGIBLE * square[1:]
-        if sparse := self.design.sparse:  # its squares are differences of larger ones
-            rounding += 1e-13 * np.square(sparse.parts[:, columns]).sum(axis=0) / self.design.n
+        rounding = ROUNDING + 0.1 * NEGLIGIBLE * square[1:]  # under the engine's own bound
+        if isinstance(values := self.design.values, SparseVariables):
+            rounding += _SPARSE_ROUNDING * squares(values.parts[:, columns].T) / self.design.n
         self.varies: Flags = left[1:] > rounding
         keep = np.concatenate([[True], self.varies])
         self.columns = columns[self.varies]
         # Without an intercept, a constant column has no standard deviation, and so no penalty.
-        standard = self.design.standard(resample.counts)[self.columns]
+        standard = resample.standard[self.columns]
         self.penalized: Flags = standard > 0
         self.scale = np.sqrt(left[keep][1:]) * np.where(self.penalized, standard, 1.0)
         self._with_basis, self._on_basis = with_basis[:, keep], self._on_basis[:, keep]
         self._widest = np.sqrt(square.max())
-        self.norm = float(np.sqrt(max(left[0], 1e-28)))
-
-    @property
-    def free(self) -> int:
-        """Distinct rows less the unpenalized parameters."""
-        return len(self.resample.rows) - self.design.absorbed
+        self.norm = float(np.sqrt(max(left[0], ROUNDING**2)))
 
     def _moments(self, variables: Ints) -> tuple[Floats, Floats, Floats]:
         """The variables' mean squares, their mean products with the basis, and its own."""
-        design, counts = self.design, self.resample.counts
-        if design.sparse:
-            square, with_basis, gram = design.sparse.moments(
-                self.resample.times / self.resample.total
-            )
-            return square[variables], with_basis[:, variables], gram
-        if counts is None:
-            k = len(design.basis)
+        design, k = self.design, len(self.design.basis)
+        if self.resample.counts is None:  # the design is standardized already
             return np.sign(design.scale[variables]), np.zeros((k, len(variables))), np.eye(k)
-        share, weighted = (
-            counts / self.resample.total,
-            design.basis * (counts / self.resample.total),
-        )
-        square = np.einsum("ij,ij,j->i", design.values, design.values, share)
-        return (
-            square[variables],
-            (weighted @ design.values.T)[:, variables],
-            weighted @ design.basis.T,
-        )
+        share = self.resample.counts / self.resample.total
+        square, with_basis = design.values.moments(share, design.basis)
+        return square[variables], with_basis[:, variables], design.basis * share @ design.basis.T
 
-    def values(self, picks: Any) -> Floats:
+    def values(self, picks: Picks) -> Floats:
         """Some candidates on the rows in use, scaled so that products of rows are mean products."""
         values = self._loaded(self.columns[picks], self._on_basis[:, 1:][:, picks])
         values /= self.scale[picks, None]
@@ -108,7 +107,7 @@ class Problem(ABC):
         values *= self._root
         return values
 
-    def gram(self, picks: Any, solution: Floats | None = None) -> Floats:
+    def gram(self, picks: Picks, solution: Floats | None = None) -> Floats:
         """The loss's Hessian in some candidates, at a solution where that matters."""
         values = self.values(picks)
         return values @ values.T
@@ -132,6 +131,10 @@ class Problem(ABC):
         """The mean squared error, or deviance, without any candidate."""
         return (self.norm * self.unit) ** 2
 
+    def misfit(self, error: Floats) -> Floats:
+        """Minus twice the mean log-likelihood, up to a constant, given such mean errors."""
+        return np.log(np.maximum(error, TINY))
+
     def finish(self, coef: Floats, extra: Floats) -> tuple[Floats, Floats]:
         """Convert coefficients to those on design.values, and on design.basis."""
         raw, full = coef / self.scale, np.zeros((len(coef), len(self.design.scale)))
@@ -141,22 +144,24 @@ class Problem(ABC):
     def _spread(self, residuals: Floats) -> Floats:
         """Products of all candidates with residuals that are orthogonal to the basis.
 
-        For one residual they are exact. For several, they are bounds from a quicker pass.
+        For several residuals on dense columns, they are bounds from a quicker pass.
         """
-        design, single = self.design, len(residuals) > 1
-        full = np.zeros((len(residuals), design.columns.shape[1]), np.float32 if single else float)
-        full[:, self.resample.rows] = residuals * self._root
-        if not single:
-            return np.asarray((full @ design.columns.T)[:, self.columns] / self.scale)
-        out = np.empty((len(full), len(design.scale)))
-        screen(design.data(True).float32_columns, self.columns, full, out)
+        design, rows = self.design, self.resample.rows
+        if len(residuals) == 1 or design.sparse:
+            exact = np.zeros((design.n, len(residuals)))
+            exact[rows] = (residuals * self._root).T
+            return np.asarray((design.values @ exact)[self.columns].T / self.scale)
+        single = design.data(resampled=True).float32_columns
+        full = np.zeros((len(residuals), single.shape[1]), np.float32)
+        full[:, rows], out = residuals * self._root, np.empty((len(full), len(single)))
+        screen(single, self.columns, full, out)
         out = out.take(self.columns, axis=1)
         # Rounded away from zero, so that no violation can hide.
         out += np.copysign(BLUR * self._widest * np.linalg.norm(residuals, axis=1)[:, None], out)
         return np.asarray(out / self.scale)
 
 
-class Crossed(Problem):
+class GramProblem(Problem):
     """Least squares on the Gram matrix alone."""
 
     complete = True
@@ -181,7 +186,7 @@ class Crossed(Problem):
             cross[m:, m:] / total,
         )
 
-    def gram(self, picks: Any, solution: Floats | None = None) -> Floats:
+    def gram(self, picks: Picks, solution: Floats | None = None) -> Floats:
         return np.asarray(self._gram[picks][:, picks])
 
     def tracer(self) -> Tracer:
@@ -199,13 +204,17 @@ class Crossed(Problem):
         return np.asarray(self.moment)
 
 
-class Wide(Problem):
+class WideProblem(Problem):
     """Least squares with too many columns to cross them all."""
 
     complete = False
 
     def tracer(self) -> Tracer:
-        tracer = Tracer(min(len(self.columns), 3 * len(self.y) + 100, 2000), self.norm, len(self.y))
+        tracer = Tracer(
+            min(len(self.columns), 3 * len(self.y) + _SPARE_ROOM, _FIRST_ROOM),
+            self.norm,
+            len(self.y),
+        )
         tracer.target = self.y
         return tracer
 
@@ -221,19 +230,13 @@ class Wide(Problem):
         return self._spread(self.y - coef @ tracer.columns[: coef.shape[1], : len(self.y)])
 
 
-class Scattered(Wide):
+class SparseProblem(WideProblem):
     """Least squares on many sparse columns, which stay sparse."""
-
-    def _spread(self, residuals: Floats) -> Floats:
-        assert self.design.sparse
-        full = np.zeros((self.design.n, len(residuals)))
-        full[self.resample.rows] = (residuals * self._root).T
-        return np.asarray((self.design.sparse.matrix @ full)[self.columns].T / self.scale)
 
     def solve(self, l1: Floats, l2: Floats, lams: Floats, tolerance: float) -> Floats:
         """Solve the elastic net without a Gram matrix, whose size would know no bound."""
-        sparse, share = self.design.sparse, self.resample.times / self.resample.total
-        assert sparse
+        sparse, share = self.design.values, self.resample.times / self.resample.total
+        assert isinstance(sparse, SparseVariables)
         parts, weighted = sparse.parts[:, self.columns], self.design.basis * share
         on_basis = (self._on_basis[:, 1:] + parts) / self.scale
         with_basis = (self._with_basis[:, 1:] + weighted @ self.design.basis.T @ parts) / self.scale
@@ -252,22 +255,21 @@ class Scattered(Wide):
         return out
 
 
-class Weighted(Problem):
+class LikelihoodProblem(Problem):
     """A likelihood. The tracer's first columns are the basis, which cannot be projected out."""
 
-    def __init__(self, resample: Resample, target: int, columns: Ints) -> None:
+    def __init__(self, resample: Resample, target: int, columns: Ints, outcome: Outcome) -> None:
         super().__init__(resample, target, columns)
         rows, design = resample.rows, self.design
-        assert design.outcome
-        self.outcome = design.outcome.take(rows)
+        self.outcome, self.family = outcome.take(rows), outcome.family
         self.weights = self._root**2 * design.weights[rows]
         self.basis = design.basis[:, rows] * np.sqrt(design.n / design.weights[rows])
         self.complete = len(self.columns) <= SMALL
         # The solver sees the loss over this unit, so that its curvature is of order one.
-        self.unit = 1.0 if self.outcome.binomial else float(self.weights @ self.outcome.y) or 1.0
+        self.unit = self.family.typical(float(self.weights @ self.outcome.y))[1]
         self.norm = 1.0
 
-    def plain(self, picks: Any) -> Floats:
+    def plain(self, picks: Picks) -> Floats:
         """Some standardized candidates, without weights."""
         if "everything" in vars(self):
             return np.asarray(self.everything[picks])
@@ -283,25 +285,17 @@ class Weighted(Problem):
     @cached_property
     def null(self) -> Floats:
         """The coefficients of the basis alone."""
-        outcome, mean = self.outcome, float(self.weights @ self.outcome.y)
-        if self.design.centred and len(self.basis) == 1 and not outcome.offset.any():
-            odds = (
-                mean / (float(self.weights @ (1 - outcome.y)) or 1e-300)
-                if outcome.binomial
-                else mean
-            )
-            if 0 < odds < 1e200:
-                return np.array([np.log(odds) / self.basis[0, 0]])
+        outcome, intercept_alone = self.outcome, self.design.centred and len(self.basis) == 1
+        if intercept_alone and outcome.events and not outcome.offset.any():
+            return self.family.link(self.weights[None] @ outcome.y) / float(self.basis[0, 0])
         coef = outcome.maximize(self.basis, self.weights)
         if coef is None:
-            raise Separation
+            raise Separation(SEPARATED)
         return coef
 
     def tracer(self) -> Tracer:
         outcome, k = self.outcome, len(self.basis)
-        response = Response(
-            int(not outcome.binomial), outcome.y, self.weights / self.unit, outcome.offset
-        )
+        response = Response(self.family.code, outcome.y, self.weights / self.unit, outcome.offset)
         tracer = Tracer(k + min(len(self.columns), SMALL), self.norm, len(outcome.y), response)
         slots = tracer.grow(k)
         tracer.columns[slots, : len(outcome.y)], tracer.vectors[COEF, slots] = self.basis, self.null
@@ -317,7 +311,7 @@ class Weighted(Problem):
         return self._scores(eta)
 
     def _scores(self, eta: Floats) -> Floats:
-        residuals = self.outcome.y - self.outcome.mean(eta)
+        residuals = self.outcome.residual(eta)
         return self._spread(residuals * (np.sqrt(self.weights) / self.unit))
 
     def gradient_at_zero(self) -> Floats:
@@ -328,6 +322,9 @@ class Weighted(Problem):
             self.weights @ self.outcome.deviance(self.outcome.offset + self.null @ self.basis)
         )
 
+    def misfit(self, error: Floats) -> Floats:
+        return error
+
     def index(self, solution: Floats) -> Floats:
         k = len(self.basis)
         used = np.flatnonzero(solution[k:])
@@ -335,14 +332,23 @@ class Weighted(Problem):
             self.outcome.offset + solution[:k] @ self.basis + solution[k:][used] @ self.plain(used)
         )
 
+    def refit(self, support: Ints, start: Floats) -> Floats | None:
+        """The solution on some candidates with no penalty; None if they separate the outcome."""
+        k, columns = len(self.basis), np.vstack([self.basis, self.plain(support)])
+        if (coef := self.outcome.maximize(columns, self.weights, start)) is None:
+            return None
+        solution = np.zeros(k + len(self.columns))
+        solution[np.r_[:k, k + support]] = coef
+        return solution
+
     def information(self, columns: Floats, solution: Floats) -> Floats:
         """The Hessian in some plain columns at a solution, the basis being free to adjust."""
-        root = np.sqrt(self.weights * self.outcome.variance(self.index(solution)) / self.unit)
+        root = np.sqrt(self.weights * self.family.variance(self.index(solution)) / self.unit)
         values, basis = columns * root, self.basis * root
         values -= values @ np.linalg.pinv(basis) @ basis
         return values @ values.T
 
-    def gram(self, picks: Any, solution: Floats | None = None) -> Floats:
+    def gram(self, picks: Picks, solution: Floats | None = None) -> Floats:
         return (
             super().gram(picks)
             if solution is None

@@ -1,26 +1,29 @@
 """Ridge regression by one eigendecomposition, and the adaptive lasso that starts from it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from econshrink.arrays import Flags, Floats
-from econshrink.core.inference.bootstrap import Separation, Stalled
+from econshrink.arrays import TINY, Flags, Floats, record
+from econshrink.core.design.rank import NEGLIGIBLE, ROUNDING, orthonormal, pseudo_inverse, squares
 from econshrink.engine.path import L2
+from econshrink.errors import Separation, Stalled
 
 from .penalties import EXACT, Penalty
-from .problems import Crossed, Problem, Weighted
+from .problems import SEPARATED, GramProblem, LikelihoodProblem, Problem
+
+_TOP, _BOTTOM, _WIDE_BOTTOM = 1e3, 1e-5, 1e-3  # the default grid's ends, over a typical weight
+_DIRECT = 1e-6  # with a ridge above this, the normal equations keep ten digits
+_LEAST_ESTIMATE = 1e-12  # so that a first estimate of zero gets a finite weight
 
 
-@dataclass(frozen=True, eq=False)
-class Ridge(Penalty):
+@record
+class RidgePenalty(Penalty):
     """lam / 2 * sum f_j t_j^2. With least squares, its lam has no units."""
 
     def _l2(self, problem: Problem) -> Floats:
         return self.weights
 
     def unit(self, problem: Problem) -> float:
-        return problem.unit if isinstance(problem, Weighted) else 1.0
+        return problem.unit if isinstance(problem, LikelihoodProblem) else 1.0
 
     def grid(self, problem: Problem, count: int = 100) -> Floats:
         """Levels from almost no fit to almost no penalty."""
@@ -28,7 +31,9 @@ class Ridge(Penalty):
         typical = np.median(l2[l2 > 0]) if l2.any() else 1.0
         wide = max(len(l2) / problem.n, 1.0)
         typical /= self.unit(problem)
-        return np.asarray(wide / typical * np.geomspace(1e3, 1e-5 if wide == 1 else 1e-3, count))
+        return np.asarray(
+            wide / typical * np.geomspace(_TOP, _BOTTOM if wide == 1 else _WIDE_BOTTOM, count)
+        )
 
     def _decompose(self, problem: Problem) -> tuple[Floats, Floats, Flags]:
         """Return variances and directions that diagonalize both the loss and the penalty.
@@ -37,11 +42,9 @@ class Ridge(Penalty):
         """
         l2 = self._l2(problem)
         free, stretch = l2 == 0, 1 / np.sqrt(l2[l2 > 0])
-        if len(l2) <= len(problem.resample.rows) or isinstance(problem, Crossed):
+        if len(l2) <= len(problem.resample.rows) or isinstance(problem, GramProblem):
             gram = problem.gram(slice(None))
-            on_free = (
-                np.linalg.pinv(gram[free][:, free], 1e-12, hermitian=True) @ gram[free][:, ~free]
-            )
+            on_free = pseudo_inverse(gram[free][:, free]) @ gram[free][:, ~free]
             inner = gram[~free][:, ~free] - gram[~free][:, free] @ on_free
             variances, vectors = np.linalg.eigh(inner * stretch * stretch[:, None])
         else:
@@ -49,28 +52,32 @@ class Ridge(Penalty):
             on_free = np.linalg.lstsq(fixed.T, values.T)[0]
             values = (values - on_free.T @ fixed) * stretch[:, None]
             variances, vectors = np.linalg.eigh(values.T @ values)
-            vectors = values @ vectors / np.sqrt(np.maximum(variances, 1e-300))
-        keep = variances > 1e-14 * variances.max(initial=0.0)
+            vectors = values @ vectors / np.sqrt(np.maximum(variances, TINY))
+        keep = variances > ROUNDING * variances.max(initial=0.0)
         directions = np.empty((len(l2), keep.sum()))
         directions[~free] = vectors[:, keep] * stretch[:, None]
         directions[free] = -on_free @ directions[~free]
         return variances[keep], directions, free
 
     def solve(self, problem: Problem, lams: Floats, tolerance: float) -> Floats:
-        if isinstance(problem, Crossed) and len(lams) == 1 and (lams * self.weights > 1e-6).all():
+        if (
+            isinstance(problem, GramProblem)
+            and len(lams) == 1
+            and (lams * self.weights > _DIRECT).all()
+        ):
             gram = problem.gram(slice(None)) + np.diag(lams * self.weights)
             return np.asarray(np.linalg.solve(gram, problem.moment)[None], float)
         variances, directions, free = self._decompose(problem)
-        if isinstance(problem, Weighted):
+        if isinstance(problem, LikelihoodProblem):
             return _reweighted(problem, directions, free, lams / problem.unit, tolerance)
         moment = problem.gradient_at_zero()
         coef = (moment @ directions / (variances + lams[:, None])) @ directions.T
-        coef[:, free] += np.linalg.lstsq(problem.gram(free), moment[free], 1e-12)[0]
+        coef[:, free] += pseudo_inverse(problem.gram(free)) @ moment[free]
         return np.asarray(coef)
 
     def df(self, problem: Problem, solutions: Floats, lams: Floats) -> Floats:
         variances, directions, free = self._decompose(problem)
-        if isinstance(problem, Weighted):
+        if isinstance(problem, LikelihoodProblem):
             rotated = directions.T @ problem.plain(slice(None))
             each = (problem.information(rotated, solution) for solution in solutions)
             variances = np.array([np.linalg.eigvalsh(matrix) for matrix in each])
@@ -82,23 +89,22 @@ class Ridge(Penalty):
         variances, directions, free = self._decompose(problem)
         resample, values = problem.resample, problem.values(slice(None))
         basis = problem.design.basis[:, resample.rows] * np.sqrt(resample.times[resample.rows])
-        fixed = np.vstack([basis, values[free]])
-        leverage = np.einsum("ij,ji->j", fixed, np.linalg.pinv(fixed, 1e-10))
+        leverage = squares(orthonormal(np.vstack([basis, values[free]]))[0].T)
         leverage = leverage + 1 / (variances + lams[:, None]) @ (directions.T @ values) ** 2
         residual = problem.y - self.solve(problem, lams, EXACT) @ values
-        errors = residual / np.where(leverage < 1 - 1e-10, 1 - leverage, np.inf)
+        errors = residual / np.where(leverage < 1 - NEGLIGIBLE, 1 - leverage, np.inf)
         return np.asarray((errors * problem.unit) ** 2)
 
 
 def _reweighted(
-    problem: Weighted, directions: Floats, free: Flags, lams: Floats, tolerance: float
+    problem: LikelihoodProblem, directions: Floats, free: Flags, lams: Floats, tolerance: float
 ) -> Floats:
     """Ridge for a likelihood, in the directions that the rows span: at most n of them."""
     axes = np.hstack([directions, np.eye(len(free))[:, free] if free.any() else directions[:, :0]])
     columns, tracer, k = axes.T @ problem.plain(slice(None)), problem.tracer(), len(problem.basis)
     unpenalized = np.vstack([problem.basis, columns[directions.shape[1] * (lams[-1] > 0) :]])
     if len(unpenalized) > k and problem.outcome.maximize(unpenalized, problem.weights) is None:
-        raise Separation
+        raise Separation(SEPARATED)
     slots = tracer.grow(len(columns))
     tracer.columns[slots, : columns.shape[1]] = columns
     tracer.vectors[L2, k : k + directions.shape[1]] = 1.0
@@ -108,7 +114,7 @@ def _reweighted(
     return np.hstack([coef[:, :k], coef[:, k:] @ axes.T])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record
 class Adaptive(Penalty):
     """The lasso with f_j = 1 / |first estimate|^gamma (Zou, 2006) wherever `weights` is NaN."""
 
@@ -116,12 +122,12 @@ class Adaptive(Penalty):
 
     def on(self, problem: Problem) -> Penalty:
         own, p = super().on(problem), len(problem.columns)
-        likelihood = isinstance(problem, Weighted)
-        lam = p / problem.n if 2 * p > problem.free else likelihood / problem.n
-        ridge = Ridge(own.columns, np.ones(p), 0.0)
+        likelihood = isinstance(problem, LikelihoodProblem)
+        lam = p / problem.n if 2 * p > problem.resample.free else likelihood / problem.n
+        ridge = RidgePenalty(columns=own.columns, weights=np.ones(p), l1_ratio=0.0)
         first = ridge.solve(problem, np.array([lam * ridge.unit(problem)]), EXACT)[0]
         size = np.abs(first[len(first) - p :]) / (1.0 if likelihood else problem.norm)
         weights = np.where(
-            np.isnan(own.weights), np.maximum(size, 1e-12) ** -self.gamma, own.weights
+            np.isnan(own.weights), np.maximum(size, _LEAST_ESTIMATE) ** -self.gamma, own.weights
         )
-        return Penalty(own.columns, weights)
+        return Penalty(columns=own.columns, weights=weights)

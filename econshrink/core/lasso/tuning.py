@@ -1,26 +1,27 @@
 """Paths, and rules that choose a level on them from the fitted sample alone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import log
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from econshrink.arrays import Floats
+from econshrink.arrays import TINY, Floats, Ints, record
 from econshrink.core.design.resample import Resample
 from econshrink.errors import check_choice
 
 from .penalties import ALONG_PATH, EXACT, Penalty
-from .problems import Problem, pose
-from .ridge import Ridge
+from .problems import LikelihoodProblem, Problem, pose
+from .ridge import RidgePenalty
 
 _FEW = 20  # levels; so few are solved as exactly as a single fit
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Path:
     """A penalty's solutions on one problem."""
 
@@ -59,10 +60,15 @@ def trace(
     penalty = penalty.on(problem)
     lams = penalty.grid(problem) if lams is None else lams
     tolerance = EXACT if exact or len(lams) <= _FEW else ALONG_PATH
-    return Path(problem, penalty, lams, penalty.solve(problem, lams, tolerance))
+    return Path(
+        problem=problem,
+        penalty=penalty,
+        lams=lams,
+        solutions=penalty.solve(problem, lams, tolerance),
+    )
 
 
-def as_grid(lams: Any) -> Floats | None:
+def as_grid(lams: ArrayLike | None) -> Floats | None:
     """Check levels that a user gave, and put them in falling order."""
     if lams is None:
         return None
@@ -72,43 +78,52 @@ def as_grid(lams: Any) -> Floats | None:
     return grid.copy()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Curve:
     """A rule's score for each level of one penalty. Lower is better."""
 
-    penalty: Penalty
     lams: Floats
     scores: Floats
     errors: Floats  # standard errors, or NaN
+    setting: dict[str, float] = field(default_factory=dict)  # what else the penalty held fixed
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Tuning:
     """What a rule tried and chose."""
 
     rule: "Tuner"
-    curves: list[Curve]
-    best: Curve
-    index: int
+    curves: Sequence[Curve]
+    winner: int  # among the curves
+    index: int  # among its levels
+
+    @property
+    def lams(self) -> Floats:
+        return self.curves[self.winner].lams
 
     @property
     def lam(self) -> float:
-        return float(self.best.lams[self.index])
+        return float(self.lams[self.index])
 
     @property
-    def edge(self) -> str:
-        """ "largest" or "smallest" if the choice lies at that end of the grid, or else ""."""
-        count = np.isfinite(self.best.scores).sum()
-        if len(self.best.lams) == 1 or self.lam == 0:
-            return ""
-        return "largest" if self.index == 0 else "smallest" if self.index == count - 1 else ""
+    def edge(self) -> Literal["largest", "smallest"] | None:
+        """The end of the grid at which the choice lies, if it does."""
+        scored = np.flatnonzero(np.isfinite(self.curves[self.winner].scores))
+        if len(self.lams) == 1 or self.lam == 0 or scored[0] < self.index < scored[-1]:
+            return None
+        return "largest" if self.index == scored[0] else "smallest"
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether a better level may lie beyond the grid. A default one starts at no fit."""
+        return self.edge == "smallest" or (self.edge == "largest" and self.rule.lams is not None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Tuner(ABC):
     """A rule that scores each level of a grid."""
 
-    lams: Any = field(default=None, repr=False)
+    lams: ArrayLike | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lams", as_grid(self.lams))
@@ -119,18 +134,22 @@ class Tuner(ABC):
     @abstractmethod
     def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve: ...
 
-    def for_rows(self, take: Any) -> "Tuner":
+    def for_rows(self, take: Callable[[Any, str], Ints]) -> Self:
         """Apply `take` to any setting that has an entry for each row of the data as given."""
         return self
 
     def _pick(self, curve: Curve) -> int:
         return int(np.argmin(curve.scores))
 
+    def choose(self, *curves: Curve) -> Tuning:
+        """Choose among the curves, and a level on it."""
+        winner = int(np.argmin([curve.scores.min() for curve in curves]))
+        return Tuning(rule=self, curves=curves, winner=winner, index=self._pick(curves[winner]))
+
     def tune(self, penalties: Sequence[Penalty], resample: Resample, target: int) -> Tuning:
         """Choose among the penalties, and a level for it."""
-        curves = [self.curve(penalty, resample, target) for penalty in penalties]
-        best = min(curves, key=lambda curve: curve.scores.min())
-        return Tuning(self, curves, best, self._pick(best))
+        curves = [replace(self.curve(p, resample, target), setting=p.setting) for p in penalties]
+        return self.choose(*curves)
 
     def grid(self, penalty: Penalty, resample: Resample, target: int) -> Floats:
         if self.lams is not None:
@@ -168,26 +187,26 @@ class InformationCriterion(Tuner):
         check_choice("name", self.name, ("aic", "aicc", "bic", "ebic"))
 
     def describe(self) -> str:
-        return self.name.upper().replace("CC", "Cc")
+        return "AICc" if self.name == "aicc" else self.name.upper()
 
     def values(self, path: Path) -> Floats:
         """The criterion at each level of a path."""
         problem, df = path.problem, path.df
         n, p, error = problem.n, max(len(problem.columns), 2), path.error(problem.resample)
-        fit = n * (error if problem.design.outcome else np.log(np.maximum(error, 1e-300)))
+        fit = n * problem.misfit(error)
         if self.name == "aicc":
-            return np.where(df < n, fit + 2 * df * n / np.maximum(n - df, 1e-300), np.inf)
+            return np.where(df < n, fit + 2 * df * n / np.maximum(n - df, TINY), np.inf)
         xi = min(max(1 - log(n) / (2 * log(p)), 0), 1) * (self.name == "ebic")
         return np.asarray(fit + df * (2 if self.name == "aic" else log(n) + 2 * xi * log(p)))
 
     def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve:
-        exact = bool(resample.design.sparse)  # or coefficients on their way to zero would count
-        path = trace(penalty, resample, target, self.lams, exact)
+        exact = resample.design.sparse  # or coefficients on their way to zero would count
+        path = trace(penalty, resample, target, as_grid(self.lams), exact)
         scores, problem = self.values(path), path.problem
-        if len(problem.columns) >= problem.free:
-            crowded = path.df - problem.design.absorbed > problem.free / 2
+        if len(problem.columns) >= problem.resample.free:
+            crowded = path.df - problem.design.absorbed > problem.resample.free / 2
             scores[1:][np.maximum.accumulate(crowded)[1:]] = np.inf
-        return Curve(penalty, path.lams, scores, scores * np.nan)
+        return Curve(lams=path.lams, scores=scores, errors=scores * np.nan)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -198,10 +217,11 @@ class LeaveOneOut(Tuner):
         return "leave-one-out"
 
     def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve:
-        design = resample.design
+        design, problem = resample.design, pose(resample, target, penalty.columns)
+        own, likelihood = penalty.on(problem), isinstance(problem, LikelihoodProblem)
         if (
-            not isinstance(penalty, Ridge)
-            or design.outcome
+            not isinstance(own, RidgePenalty)
+            or likelihood
             or design.dependence.dependent
             or design.effects
         ):
@@ -209,11 +229,8 @@ class LeaveOneOut(Tuner):
                 "lam='loo' is for Ridge by least squares, without `cluster`, `hac` or `absorb`. "
                 "Use lam='cv'."
             )
-        problem, lams = (
-            pose(resample, target, penalty.columns),
-            self.grid(penalty, resample, target),
-        )
-        own = penalty.on(problem)
-        assert isinstance(own, Ridge)
+        lams = self.grid(penalty, resample, target)
         errors = own.leave_one_out(problem, lams)
-        return Curve(penalty, lams, errors.sum(axis=1), errors.std(axis=1) * errors.shape[1] ** 0.5)
+        return Curve(
+            lams=lams, scores=errors.sum(axis=1), errors=errors.std(axis=1) * errors.shape[1] ** 0.5
+        )

@@ -1,22 +1,27 @@
 """Rules that choose the penalty level by the error on rows that a fit did not see."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import combinations
-from numbers import Integral, Real
-from typing import Any, Literal
+from numbers import Real
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from econshrink.arrays import Floats, Ints
+from econshrink.arrays import Flags, Floats, Ints
 from econshrink.core import parallel
-from econshrink.core.design.resample import Resample
+from econshrink.core.design.dependence import Dependence
+from econshrink.core.design.resample import Folds, Resample
 from econshrink.errors import DataError, check_between, check_choice, check_count
 
 from .penalties import Penalty
-from .tuning import Curve, Tuner, trace
+from .tuning import Curve, Tuner, Tuning, trace
 
-Folds = list[tuple[Resample, Resample]]
+_Split = TypeVar("_Split")
+_ORIGINS = 20  # of rolling validation, by default
 _WORTH_THREADS = 300_000  # values in the design; below this, starting threads costs more
 
 
@@ -37,15 +42,16 @@ class Validation(Tuner):
     def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve:
         if self not in resample.splits:
             resample.splits[self] = self.split(resample)
-        splits: Folds = resample.splits[self]
+        splits = resample.splits[self]
         if not splits or any(len(train.rows) < 2 or not len(test.rows) for train, test in splits):
             raise DataError(f"There are too few rows or clusters for {self.describe()}.")
-        jobs = parallel.unless_light(self.n_jobs, resample.design.size < _WORTH_THREADS)
-        resample.prepare(jobs)
-        lams = self.grid(penalty, resample, target)
-        errors = np.array(parallel.run(_held_out, (penalty, target, lams), splits, jobs))
-        share = np.array([test.total for _, test in splits])
-        return Curve(penalty, lams, *pooled(errors, share))
+        jobs = parallel.unless_light(self.n_jobs, resample.design.values.size < _WORTH_THREADS)
+        resample.cross_folds(jobs)
+        lams, sizes = self.grid(penalty, resample, target), [test.total for _, test in splits]
+        return validate(partial(_held_out, penalty, target), lams, splits, sizes, jobs)
+
+    def _with_rule(self, name: str) -> str:
+        return f"{name}, 1 s.e." if self.rule == "1se" else name
 
     def _pick(self, curve: Curve) -> int:
         best = super()._pick(curve)
@@ -53,19 +59,25 @@ class Validation(Tuner):
             return best
         if np.isnan(curve.errors[best]):
             raise ValueError("rule='1se' needs several test sets to give a standard error.")
-        return within_one_error(curve.scores, curve.errors, best)
+        return int(np.argmax(curve.scores <= curve.scores[best] + curve.errors[best]))
 
 
-def pooled(errors: Floats, share: Floats) -> tuple[Floats, Floats]:
-    """Each level's mean error over test sets of the sizes `share`, and its standard error."""
-    mean = share @ errors / share.sum()
-    variance = share @ (errors - mean) ** 2 / share.sum() / (len(share) - 1 or np.nan)
-    return mean, np.sqrt(variance)
+def validate(
+    held_out: Callable[[Floats, _Split], Floats],
+    lams: Floats,
+    splits: Sequence[_Split],
+    sizes: Sequence[float],
+    n_jobs: int | None,
+) -> Curve:
+    """Score each level by its mean error over all splits' test sets, which have these sizes."""
+    return _pooled(lams, np.array(parallel.run(held_out, (lams,), splits, n_jobs)), np.array(sizes))
 
 
-def within_one_error(scores: Floats, errors: Floats, best: int) -> int:
-    """The place of the largest level that scores within a standard error of the best."""
-    return int(np.argmax(scores <= scores[best] + errors[best]))
+def _pooled(lams: Floats, errors: Floats, sizes: Floats) -> Curve:
+    mean = sizes @ errors / sizes.sum()
+    with np.errstate(invalid="ignore"):  # a level without a fit has an infinite error
+        variance = sizes @ (errors - mean) ** 2 / sizes.sum() / (len(sizes) - 1 or np.nan)
+    return Curve(lams=lams, scores=mean, errors=np.sqrt(variance))
 
 
 def _held_out(
@@ -74,19 +86,34 @@ def _held_out(
     return trace(penalty, split[0], target, lams).error(split[1])
 
 
-def assign_folds(resample: Resample, folds: int | Ints, rng: np.random.Generator) -> Ints:
+def fold_labels(
+    dependence: Dependence, present: Ints, folds: Any, rng: np.random.Generator
+) -> Ints:
+    """Label the full sample's rows: as given, or by dealing those present into so many folds."""
+    if np.ndim(folds):
+        return np.asarray(folds)
+    labels = np.zeros(dependence.n, np.int64)
+    labels[present] = dependence.folds(int(folds), rng, present)
+    return labels
+
+
+def _present(resample: Resample) -> Ints:
+    """The full sample's rows that a resample holds."""
+    source = resample.design.source
+    return np.unique(source[0][resample.rows]) if source else resample.rows
+
+
+def assign_folds(resample: Resample, folds: Any, rng: np.random.Generator) -> Ints:
     """Label each row with its fold. Clusters stay whole, and so do the copies in a draw."""
     origin, dependence = resample.design.origin
-    if isinstance(folds, Integral):
-        present = np.unique(origin[resample.rows]) if resample.design.source else resample.rows
-        labels = np.zeros(dependence.n, np.int64)
-        labels[present] = dependence.folds(int(folds), rng, present)
-        if labels.max() + 1 < folds:
-            raise DataError(
-                f"{folds} folds need as many rows, or clusters; there are {labels.max() + 1}."
-            )
-        return labels[origin]
-    return np.asarray(folds)[origin]
+    labels = fold_labels(dependence, _present(resample), folds, rng)
+    if np.ndim(folds) == 0 and labels.max() + 1 < folds:
+        raise DataError(f"{folds} folds need as many rows, or clusters, and there are fewer.")
+    return labels[origin]
+
+
+def count_folds(folds: int | ArrayLike) -> int:
+    return len(np.unique(folds)) if np.ndim(folds) else int(np.asarray(folds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +142,7 @@ class CV(Validation):
     '5-fold CV, 1 s.e.'
     """
 
-    folds: Any = 10
+    folds: int | ArrayLike = 10
     seed: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -125,10 +152,9 @@ class CV(Validation):
             check_count("folds", self.folds, 2)
 
     def describe(self) -> str:
-        count = self.folds if np.ndim(self.folds) == 0 else len(np.unique(self.folds))
-        return f"{count}-fold CV" + ", 1 s.e." * (self.rule == "1se")
+        return self._with_rule(f"{count_folds(self.folds)}-fold CV")
 
-    def for_rows(self, take: Any) -> Tuner:
+    def for_rows(self, take: Callable[[Any, str], Ints]) -> Self:
         return self if np.ndim(self.folds) == 0 else replace(self, folds=take(self.folds, "folds"))
 
     def split(self, resample: Resample) -> Folds:
@@ -141,26 +167,27 @@ class DefaultCV(CV):
 
 def across_folds(
     penalty: Penalty, resample: Resample, folds: Folds, target: int, n_jobs: int | None
-) -> list[float]:
-    """For each fold, the level that cross-validation over the other folds chooses.
+) -> list[Tuning]:
+    """For each fold, the outcome of cross-validation over the other folds.
 
     The fit without folds i and j serves both of them, so K folds need K (K - 1) / 2 paths in all.
     """
     lams, pairs = CV().grid(penalty, resample, target), list(combinations(range(len(folds)), 2))
     tasks = [(folds[i][0], folds[i][1], folds[j][1]) for i, j in pairs]
-    errors = np.zeros((len(folds), len(lams)))
-    for (i, j), both in zip(
-        pairs, parallel.run(_without_two, (penalty, target, lams), tasks, n_jobs), strict=True
-    ):
-        errors[[j, i]] += both
-    return [float(lam) for lam in lams[errors.argmin(axis=1)]]
+    errors, count = np.zeros((len(folds), len(folds), len(lams))), len(folds)
+    scored = parallel.run(_without_two, (penalty, target, lams), tasks, n_jobs)
+    for (i, j), (on_i, on_j) in zip(pairs, scored, strict=True):
+        errors[j, i], errors[i, j] = on_i, on_j
+    sizes, others = np.array([test.total for _, test in folds]), ~np.eye(count, dtype=bool)
+    curves = (_pooled(lams, errors[i, rest], sizes[rest]) for i, rest in enumerate(others))
+    return [CV(count - 1).choose(curve) for curve in curves]
 
 
 def _without_two(
     penalty: Penalty, target: int, lams: Floats, task: tuple[Resample, ...]
 ) -> list[Floats]:
     path = trace(penalty, task[0].without(task[2]), target, lams)
-    return [path.error(fold) * fold.total for fold in task[1:]]
+    return [path.error(fold) for fold in task[1:]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +208,7 @@ class HoldOut(Validation):
     'hold-out'
     """
 
-    test: Any = 0.25
+    test: float | ArrayLike = 0.25
     seed: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -195,24 +222,22 @@ class HoldOut(Validation):
     def describe(self) -> str:
         return "hold-out"
 
-    def for_rows(self, take: Any) -> Tuner:
+    def for_rows(self, take: Callable[[Any, str], Ints]) -> Self:
         return self if np.ndim(self.test) == 0 else replace(self, test=take(self.test, "test"))
 
     def split(self, resample: Resample) -> Folds:
         if isinstance(self.test, Real):
             held = random_part(resample, float(self.test), np.random.default_rng(self.seed))
         else:
-            held = self.test[resample.design.origin[0]] > 0
+            held = np.asarray(self.test)[resample.design.origin[0]] > 0
         return [(resample.within(~held), resample.within(held))]
 
 
-def random_part(resample: Resample, share: float, rng: np.random.Generator) -> Any:
+def random_part(resample: Resample, share: float, rng: np.random.Generator) -> Flags:
     """Mark about this share of the rows or clusters; of a time series, the last."""
-    origin, dependence = resample.design.origin
-    present = np.unique(origin[resample.rows])
-    order = np.zeros(dependence.n)
-    order[present] = dependence.folds(len(present), rng, present)
-    return order[origin] >= round((1 - share) * (order.max() + 1))
+    (origin, dependence), present = resample.design.origin, _present(resample)
+    order = fold_labels(dependence, present, len(present), rng)
+    return np.asarray(order[origin] >= round((1 - share) * (order.max() + 1)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -251,15 +276,15 @@ class Rolling(Validation):
                 check_count(name, getattr(self, name), least)
 
     def describe(self) -> str:
-        return "rolling origin" + ", 1 s.e." * (self.rule == "1se")
+        return self._with_rule("rolling origin")
 
     def split(self, resample: Resample) -> Folds:
         time, dependence = resample.design.origin
-        if len(dependence.groups):
+        if dependence.clustered:
             raise ValueError("Rolling validation is for one time series. With `cluster`, use CV.")
         n, splits = dependence.n, []
         first = self.initial or n // 2
-        step = self.step or max((n - first) // 20, 1)
+        step = self.step or max((n - first) // _ORIGINS, 1)
         for end in range(first, n - self.horizon + 1, step):
             train = resample.within((time < end) & (time >= end - (self.window or end)))
             ahead = time - (end + self.horizon - 1)

@@ -1,29 +1,31 @@
 """Efron's bootstrap of any function of a frame."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Any, Literal
+from __future__ import annotations
 
-import narwhals as nw
+from collections.abc import Callable, Hashable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, Ints
+from econshrink.arrays import Ints, record
 from econshrink.base.bootstrap import BootstrapResult
-from econshrink.core import parallel
 from econshrink.core.design.dependence import Dependence
-from econshrink.core.inference.bootstrap import Draws
-from econshrink.data import columns
+from econshrink.core.inference.bootstrap import Scheme, SchemeName, Statistic, run_draws
+from econshrink.core.inference.estimate import Draw
 from econshrink.data.frames import Table
 from econshrink.data.labels import named_labels
-from econshrink.data.sample import dependence_of
-from econshrink.data.sources import source
-from econshrink.errors import DataError, check_between, check_choice, check_count, listing
+from econshrink.data.sample import Data, dependence_of
+from econshrink.errors import DataError, check_choice, listing
+
+from .frames import DrawnRows, NewNoise, changed, new_noise
+
+_SAME = 1e-6  # a relative change that another order of summation could make
 
 
 def bootstrap(
     statistic: Callable[[Any], Any],
-    data: Any,
+    data: Data,
     *,
     reps: int = 2000,
     seed: int = 0,
@@ -31,9 +33,9 @@ def bootstrap(
     cluster: str | list[Hashable] | None = None,
     relabel: bool | None = None,
     hac: int | None = None,
-    method: Literal["pairs", "wild", "parametric"] = "pairs",
+    method: SchemeName = "pairs",
     outcome: Hashable = None,
-    fitted: Any = None,
+    fitted: Data | None = None,
     sigma: float | None = None,
 ) -> BootstrapResult:
     """Rerun a whole analysis, model selection included, on resamples of a frame (Efron, 2014).
@@ -73,17 +75,16 @@ def bootstrap(
     >>> round(float(es.bootstrap(lambda f: f.wage.mean(), frame, reps=500).bse.iloc[0]))
     3
     """
-    check_count("reps", reps, 2)
-    check_count("seed", seed, 0)
     check_choice("method", method, ("pairs", "wild", "parametric"))
     table = Table(data)
     dependence, order, names = _dependence(table, cluster, hac)
+    maker: DrawnRows | NewNoise
     if method == "pairs":
         if outcome is not None or fitted is not None or sigma is not None:
             raise ValueError("outcome, fitted and sigma are for method='wild' or 'parametric'.")
-        maker: _Rows | _Noise = _Rows(table, dependence, order, [] if relabel is False else names)
+        maker = DrawnRows(table=table, order=order, clusters=[] if relabel is False else names)
     else:
-        maker = _noise(table, dependence, order, method, outcome, fitted, sigma)
+        maker = new_noise(table, dependence, order, method, outcome, fitted, sigma)
     params = _values(statistic(table.data.copy() if table.is_pandas else data))
     if len(absent := params.index[~np.isfinite(params)]):
         raise DataError(f"The statistic is not finite on the full data: {listing(absent)}.")
@@ -91,20 +92,21 @@ def bootstrap(
         raise ValueError("relabel is for draws of whole clusters.")
     if relabel is None and names and method == "pairs":
         codes = dependence.groups[:2, np.argsort(order)]
-        _check_labels(
-            statistic,
-            _changed(table, None, dict(zip(names, codes.max() - codes, strict=True))),
-            params,
-            names,
-        )
-    scheme = Draws(np.empty((0, 0)), np.empty(0), [], dependence, seed, method)
-    values, failures = parallel.draws(
-        _batch, (statistic, maker, scheme, params.index), reps, n_jobs
-    )
-    draws = Draws(values, np.empty(0), failures, dependence, seed, method)
+        relabelled = changed(table, None, dict(zip(names, codes.max() - codes, strict=True)))
+        _check_labels(statistic, relabelled, params, names)
+    scheme = Scheme(dependence=dependence, seed=seed, name=method)
+    own = _OfFrame(function=statistic, maker=maker, names=params.index)
+    draws = run_draws(own, scheme, len(params), reps, n_jobs)
     facts = [("No. observations", f"{len(table):,}"), ("Method", method)]
     title = getattr(statistic, "__name__", "statistic")
-    return BootstrapResult(title, params, draws, pd.Series(dtype=float), order, None, facts)
+    return BootstrapResult(
+        _title=title,
+        _params=params,
+        _draws=draws,
+        _inclusion=pd.Series(dtype=float),
+        _positions=order,
+        _facts=facts,
+    )
 
 
 def _dependence(
@@ -124,11 +126,8 @@ def _dependence(
         )
     codes = groups.codes()
     order = np.argsort(codes[0], kind="stable")
-    return (
-        dependence_of(len(table), codes[:, order], groups, hac),
-        order,
-        [way[0] for way in groups.ways],
-    )
+    names = [way[0] for way in groups.ways]
+    return dependence_of(len(table), codes[:, order], groups, hac), order, names
 
 
 def _check_labels(
@@ -137,7 +136,7 @@ def _check_labels(
     """Relabelled draws would be nonsense to a statistic that reads the labels' values."""
     try:
         again = _values(statistic(relabelled))
-        same = again.index.equals(params.index) and np.allclose(again, params, 1e-6, 0)
+        same = again.index.equals(params.index) and np.allclose(again, params, _SAME, 0)
     except (ValueError, ArithmeticError, LookupError):
         same = False
     if not same:
@@ -146,97 +145,6 @@ def _check_labels(
             "draw. Cluster on a copy of the column that the statistic uses only to group rows. "
             "If it changes only because it is random, pass relabel=True."
         )
-
-
-def _changed(table: Table, rows: Ints | None, new: dict[Any, Any]) -> Any:
-    """Some rows of the data, in its own kind of frame, with some columns replaced."""
-    if not table.is_pandas:
-        frame = table.data if rows is None else table.data[rows]
-        backend = nw.get_native_namespace(frame)
-        return frame.with_columns(
-            *(nw.new_series(k, v, backend=backend) for k, v in new.items())
-        ).to_native()
-    frame = table.data.copy() if rows is None else table.data.take(rows)
-    if table.levels.intersection(new):
-        raise DataError(
-            f"{listing(table.levels.intersection(new))} is in the index. Call reset_index() first."
-        )
-    if rows is not None and not table.levels:
-        frame.index = pd.RangeIndex(len(frame))
-    for name, values in new.items():
-        frame[name] = values
-    return frame
-
-
-@dataclass(frozen=True)
-class _Rows:
-    table: Table
-    dependence: Dependence
-    order: Ints
-    clusters: list[Hashable]
-
-    def __call__(self, scheme: Draws, k: int) -> Any:
-        rows, drawn = self.dependence.expand(scheme.picks(k))
-        return _changed(
-            self.table, self.order[rows], dict(zip(self.clusters, drawn.groups, strict=False))
-        )
-
-
-@dataclass(frozen=True)
-class _Noise:
-    table: Table
-    outcome: Hashable
-    fitted: Floats
-    size: Floats  # of each row's noise
-    units: Ints  # whose multiplier each row takes
-
-    def __call__(self, scheme: Draws, k: int) -> Any:
-        values = self.fitted + self.size * scheme.multipliers(k)[self.units]
-        return _changed(self.table, None, {self.outcome: values})
-
-
-def _noise(
-    table: Table,
-    dependence: Dependence,
-    order: Ints,
-    method: str,
-    outcome: Hashable,
-    fitted: Any,
-    sigma: float | None,
-) -> _Noise:
-    if outcome is None or fitted is None:
-        raise ValueError(
-            f"method={method!r} needs the name of the `outcome` and its `fitted` values."
-        )
-    if dependence.lags or len(dependence.groups) > (method == "wild"):
-        raise ValueError(
-            "The wild bootstrap takes one `cluster` column; the parametric one, none. "
-            "Neither takes `hac`."
-        )
-    given, column = source(fitted, "fitted", "fitted"), table.select([outcome], "outcome")[outcome]
-    if len(given) != len(table) or not (
-        given.index is None or table.index is None or given.index.equals(table.index)
-    ):
-        raise DataError(
-            "`fitted` must have the data's length and, if it has an index, the same index."
-        )
-    if columns.is_category(column, outcome):
-        raise DataError(f"The outcome {outcome!r} must hold numbers.")
-    mean = given.encode(np.arange(len(table))).values[:, 0].copy()
-    size = columns.numbers(column) - mean
-    if not np.isfinite(size).all():
-        raise DataError(
-            f"{outcome!r} or `fitted` has missing or infinite values. Drop those rows first."
-        )
-    if sigma is not None:
-        check_between("sigma", sigma, 0)
-        if method == "wild":
-            raise ValueError("sigma is for method='parametric'.")
-    if method == "parametric":
-        size = np.full(len(size), sigma or np.sqrt(np.mean(size**2)))
-    units = np.empty(len(table), np.int64)
-    units[order] = dependence.groups[0] if dependence.dependent else np.arange(len(table))
-    return _Noise(table, outcome, mean, size, units)
 
 
 def _values(answer: Any) -> pd.Series:
@@ -248,30 +156,24 @@ def _values(answer: Any) -> pd.Series:
     return pd.Series(answer, dtype=float)
 
 
-def _batch(
-    statistic: Callable[[Any], Any],
-    maker: _Rows | _Noise,
-    scheme: Draws,
-    names: pd.Index,
-    draws: range,
-) -> list[tuple[Floats, str]]:
-    answers = []
-    for k in draws:
-        frame, values = maker(scheme, k), np.full(len(names), np.nan)
+@record
+class _OfFrame(Statistic):
+    function: Callable[[Any], Any]
+    maker: DrawnRows | NewNoise
+    names: pd.Index
+
+    def draw(self, scheme: Scheme, k: int) -> Draw:
+        frame, names = self.maker(scheme, k), self.names
         try:
-            answer = statistic(frame)
+            answer = self.function(frame)
             if isinstance(answer, float) and len(names) == 1 and np.isfinite(answer):
-                answers.append((np.array([answer]), ""))  # a Series costs more than most statistics
-                continue
+                return Draw(params=np.array([answer]))  # a Series costs more than most statistics
             answer = _values(answer)
         except (ValueError, ArithmeticError) as error:
-            answers.append((values, f"{type(error).__name__}: {error}"))
-            continue
+            return Draw(failure=f"{type(error).__name__}: {error}")
         if not answer.index.equals(names):  # say, a category is absent from this draw
             positional = isinstance(names, pd.RangeIndex) or not answer.index.is_unique
             answer = answer * np.nan if positional else answer.reindex(names)
-        good = len(answer) == len(names) and np.isfinite(answer).all()
-        answers.append(
-            (answer.to_numpy(), "") if good else (values, "a value was absent or not finite")
-        )
-    return answers
+        if len(answer) == len(names) and np.isfinite(answer).all():
+            return Draw(params=answer.to_numpy())
+        return Draw(failure="a value was absent or not finite")

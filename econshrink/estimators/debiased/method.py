@@ -1,58 +1,76 @@
 """The debiased lasso (Zhang and Zhang, 2014; van de Geer and others, 2014), on post-lasso fits."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints
-from econshrink.core.design.design import Design
-from econshrink.core.design.standardize import orthonormal
-from econshrink.core.inference.bootstrap import Estimates, Pipeline
-from econshrink.core.inference.regression import Regression
-from econshrink.core.lasso.fit import Rule, fit_each
-from econshrink.engine.lassos import POST
-from econshrink.engine.workspace import NEGLIGIBLE
-from econshrink.errors import DataError
+from econshrink.arrays import Flags, Ints, record
+from econshrink.core.design.design import OUTCOME
+from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
+from econshrink.core.design.resample import Resample
+from econshrink.core.inference.estimate import Estimate, Facts, Method
+from econshrink.core.inference.regression import Regression, require_identified
+from econshrink.core.lasso.equation import Equation, Rule, among, union
+from econshrink.core.lasso.fit import lassos
+from econshrink.errors import Reproduced, listing
 
 
-class Reproduced(DataError):
-    """Carries the targets of which nothing is left, for the model to name."""
-
-    targets: Ints
+class ReproducedTargets(Reproduced):
+    targets: Ints  # those of which nothing is left
 
 
-@dataclass(frozen=True, eq=False)
-class Debiased(Pipeline):
+@record
+class Debiased(Method[Estimate]):
     """theta_j = b_j + v_j'e / v_j'x_j: e is the outcome's residual, v_j that of x_j on the rest."""
 
-    candidates: Floats  # penalty weights, by column
+    candidates: Flags
     targets: Ints
     outcome_rule: Rule
     target_rule: Rule
+    target_penalty: str  # that rule, in words
+    left_out: Sequence[str] = ()  # notes on any targets that were
+    title = "Debiased lasso"
 
-    def fit(self, design: Design, counts: Floats | None) -> tuple[Regression, Flags]:
-        """Return the estimates with their scores, and each equation's selection."""
-        equations = np.concatenate([[0], self.targets])
-        rules = (self.outcome_rule, *[self.target_rule] * len(self.targets))
-        weights = np.tile(self.candidates, (len(equations), 1))
-        weights[np.arange(len(equations)), equations] = np.inf
-        coef = fit_each(design, counts, equations, weights, rules)[POST]
-        chosen, used = coef != 0, np.flatnonzero(coef.any(axis=0))
-        residuals = design.local(equations, counts) - coef[:, used] @ design.local(used, counts)
-        e, v = residuals[0], residuals[1:]
-        left = np.einsum("ij,ij->i", v, v)
-        if (left <= NEGLIGIBLE * design.n).any():
-            error = Reproduced("A target is reproduced by the other columns")
-            error.targets = self.targets[left <= NEGLIGIBLE * design.n]
+    def estimate(self, sample: Resample) -> Estimate:
+        design, weights = sample.design, np.tile(among(self.candidates), (len(self.targets), 1))
+        weights[np.arange(len(weights)), self.targets] = np.inf
+        first = Equation(target=OUTCOME, weights=among(self.candidates), rule=self.outcome_rule)
+        nodewise = [
+            Equation(target=j, weights=others, rule=self.target_rule)
+            for j, others in zip(self.targets.tolist(), weights, strict=True)
+        ]
+        fits = lassos(sample, [first, *nodewise])
+        used = union(fits)
+        coef = np.array([fit.post_coefficients[used] for fit in fits])
+        residuals = sample.values(np.r_[OUTCOME, self.targets]) - coef @ sample.values(used)
+        outcome, e, v, left = fits[0], residuals[0], residuals[1:], squares(residuals[1:])
+        if len(lost := self.targets[left <= NEGLIGIBLE * design.n]):
+            error = ReproducedTargets(
+                f"The target {listing(design.named(lost))} is reproduced by the selected controls, "
+                "as in a full set of dummies, so it has no estimate."
+            )
+            error.targets = lost
             raise error
-        directions, selected = v / left[:, None], np.flatnonzero(chosen[0])
-        basis = orthonormal(design.local(selected, counts))[0]
-        estimates = coef[0, self.targets] + directions @ e
-        return Regression(design, 0, self.targets, None, estimates, directions, e, basis), chosen
+        basis, directions = orthonormal(sample.values(outcome.selected))[0], v / left[:, None]
+        require_identified(
+            sample, self.targets[:0], e[None], np.flatnonzero(outcome.selected), len(basis)
+        )
+        fit = Regression(
+            source=design,
+            targets=self.targets,
+            controls=None,
+            coef=outcome.post_coefficients[self.targets] + directions @ e,
+            directions=directions,
+            residual=e,
+            bases=(basis,),
+        )
+        many = "With many targets, see adjusted_pvalues() and conf_int(simultaneous=True)."
+        notes = [*self.left_out, many] if len(self.targets) > 1 else self.left_out
+        selections = [each.outline() for each in fits]
+        return Estimate(
+            regressions=[fit], selections=selections, selected=outcome.selected, notes=notes
+        )
 
-    def size(self, design: Design) -> int:
-        return len(self.targets)
-
-    def once(self, design: Design, counts: Floats | None) -> Estimates:
-        fit, chosen = self.fit(design, counts)
-        return Estimates((fit.coef * fit.units)[None], chosen[:1], [""])
+    @property
+    def facts(self) -> Facts:
+        return [("Targets", f"{len(self.targets):,}"), ("Their penalty", self.target_penalty)]

@@ -1,65 +1,53 @@
 """Double selection (Belloni, Chernozhukov and Hansen, 2014)."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from econshrink.arrays import Floats
+from econshrink.arrays import Flags, record
 from econshrink.core.design.design import Design
-from econshrink.core.inference.bootstrap import COLLINEAR, NO_FREEDOM, Estimates, Pipeline
-from econshrink.core.lasso.fit import Lassos, lasso_failures
-from econshrink.engine.lassos import Fits
-from econshrink.engine.workspace import NEGLIGIBLE, VANISHED
+from econshrink.core.design.resample import Resample
+from econshrink.core.inference.after_lassos import AfterLassos
+from econshrink.core.inference.estimate import Estimate, FastPath
+from econshrink.core.inference.guard import guard
+from econshrink.core.inference.regression import regress
+from econshrink.core.lasso.equation import Selection, union
+from econshrink.core.lasso.fit import LassoFit, lassos
 
 
-@dataclass(frozen=True, eq=False)
-class DoubleSelection(Pipeline):
-    """Select for the outcome, select for each treatment, and run OLS with all that was selected.
+@record
+class DoubleSelection(AfterLassos):
+    """Select for the outcome, select for each treatment, and run OLS with all that was selected."""
 
-    The first of the lassos' targets is the outcome, and the rest are the treatments.
-    """
+    keep: Flags  # controls that are used whether selected or not
+    guard: bool
 
-    lassos: Lassos
+    def estimate(self, sample: Resample) -> Estimate:
+        outcome, *treatments = lassos(sample, self.equations)
+        return self.refit(sample, outcome, treatments)
+
+    def refit(
+        self, sample: Resample, outcome: Selection, treatments: Sequence[LassoFit]
+    ) -> Estimate:
+        """The steps after the lassos. The guarded variant of a fit starts from here."""
+        controls = union([outcome, *treatments]) | self.keep
+        if self.guard:
+            controls = guard(treatments, controls)
+        ols = regress(sample, self.treatments, controls)
+        return Estimate(regressions=[ols], selections=[outcome, *treatments], selected=controls)
 
     @property
-    def batched(self) -> bool:
-        return self.lassos.batched
+    def title(self) -> str:
+        return "Guarded double selection" if self.guard else "Double selection"
 
-    def size(self, design: Design) -> int:
-        return len(self.lassos.targets) - 1
+    def fast_path(self, design: Design, full: Estimate) -> FastPath | None:
+        return None if self.guard else self.in_engine(design, full, joint=self.keep)
 
-    def once(self, design: Design, counts: Floats | None) -> Estimates:
-        return self.estimate(design, self.lassos.fit_one(design, counts))
-
-    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
-        if self.batched:
-            return self.estimate(design, self.lassos.fit(design, counts))
-        return super().__call__(design, counts)  # tuning can fail
-
-    def estimate(self, design: Design, fits: Fits) -> Estimates:
-        """Regress the outcome's residual on the treatments' (Frisch, Waugh and Lovell)."""
-        norms, scale = fits.state["norm"], design.scale[self.lassos.targets]
-        norms = np.where(norms**2 > VANISHED, norms, np.inf)
-        shares = fits.cross / (
-            norms[:, None] * norms[:, :, None]
-        )  # of what the resample began with
-        treatments, with_outcome = fits.cross[:, 1:, 1:], fits.cross[:, 1:, :1]
-        count = treatments.shape[1]
-        params = np.full((len(treatments), count), np.nan)
-        if count == 1:
-            identified = np.minimum(shares[:, 0, 0], shares[:, 1, 1]) > NEGLIGIBLE
-            np.divide(with_outcome[:, 0], treatments[:, 0], out=params, where=identified[:, None])
-        else:
-            identified = (
-                np.minimum(shares[:, 0, 0], np.linalg.eigvalsh(shares[:, 1:, 1:])[:, 0])
-                > NEGLIGIBLE
-            )
-            params[identified] = np.linalg.solve(treatments[identified], with_outcome[identified])[
-                ..., 0
-            ]
-        if scale[1:].all():
-            params *= scale[0] / scale[1:]
-        failures = lasso_failures(fits)
-        for b in np.flatnonzero(~identified | (fits.df <= count)):
-            failures[b] = failures[b] or (NO_FREEDOM if fits.df[b] <= count else COLLINEAR)
-        return Estimates(params, fits.union, failures)
+    def rescaled(self, fits: Sequence[LassoFit], scale: float) -> Self:
+        if scale:
+            return super().rescaled(fits, scale)
+        # Without a penalty every candidate is used, so no lasso need select any.
+        idle = [replace(fit.equation, weights=fit.loadings + np.inf, rule=1.0) for fit in fits]
+        return replace(self, equations=idle, keep=fits[0].candidates)

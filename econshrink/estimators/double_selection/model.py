@@ -1,28 +1,38 @@
 """Treatment effects after selecting controls."""
 
-from functools import partial
-from typing import Any, Literal, Unpack
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any, Generic, Literal, Required, TypeVar, Unpack, cast, overload
 
 import numpy as np
 
-from econshrink.base.penalties import describe_all, penalty_levels
-from econshrink.base.selection import DoubleSelectionResult
+from econshrink.base.inference import InferenceResult
+from econshrink.base.model import read_formula
+from econshrink.base.options import Lams
 from econshrink.base.treatment import TreatmentModel
-from econshrink.core.design.duplicates import survey
-from econshrink.core.inference.guard import Guarded
-from econshrink.core.inference.regression import Covariance, covariance, effective_clusters, regress
-from econshrink.core.lasso.fit import Lassos
-from econshrink.data.sample import Roles, build_sample
-from econshrink.engine.lassos import Fits
+from econshrink.core.design.design import LikelihoodDesign
+from econshrink.core.design.families import FamilyName, Likelihood
+from econshrink.core.inference.covariance import CovType
+from econshrink.data.sample import Data, Roles
 from econshrink.errors import check_choice
-from econshrink.estimators.sample_split.result import Findings
 
-from . import method as double_selection
-from .likelihood import LikelihoodSelection, Maximum, Selection, informative_rows, marginal_effect
-from .result import LikelihoodResult
+from . import likelihood, method
+from .result import DoubleSelectionResult, LikelihoodResult
+
+_Result = TypeVar("_Result", bound=InferenceResult, covariant=True)
 
 
-class DoubleSelection(TreatmentModel):
+class _Linear(Roles, total=False):
+    family: Literal["gaussian"]
+
+
+class _Nonlinear(Roles, total=False):
+    family: Required[Literal["binomial", "poisson"]]
+    offset: Data | None
+
+
+class DoubleSelection(TreatmentModel, Generic[_Result]):
     """The effect of a treatment, with controls chosen from many candidates.
 
     One lasso finds the controls that predict the outcome, and one for each treatment finds
@@ -66,32 +76,78 @@ class DoubleSelection(TreatmentModel):
     (['x1', 'x2'], 0.5)
     """
 
+    # The overloads tell a type checker which result each family gives.
+    @overload
+    def __init__(
+        self: DoubleSelection[DoubleSelectionResult],
+        y: Data,
+        d: Data,
+        X: Data,
+        **roles: Unpack[_Linear],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DoubleSelection[LikelihoodResult],
+        y: Data,
+        d: Data,
+        X: Data,
+        **roles: Unpack[_Nonlinear],
+    ) -> None: ...
     def __init__(
         self,
-        y: Any,
-        d: Any,
-        X: Any,
+        y: Data,
+        d: Data,
+        X: Data,
         *,
-        family: Literal["gaussian", "binomial", "poisson"] = "gaussian",
-        offset: Any = None,
+        family: FamilyName = "gaussian",
+        offset: Data | None = None,
         **roles: Unpack[Roles],
     ) -> None:
-        check_choice("family", family, ("gaussian", "binomial", "poisson"))
-        self.family = family
-        build = partial(build_sample, {"y": y, "d": d, "X": X}, roles, family=family, offset=offset)
-        self.sample = sample = build(keep_sparse=True)
-        if family != "gaussian" and 0 < len(rows := informative_rows(sample.design)) < self.nobs:
-            self.sample = build(separated=np.delete(sample.rows.positions, rows))
+        self.family, variables = family, {"y": y, "d": d, "X": X}
+        self._read(variables, roles, family=family, offset=offset, keep_sparse=True)
+        if isinstance(design := self.sample.design, LikelihoodDesign):
+            separated = np.delete(self.sample.rows.positions, likelihood.informative_rows(design))
+            if 0 < len(separated) < design.n:
+                self._read(variables, roles, family=family, offset=offset, separated=separated)
+
+    @overload  # type: ignore[override]
+    @classmethod
+    def from_formula(
+        cls, formula: str, data: Data, *, controls: Data | None, **roles: Unpack[_Linear]
+    ) -> DoubleSelection[DoubleSelectionResult]: ...
+    @overload
+    @classmethod
+    def from_formula(
+        cls, formula: str, data: Data, *, controls: Data | None, **roles: Unpack[_Nonlinear]
+    ) -> DoubleSelection[LikelihoodResult]: ...
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Data,
+        *,
+        controls: Data | None,
+        family: FamilyName = "gaussian",
+        offset: Data | None = None,
+        **roles: Unpack[Roles],
+    ) -> DoubleSelection[Any]:
+        """Build the model from ``"y ~ treatments"`` and a pandas or polars frame.
+
+        `controls` is a formula, a list of columns, or a frame; ``"."`` means every column that
+        has no other role. The other roles may name columns too: ``absorb="state + year"``.
+        """
+        given = {"controls": controls, "family": family, "offset": offset, **roles}
+        return cls(**read_formula(formula, data, given, "d"))
 
     def fit(
         self,
         *,
-        lam: Any = "plugin",
+        lam: Lams = "plugin",
         guard: bool = False,
-        cov_type: str | None = None,
+        cov_type: CovType | None = None,
         selector: Literal["lasso", "sqrt"] = "lasso",
-        keep: Any = None,
-    ) -> DoubleSelectionResult | LikelihoodResult:
+        keep: Iterable[Hashable] | None = None,
+    ) -> _Result:
         """Select the controls and estimate the effects.
 
         Parameters
@@ -115,90 +171,19 @@ class DoubleSelection(TreatmentModel):
         check_choice("selector", selector, ("lasso", "sqrt"))
         if guard not in (True, False):
             raise ValueError(f"guard must be True or False, not {guard!r}.")
-        kept = None
-        if keep is not None:
-            columns = survey(self.sample.design, self._candidates(1)[0])
-            named = [j for each in self.sample.positions(keep, "X", "keep") for j in each]
-            kept = np.isin(columns.twin, columns.twin[named]) & (columns.loadings[0] < np.inf)
-        lassos = self._lassos(lam, cov_type, root=selector == "sqrt", joint=True, keep=kept)
-        if self.family == "gaussian":
-            return self._fit(lassos, cov_type, guard)
-        if lassos.root:
+        sample, kept = self.sample, np.zeros(len(self.sample.names), bool)
+        if keep is not None:  # a copy stands for its original
+            twin = sample.duplicates.twin
+            kept = (
+                np.isin(twin, twin[sample.positions(keep, "keep")]) & sample.duplicates.distinct()
+            )
+        equations, family = self._equations(lam, root=selector == "sqrt"), sample.design.family
+        if not isinstance(family, Likelihood):
+            linear = method.DoubleSelection(equations=equations, keep=kept, guard=guard)
+            return cast(_Result, DoubleSelectionResult._of(self, linear, cov_type))
+        if selector == "sqrt":
             raise ValueError("selector='sqrt' is for least squares, not for a likelihood.")
-        found = LikelihoodSelection(lassos, guard).select(self.sample.design)
-        return self._maximum(lassos, found, self._edge_notes(found.tunings), cov_type, guard)
-
-    def _maximum(
-        self, lassos: Lassos, found: Selection, notes: list[str], cov_type: str | None, guard: bool
-    ) -> LikelihoodResult:
-        design, pipeline = self.sample.design, LikelihoodSelection(lassos, guard)
-        best, name = (
-            pipeline.maximize(design, found),
-            {"binomial": "logit"}.get(self.family, "Poisson"),
+        steps = likelihood.LikelihoodSelection(
+            equations=equations, keep=kept, guard=guard, family=family
         )
-        fit, lost = best.fit, int(best.separated.sum())
-        separation = [
-            f"The selected controls predict {lost:,} outcomes perfectly (separation). Those rows "
-            "say nothing about the coefficients, which are estimated on the rest."
-        ] * (lost > 0)
-        influence = np.zeros((len(fit.coef), design.n))
-        influence[:, ~best.separated] = fit.influence
-        findings = Findings(
-            covariance(fit, cov_type),
-            lassos.targets,
-            found.chosen,
-            [("Penalty", describe_all(lassos.rules, design.dependence))],
-            notes + separation,
-            influence,
-            effective_clusters(fit),
-            np.flatnonzero(best.controls),
-        )
-        return LikelihoodResult(
-            self,
-            f"{'Guarded double' if guard else 'Double'} selection ({name})",
-            pipeline,
-            self.exog_names,
-            best.params,
-            findings,
-            np.r_[found.lam, penalty_levels(found.weighted, found.lassos, found.fits)[1:]],
-            partial(self._marginal, best, cov_type),
-            _guard=None if guard else partial(self._maximum, lassos, found, notes, cov_type, True),
-        )
-
-    def _marginal(self, best: Maximum, cov_type: str | None) -> list[tuple[float, Covariance]]:
-        sample, design = self.sample, self.sample.design
-        terms = {sample.terms[j] for j in sample.spans["d"]}
-        if len(terms) > len(getattr(sample.recipes["d"], "variables", terms)):
-            return []  # a term cannot move while the others stay fixed
-        units = np.eye(len(self.exog_names), len(design.scale), 1)
-        given = np.array([design.index(np.zeros(len(design.explained)), unit) for unit in units])
-        fits = [marginal_effect(design, best, t, given) for t in range(len(given))]
-        return [((fit.coef * fit.units)[0], covariance(fit, cov_type)) for fit in fits]
-
-    def _fit(self, lassos: Lassos, cov_type: str | None, guard: bool) -> DoubleSelectionResult:
-        return self._result(lassos, *self._select(lassos), cov_type, guard)
-
-    def _result(
-        self, lassos: Lassos, fits: Fits, notes: list[str], cov_type: str | None, guard: bool
-    ) -> DoubleSelectionResult:
-        design, published = self.sample.design, double_selection.DoubleSelection(lassos.after(fits))
-        estimates, basis = published.estimate(design, fits), None
-        self._check(fits, estimates.failures[0])
-        if guard:
-            fits, basis = Guarded(lassos).extend(design, None, fits)
-            estimates = published.estimate(design, fits)
-            self._check(fits, estimates.failures[0])
-        return DoubleSelectionResult(
-            self,
-            "Guarded double selection" if guard else "Double selection",
-            Guarded(published.lassos) if guard else published,
-            self.exog_names,
-            estimates.params[0],
-            lassos,
-            fits,
-            cov_type,
-            notes,
-            partial(regress, design, 0, lassos.targets[1:], np.flatnonzero(fits.union[0]), basis),
-            partial(self._fit, cov_type=cov_type, guard=guard),
-            _guard=None if guard else partial(self._result, lassos, fits, notes, cov_type, True),
-        )
+        return cast(_Result, LikelihoodResult._of(self, steps, cov_type))

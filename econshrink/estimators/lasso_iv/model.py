@@ -1,25 +1,25 @@
 """Instrumental variables with many instruments, many controls, or both."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any, Literal, Self, Unpack
+from __future__ import annotations
 
-import numpy as np
+from typing import Literal, Self, Unpack
 
-from econshrink.base.model import Model, by_equation, read_formula
-from econshrink.base.penalties import describe_all
-from econshrink.core.design.duplicates import distinct
-from econshrink.core.inference.regression import (
-    Covariance,
-    check_cov_type,
-    covariance,
-    effective_clusters,
-)
-from econshrink.data.sample import Roles, build_sample
+from econshrink.base.model import Model, read_formula
+from econshrink.base.options import Lams, by_equation, read_rule
+from econshrink.core.inference.covariance import CovType
+from econshrink.data.sample import Data, Roles
 from econshrink.errors import DataError, check_choice, listing
-from econshrink.estimators.sample_split.result import Findings
 
-from . import method as instruments
+from .method import BothSelected, ControlsSelected, InstrumentsSelected, Union
 from .result import IVResult
+from .stages import InstrumentalVariables, Variant
+
+_BY_SELECTION: dict[tuple[bool, bool], type[InstrumentalVariables]] = {  # of controls, instruments
+    (True, True): BothSelected,
+    (False, True): InstrumentsSelected,
+    (True, False): ControlsSelected,
+    (False, False): Union,
+}
 
 
 class LassoIV(Model):
@@ -49,39 +49,38 @@ class LassoIV(Model):
     (['z1', 'z2'], True)
     """
 
-    def __init__(self, y: Any, d: Any, Z: Any, X: Any = None, **roles: Unpack[Roles]) -> None:
-        self.sample = sample = build_sample({"y": y, "d": d, "X": X, "Z": Z}, roles)
+    def __init__(
+        self, y: Data, d: Data, Z: Data, X: Data | None = None, **roles: Unpack[Roles]
+    ) -> None:
+        self._read({"y": y, "d": d, "X": X, "Z": Z}, roles)
         # Controls come first, so that they stand for their copies among the instruments.
-        usable = distinct(sample.design, self._candidates(1)[0]) < np.inf
-        self._columns = {role: sample.columns(role)[usable[sample.spans[role]]] for role in "XZ"}
-        if len(self._columns["Z"]) < len(self.exog_names):
-            offered = listing(sample.named(sample.spans["Z"])) or "none"
+        usable = self.sample.duplicates.distinct()
+        self._controls, self._instruments = (usable & self.sample.having(role) for role in "XZ")
+        if self._instruments.sum() < len(self.exog_names):
+            offered = listing(self.sample.names_of("Z")) or "none"
             raise DataError(
                 f"The effects of {listing(self.exog_names)} need as many instruments. Without "
                 "those that are constant, absorbed, controls or copies, "
-                f"{len(self._columns['Z'])} of {offered} are left."
+                f"{self._instruments.sum()} of {offered} are left."
             )
 
     @classmethod
-    def from_formula(cls, formula: str, data: Any, *, controls: Any = None, **roles: Any) -> Self:
+    def from_formula(
+        cls, formula: str, data: Data, *, controls: Data | None = None, **roles: Unpack[Roles]
+    ) -> Self:
         """Build the model from ``"y ~ w + [d ~ z1 + z2]"``, as in linearmodels.
 
         Terms outside the brackets are `always`. `controls` is as for `DoubleSelection`.
         """
         return cls(**read_formula(formula, data, {"controls": controls, **roles}, "d", "Z"))
 
-    @property
-    def exog_names(self) -> list[Hashable]:
-        """The endogenous regressors' names."""
-        return self.sample.named(self.sample.spans["d"])
-
     def fit(
         self,
         *,
-        lam: Any = "plugin",
+        lam: Lams = "plugin",
         select: Literal["both", "instruments", "controls", "none"] = "both",
-        method: Literal["post-lasso", "lasso", "union"] = "post-lasso",
-        cov_type: str | None = None,
+        method: Variant = "post-lasso",
+        cov_type: CovType | None = None,
     ) -> IVResult:
         """Select, and estimate the effects. They are NaN if too few instruments are selected.
 
@@ -100,42 +99,27 @@ class LassoIV(Model):
         cov_type : str, optional
             As for `DoubleSelection.fit`. Leverage is that of the second stage.
         """
-        sample, design, names = self.sample, self.sample.design, self.exog_names
+        sample = self.sample
         check_choice("select", select, ("both", "instruments", "controls", "none"))
         check_choice("method", method, ("post-lasso", "lasso", "union"))
-        check_cov_type(cov_type, design.dependence)
         if select == "none" and (lam, method) != ("plugin", "post-lasso"):
             raise ValueError("select='none' runs no lasso, so it takes neither lam nor method.")
         if select == "controls" and not sample.spans["X"]:
             raise ValueError("select='controls' needs candidate controls.")
-        equations = [
-            ("outcome", sample.names[0]),
-            *(("treatment", name) for name in names),
-            ("instrument", "instrument"),
-        ]
-        rules = tuple(map(self._rule, by_equation(lam, "lam", equations, "plugin")))
-        if isinstance(lam, Mapping) and not (select != "instruments" and sample.spans["X"]):
-            by_equation(lam, "lam", equations[1:-1], None)  # only the first stage has a lasso
-        controls, offered = self._columns["X"], self._columns["Z"]
-        selects = select in ("both", "controls"), select in ("both", "instruments")
-        pipeline = instruments.LassoIV(controls, offered, rules, *selects, method)
-        stages = pipeline.fit(design)
-        facts = [
-            ("Instruments", f"{len(stages.instruments):,} of {len(offered):,}"),
-            ("Controls", f"{len(stages.controls):,} of {len(controls):,}"),
-        ]
-        if select != "none":
-            facts += [("Penalty", describe_all(rules, design.dependence)), ("Method", method)]
-        fit, unknown = stages.fit, np.full((len(names), len(names)), np.nan)
-        findings = Findings(
-            covariance(fit, cov_type) if fit else Covariance(unknown, "none", design.n - 1),
-            pipeline.targets,
-            stages.chosen,
-            facts,
-            influence=fit.influence if fit else None,
-            effective_clusters=effective_clusters(fit) if fit else np.inf,
-            used=np.r_[stages.controls, stages.instruments],
+        treatments = [("treatment", name) for name in self.exog_names]
+        equations = [("outcome", sample.names[0]), *treatments, ("instrument", "instrument")]
+        rules = [read_rule(each, sample) for each in by_equation(lam, "lam", equations, "plugin")]
+        if select == "instruments" or not sample.spans["X"]:
+            by_equation(lam, "lam", treatments, None)  # only the first stage has a lasso
+        controls = select in ("both", "controls") and bool(self._controls.any())
+        instruments = select in ("both", "instruments")
+        steps = (Union if method == "union" else _BY_SELECTION[controls, instruments])(
+            controls=self._controls,
+            instruments=self._instruments,
+            rules=rules[:-1],
+            instrument_rule=rules[-1],
+            select_controls=controls,
+            select_instruments=instruments,
+            variant=None if select == "none" else method,
         )
-        params = fit.coef * fit.units if fit else unknown[0]
-        title = "Two-stage least squares" if select == "none" else "Lasso IV"
-        return IVResult(self, title, pipeline, names, params, findings, stages)
+        return IVResult._of(self, steps, cov_type)

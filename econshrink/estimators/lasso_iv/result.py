@@ -1,7 +1,6 @@
 """The result of instrumental variables after selection."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
@@ -9,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats
+from econshrink.arrays import Flags, Floats, record
 from econshrink.base.bootstrap import BootstrapResult
-from econshrink.base.result import Facts
+from econshrink.base.inference import Details, InferenceResult
+from econshrink.data.options import Values, by_name
 from econshrink.errors import DataError, check_between, listing
-from econshrink.estimators.sample_split.result import EffectResult
 from econshrink.report.grid import Figure, Grid
 
-from .method import LassoIV, Stages, first_stage, spanned
+from .stages import InstrumentalVariables
+from .strength import FirstStage, first_stage, spanned
 from .sup_score import SupScore
 
 WEAK = 23.1  # Montiel Olea and Pflueger's simplified bound for a bias of 10%, at the 5% level
@@ -53,26 +53,30 @@ class RobustTest(NamedTuple):
     pvalue: float
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class IVResult(EffectResult):
+@record
+class IVResult(InferenceResult):
     """Effects of endogenous regressors. They are NaN if too few instruments were selected."""
 
-    _pipeline: LassoIV
-    _stages: Stages
+    _method: InstrumentalVariables
+
+    @property
+    def _used(self) -> tuple[Flags, Flags]:
+        used = self._estimate.selected
+        return used & self._method.controls, used & self._method.instruments
 
     @property
     def selected_controls(self) -> list[Hashable]:
         """The candidate controls in use."""
-        return self.model.sample.named(self._stages.controls)
+        return self.model.sample.named(self._used[0])
 
     @property
     def selected_instruments(self) -> list[Hashable]:
         """The instruments in use."""
-        return self.model.sample.named(self._stages.instruments)
+        return self.model.sample.named(self._used[1])
 
     @cached_property
-    def _first(self) -> tuple[Floats, Floats, Floats]:
-        return first_stage(self.model.sample.design, self._pipeline.targets[1:], self._stages)
+    def _first(self) -> FirstStage:
+        return first_stage(self._design, self._method.targets[1:], *self._used)
 
     @property
     def first_stage(self) -> pd.DataFrame:
@@ -81,18 +85,20 @@ class IVResult(EffectResult):
         F is the effective F statistic, robust as the model is. With several regressors it is
         conditional on the others. Selection picks instruments by their fit, so it flatters both.
         """
-        columns = {"instruments": len(self._stages.instruments)}
-        table = columns | {"partial R2": self._first[1], "F": self._first[2]}
+        columns = {"instruments": len(self.selected_instruments)}
+        table = columns | {"partial R2": self._first.partial_r2, "F": self._first.effective_f}
         return pd.DataFrame(table, self.params.index, copy=True)
 
     @property
     def first_stage_params(self) -> pd.DataFrame:
         """OLS coefficients on the instruments in use, a column for each endogenous regressor."""
-        return pd.DataFrame(self._first[0], self.selected_instruments, self.params.index, copy=True)
+        return pd.DataFrame(
+            self._first.params, self.selected_instruments, self.params.index, copy=True
+        )
 
     @cached_property
     def _sup_score(self) -> SupScore:
-        return self._pipeline.sup_score(self.model.sample.design)
+        return SupScore.of(self._design, self._method)
 
     def robust_set(self, alpha: float = 0.05) -> RobustSet:
         """Return the sup-score confidence set, which is valid however weak the instruments are.
@@ -107,16 +113,12 @@ class IVResult(EffectResult):
             )
         return RobustSet(self._sup_score.intervals(alpha))
 
-    def robust_test(self, effects: Any = 0.0) -> RobustTest:
+    def robust_test(self, effects: Values = 0.0) -> RobustTest:
         """Test that the effects have these values, in the order of `params` or by name."""
-        if isinstance(effects, dict | pd.Series):
-            if set(effects.keys()) != set(self._names):
-                raise ValueError(f"`effects` must name exactly {listing(self._names)}.")
-            effects = [effects[name] for name in self._names]
-        values = np.asarray(effects, float)
-        if values.shape not in ((), (len(self._names),)) or not np.isfinite(values).all():
-            raise ValueError(f"`effects` needs a finite number for each of {listing(self._names)}.")
-        return RobustTest(*self._sup_score.test(values + np.zeros(len(self._names))))
+        values = by_name(effects, self._names, "effects", np.nan)
+        if np.isnan(values).any():
+            raise ValueError(f"`effects` must name exactly {listing(self._names)}.")
+        return RobustTest(*self._sup_score.test(values))
 
     def _joint(self) -> Floats:
         self._require_estimate()
@@ -130,11 +132,11 @@ class IVResult(EffectResult):
         return super().bootstrap(reps, seed, n_jobs)
 
     def _require_estimate(self) -> None:
-        if self._stages.fit is None:
+        if self._estimate.failure:
             raise DataError(f"{self._why_not()} Use robust_set() or robust_test().")
 
     def _why_not(self) -> str:
-        if not len(self._stages.instruments):
+        if not self.selected_instruments:
             return (
                 "No instrument was selected: none predicts the endogenous regressors better than "
                 "noise would, so there is no estimate."
@@ -144,37 +146,45 @@ class IVResult(EffectResult):
             "are too few, or add nothing to the controls."
         )
 
-    def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
-        facts, _, notes = super()._details(alpha)
-        stages, (_, shares, strength) = self._stages, self._first
+    def _details(self, alpha: float) -> Details:
+        (controls, instruments), offered, failed = self._used, self._method, self._estimate.failure
         rows = [
-            (str(name), *map(Figure, (f"{len(stages.instruments):,}", f"{share:.3f}", f"{F:.1f}")))
-            for name, share, F in zip(self._names, shares, strength, strict=True)
+            (str(name), *map(Figure, (f"{count:,.0f}", f"{share:.3f}", f"{F:.1f}")))
+            for name, (count, share, F) in self.first_stage.iterrows()
         ]
-        first = [] if stages.fit else [self._why_not()]
-        if stages.fit and strength.min() < WEAK:
-            first.append(
+        notes = [self._why_not()] if failed else []
+        if not failed and self._first.effective_f.min() < WEAK:
+            notes.append(
                 f"The instruments may be weak (effective F under {WEAK}): prefer the sup-score "
                 "result to the interval above."
             )
-        design, offered = self.model.sample.design, self._pipeline.controls
-        if stages.fit and spanned(design, offered, stages.instruments):
-            first.append(
+        if not failed and spanned(self._design, offered.controls, instruments):
+            notes.append(
                 "The candidate controls together reproduce the instruments. The effect is "
                 "identified only if the controls that were left out do not belong."
             )
         if len(self._names) == 1:
             found = self.robust_set(alpha)
-            first.append(
+            notes.append(
                 f"{100 * (1 - alpha):g}% sup-score set, valid with weak instruments: {found}."
-                + " Every effect is rejected, so some instrument may be invalid." * found.empty
+                + (
+                    " Every effect is rejected, so some instrument may be invalid."
+                    if found.empty
+                    else ""
+                )
             )
         else:
-            first.append(
+            notes.append(
                 "Sup-score test of no effects, valid with weak instruments: "
                 f"p = {self.robust_test().pvalue:.3f}."
             )
         used = {"Instruments": self.selected_instruments, "Controls": self.selected_controls}
-        first += [f"{role}: {listing(names, 12)}." for role, names in used.items() if names]
+        notes += [f"{role}: {listing(names, 12)}." for role, names in used.items() if names]
         header = ("First stage", "Instruments", "Partial R2", "Effective F")
-        return facts, [Grid([header], [rows], "lrrr")], first + notes
+        facts = [
+            ("Instruments", f"{instruments.sum():,} of {offered.instruments.sum():,}"),
+            ("Controls", f"{controls.sum():,} of {offered.controls.sum():,}"),
+        ]
+        return Details(
+            facts=facts, grids=[Grid(header=[header], sections=[rows], align="lrrr")], notes=notes
+        )

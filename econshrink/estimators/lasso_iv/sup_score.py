@@ -1,18 +1,23 @@
 """Inference that needs no strong instrument (Belloni, Chen, Chernozhukov and Hansen, 2012)."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from math import copysign, erfc, inf, sqrt
 from statistics import NormalDist
 
 import numpy as np
 
-from econshrink.arrays import Floats
+from econshrink.arrays import TINY, Floats, record
 from econshrink.core.design.design import Design
+from econshrink.core.design.rank import NEGLIGIBLE, net, orthonormal, squares
+from econshrink.core.design.resample import Resample
+from econshrink.core.lasso.equation import union
+
+from .stages import InstrumentalVariables
 
 Intervals = list[tuple[float, float]]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class SupScore:
     """With c = (1, -effects), instrument j's score is sums[j] @ c, with variance c @ meat[j] @ c.
 
@@ -23,18 +28,31 @@ class SupScore:
     meat: Floats
 
     @classmethod
-    def of(cls, design: Design, residuals: Floats, z: Floats, spent: int) -> "SupScore":
-        """From the outcome's, treatments' and instruments' residuals on `spent` controls."""
-        dependence = design.dependence
+    def of(cls, design: Design, method: InstrumentalVariables) -> "SupScore":
+        """Clear the outcome, the treatments and every instrument of the controls.
+
+        No instrument is selected here, and nothing depends on how strong they are.
+        """
+        targets, controls, z = method.targets, method.controls, design.values[method.instruments]
+        if method.select_controls:
+            fits = method.on_controls(Resample(design), targets, np.flatnonzero(method.instruments))
+            z -= replace(method, variant="post-lasso").fitted(fits[len(targets) :])
+            controls = union(fits[: len(targets)])
+        basis, dependence = orthonormal(design.values[controls])[0], design.dependence
+        z, residuals = (
+            net(z, basis),
+            net(design.values[targets], basis) * design.scale[targets, None],
+        )
+        z = z[squares(z) > NEGLIGIBLE * design.n]
         factors = np.array([dependence.factor(z * residual) for residual in residuals])
-        spent += len(design.basis) if len(dependence.groups) else design.absorbed
+        spent = len(basis) + (len(design.basis) if dependence.clustered else design.absorbed)
         meat = np.einsum("ajg,bjg->jab", factors, factors) * design.n / max(design.n - spent, 1)
-        return cls(z @ residuals.T, meat)
+        return cls(sums=z @ residuals.T, meat=meat)
 
     def test(self, effects: Floats) -> tuple[float, float]:
         """Return the largest |t| at these effects, and its p-value."""
         c = np.r_[1.0, -effects]
-        t = np.abs(self.sums @ c) / np.sqrt(np.maximum(self.meat @ c @ c, 1e-300))
+        t = np.abs(self.sums @ c) / np.sqrt(np.maximum(self.meat @ c @ c, TINY))
         largest = float(t.max(initial=0.0))
         return largest, min(max(len(t), 1) * erfc(largest / sqrt(2)), 1.0)
 
@@ -50,14 +68,14 @@ class SupScore:
             if low > reached:
                 kept.append((reached, low))
             reached = max(reached, high)
-        return kept + [(reached, inf)] * (reached < inf)
+        return [*kept, (reached, inf)] if reached < inf else kept
 
 
 def _where_positive(a: float, b: float, c: float) -> Intervals:
     """Where a x^2 - 2 b x + c > 0."""
     if b * b <= a * c:
-        return [(-inf, inf)] * (a > 0 or c > 0)
+        return [(-inf, inf)] if a > 0 or c > 0 else []
     q = b + copysign(sqrt(b * b - a * c), b)
     low, high = sorted([c / q, q / a if a else copysign(inf, q)])
-    outside = [(-inf, low)] * (low > -inf) + [(high, inf)] * (high < inf)
+    outside = [(start, end) for start, end in ((-inf, low), (high, inf)) if start < end]
     return [(low, high)] if a < 0 else outside

@@ -5,20 +5,19 @@ model's curvature starts as the scores' outer product, and is updated by BFGS. D
 in steps of each parameter's own standard error, so no tolerance depends on units.
 """
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from econshrink.arrays import TINY, Floats, Ints
-from econshrink.engine.path import COEF, L1, MOMENT, Tracer
-from econshrink.engine.solver import ROUNDING
+from econshrink.arrays import TINY, Floats, Ints, record
+from econshrink.core.lasso.problems import solve_quadratic
 from econshrink.errors import ConvergenceError
 
 from .objective import Objective
 
 STEP = 1e-3  # of a standard error: short enough to be local, long enough to outweigh rounding
 _HUGE, FAR = 1e100, 230.0  # as good as infinite, though its square is finite; and its logarithm
+_LAST_DIGITS = 1e-13  # relative rounding error, with a margin
 LEAST_CURVATURE = 1e-14  # relative; a floor near rounding error, for what may be zero or negative
 
 # The search for a difference's step (all tuned). It starts at a share of the parameter, and is
@@ -42,6 +41,12 @@ _POWELL = 0.2  # the customary least share of the believed curvature that an upd
 _LEAST_DISTANCE = 1e-10  # from zero, in standard errors; a power's parabola is infinite there
 
 Kind = Literal["collapse", "unbounded", "flat", "stalled"]
+_REASONS = {
+    "collapse": "a parameter collapsed to its boundary",
+    "unbounded": "the objective had no minimum",
+    "flat": "a parameter was not identified",
+    "stalled": "the search did not converge",
+}
 
 
 class NoMinimum(ConvergenceError):
@@ -50,9 +55,10 @@ class NoMinimum(ConvergenceError):
     def __init__(self, kind: Kind = "stalled", parameters: Ints | None = None) -> None:
         super().__init__(kind)
         self.kind, self.parameters = kind, np.empty(0, int) if parameters is None else parameters
+        self.reason = _REASONS[kind]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Point:
     """Where a search stands, and what it knows of the curvature there."""
 
@@ -70,7 +76,7 @@ def slopes(objective: Objective, x: Floats, steps: Floats | None) -> tuple[Float
     for j, unit in enumerate(np.eye(len(x))):
         limit = _LONGEST_LOG_STEP if objective.positive[j] else _LONGEST_STEP
         for _ in range(_STEP_TRIALS):
-            step = steps[j] = (x[j] + max(min(steps[j], limit), ROUNDING * abs(x[j]))) - x[j]
+            step = steps[j] = (x[j] + max(min(steps[j], limit), _LAST_DIGITS * abs(x[j]))) - x[j]
             up, down = objective.terms(x + step * unit), objective.terms(x - step * unit)
             scores[j], bend = (up - down) / (2 * step), weights @ (up + down - 2 * terms)
             size = np.sqrt(abs(bend) + step**2 * (weights[:-1] @ scores[j, :-1] ** 2))
@@ -103,7 +109,7 @@ def descend(objective: Objective, start: Point) -> tuple[Point, bool]:
         # A loss that is no true likelihood, such as squares in tiny units, has smaller errors.
         dispersion = np.median(np.square(scores[:, :-1]) @ weights[:-1] / curvature.diagonal())
         if gain <= _SOLVED * np.clip(dispersion, LEAST_CURVATURE, 1) + (noise / STEP) ** 2:
-            return Point(x + move, steps, curvature, scores), True
+            return Point(x=x + move, steps=steps, curvature=curvature, scores=scores), True
         share = min(1.0, 1 / np.abs(move[objective.positive]).max(initial=TINY))
         for _ in range(_MOST_SHORTENINGS):
             allowed = _NOISE_MARGIN * noise - _ARMIJO * share * gain
@@ -113,13 +119,15 @@ def descend(objective: Objective, start: Point) -> tuple[Point, bool]:
             share /= _SHORTEN
         if previous is None or previous[1] is not gradient or share < _STALLED_SHARE:
             if fresh or gain < _NEARLY_SOLVED:
-                return Point(x, steps, curvature, scores), gain < _NEARLY_SOLVED
+                return Point(
+                    x=x, steps=steps, curvature=curvature, scores=scores
+                ), gain < _NEARLY_SOLVED
             curvature = previous = None
         elif gain > _FAR_GAIN * len(x):
             curvature = previous = None
         if np.abs(x[objective.positive]).max(initial=0) > FAR or np.abs(x).max() > _HUGE:
             break
-    return Point(x, steps, curvature), False
+    return Point(x=x, steps=steps, curvature=curvature), False
 
 
 def _first_curvature(scores: Floats, weights: Floats, bends: Floats, steps: Floats) -> Floats:
@@ -159,19 +167,14 @@ def _propose(
         bend = power * rough * distance ** (power - 2)
         gradient, curvature = gradient + bend * x, curvature + np.diag(bend)
     size = np.sqrt(curvature.diagonal())
-    gram = curvature / size / size[:, None] + ROUNDING * np.eye(len(x))
+    gram = curvature / size / size[:, None] + _LAST_DIGITS * np.eye(len(x))
     if not np.isfinite(gram).all():
         raise NoMinimum("stalled")
     if kinks.any():
-        tracer = Tracer(len(x), 1.0)
-        slots = tracer.grow(len(x))
-        tracer.gram[slots, slots], tracer.vectors[L1, slots] = gram, kinks / size
-        tracer.vectors[COEF, slots] = x * size
-        tracer.vectors[MOMENT, slots] = gram @ (x * size) - gradient / size
-        solutions = tracer.run(np.ones(1), False, 0.0)[0]
-        if not len(solutions):
+        best = solve_quadratic(gram, gram @ (x * size) - gradient / size, kinks / size, x * size)
+        if best is None:
             raise NoMinimum("stalled")
-        move = solutions[0] / size - x
+        move = best / size - x
     else:
         move = -np.linalg.solve(gram, gradient / size) / size
     return move, float(move @ curvature @ move)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from copy import copy
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.data.options import by_name
 from econshrink.errors import DataError
 
@@ -28,7 +27,7 @@ class Parameters(np.ndarray[Any, Any]):
         return array[()] if return_scalar else np.asarray(array)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ByName:
     """Calls a user's function with a copy of the parameters, and puts its rows in order."""
 
@@ -44,14 +43,14 @@ class ByName:
         values = np.asarray(self.function(given), float)
         return values if self.rows is None else values[self.rows]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         from joblib import wrap_non_picklable_objects  # the function is often a lambda
 
         function = wrap_non_picklable_objects(self.function, keep_wrapper=False)
-        return ByName, (function, self.places, self.rows)
+        return vars(self) | {"function": function}
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _FamilyLikelihood:
     """statsmodels' GLM has no loglikeobs, but its family has."""
 
@@ -81,7 +80,7 @@ def from_statsmodels(model: Any) -> tuple[Callable[[Any], Any], list[Hashable], 
     if type(model) is GLM and type(model.family).__name__ in _KNOWN_SCALE:
         if (model.freq_weights != 1).any():
             raise DataError("With freq_weights a row is not one observation. Repeat the rows.")
-        return _FamilyLikelihood(model), names, []
+        return _FamilyLikelihood(model=model), names, []
     raise DataError(
         f"This {type(model).__name__} has no likelihood for each observation with a vector of "
         "parameters and a known scale. Pass a function that gives one, and `cluster` for dependent "

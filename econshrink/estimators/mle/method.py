@@ -1,77 +1,76 @@
-"""Penalized maximum likelihood as a pipeline: its level, its covariance and its draws."""
+"""Penalized maximum likelihood as a method: its level, its covariance and its draws."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from econshrink.arrays import Floats
-from econshrink.core import parallel
+from econshrink.arrays import Floats, record
 from econshrink.core.design.dependence import Dependence
-from econshrink.core.lasso.validation import CV, pooled, within_one_error
+from econshrink.core.inference.bootstrap import Scheme, Statistic
+from econshrink.core.inference.estimate import Draw
+from econshrink.core.lasso.tuning import Tuning
+from econshrink.core.lasso.validation import CV, fold_labels, validate
 
 from .descent import NoMinimum, Point, slopes
 from .objective import Objective
 from .optimize import measured, minimize
 
-FAILURES = {
-    "collapse": "a parameter collapsed to its boundary",
-    "unbounded": "the objective had no minimum",
-    "flat": "a parameter was not identified",
-    "stalled": "the search did not converge",
-}
+_DECADES, _LEVELS = 3, 25  # of the default grid, on either side of its middle
 
 
-@dataclass(frozen=True, eq=False)
-class LikelihoodFit:
+@record
+class Optimum:
+    objective: Objective  # at its level
+    point: Point
+    tuning: Tuning | None
+
+    @property
+    def params(self) -> Floats:
+        return self.objective.theta(self.point.x)
+
+
+@record
+class PenalizedLikelihood:
     """An objective on the full sample. Under a `rule`, its own lam is only a first guess."""
 
     objective: Objective
     rule: CV | None
     dependence: Dependence
 
-    def fit(self, start: Point, counts: Floats | None) -> tuple[Objective, Point, Floats | None]:
-        """Return the objective at its level, the minimum, and any levels with their scores."""
-        objective, curve = self.objective.at(counts=counts), None
-        if self.rule:
-            curve, points = self._validate(objective, self.rule, start)
-            best = int(np.argmin(curve[1]))
-            if self.rule.rule == "1se":
-                best = within_one_error(curve[1], curve[2], best)
-            objective, start = objective.at(curve[0, best]), points[best]
-        return objective, minimize(objective, start), curve
+    def estimate(self, start: Point, counts: Floats | None = None) -> Optimum:
+        objective, rule, tuning = self.objective.at(counts=counts), self.rule, None
+        if rule:
+            lams = _grid(objective, start) if rule.lams is None else np.asarray(rule.lams)
+            present, rng = np.flatnonzero(objective.counts), np.random.default_rng(rule.seed)
+            labels = fold_labels(self.dependence, present, rule.folds, rng)
+            tests = [objective.counts * (labels == label) for label in np.unique(labels[present])]
+            held_out, sizes = partial(_held_out, objective, start), [test.sum() for test in tests]
+            curve = validate(held_out, lams, tests, sizes, rule.n_jobs or 1)
+            if not np.isfinite(curve.scores).any():
+                minimize(objective.at(lams[-1]), start)  # this should say why
+                raise NoMinimum("stalled")
+            tuning = rule.choose(curve)
+            # Start where the first fold's path ended, and so at the mode that was scored.
+            start = list(_path(objective, start, lams[tuning.index :], tests[0]))[-1] or start
+            objective = objective.at(tuning.lam)
+        return Optimum(objective=objective, point=minimize(objective, start), tuning=tuning)
 
-    def _validate(self, objective: Objective, rule: CV, start: Point) -> tuple[Floats, list[Point]]:
-        """Score each level by the mean loss out of fold; by infinity if some fold fails."""
-        lams = _grid(objective, start) if rule.lams is None else rule.lams
-        present, labels = np.flatnonzero(objective.counts), np.full(len(objective.counts), -1)
-        if np.ndim(rule.folds):
-            labels[present] = rule.folds[present]
-        else:
-            rng = np.random.default_rng(rule.seed)
-            labels[present] = self.dependence.folds(rule.folds, rng, present)
-        tests = [objective.counts * (labels == label) for label in np.unique(labels[present])]
-        paths = parallel.run(_held_out, (objective, lams, start), tests, rule.n_jobs or 1)
-        errors, share = np.array([each for each, _ in paths]), np.sum(tests, axis=1)
-        with np.errstate(invalid="ignore"):
-            mean, spread = pooled(errors, share)
-        if not np.isfinite(mean).any():
-            minimize(objective.at(lams[-1]), start)  # this should say why
-            raise NoMinimum("stalled")
-        return np.array([lams, mean, spread]), paths[0][1]
 
-    def draws(self, start: Point, seed: int, draws: range) -> list[tuple[Floats, str]]:
-        """Each draw's estimate, or why it has none."""
-        answers = []
-        for k in draws:
-            picks = self.dependence.draw(parallel.stream(seed, k))
-            counts = np.bincount(self.dependence.expand(picks)[0], minlength=self.dependence.n)
-            try:
-                objective, point, _ = self.fit(start, counts.astype(float))
-                answers.append((objective.theta(point.x), ""))
-            except NoMinimum as error:
-                answers.append((start.x * np.nan, FAILURES[error.kind]))
-        return answers
+@record
+class Refit(Statistic):
+    """The same in each draw, starting from the full sample's optimum."""
+
+    method: PenalizedLikelihood
+    start: Point
+
+    def draw(self, scheme: Scheme, k: int) -> Draw:
+        rows = scheme.dependence.expand(scheme.picks(k))[0]
+        found = self.method.estimate(
+            self.start, np.bincount(rows, minlength=scheme.dependence.n).astype(float)
+        )
+        return Draw(params=found.params, selected=found.point.x != 0)
 
 
 def _grid(objective: Objective, start: Point) -> Floats:
@@ -82,20 +81,24 @@ def _grid(objective: Objective, start: Point) -> Floats:
             theta = objective.theta(minimize(objective.at(lam), start).x)
             middle = len(theta) / (objective.penalty(theta) or len(theta))
             break
-    return middle * np.logspace(3, -3, 25)
+    return middle * np.logspace(_DECADES, -_DECADES, _LEVELS)
 
 
-def _held_out(
-    objective: Objective, lams: Floats, point: Point, test: Floats
-) -> tuple[Floats, list[Point]]:
-    errors, points = np.full(len(lams), np.inf), [point] * len(lams)
-    held = objective.at(0.0, test)
-    for i, lam in reversed(list(enumerate(lams))):
-        with suppress(NoMinimum), np.errstate(all="ignore"):
-            point = minimize(objective.at(lam, objective.counts - test), point)
-            points[i] = replace(point, scores=None)
-            errors[i] = np.nan_to_num(held.weights @ held.terms(point.x) / test.sum(), nan=np.inf)
-    return errors, points
+def _path(objective: Objective, point: Point, lams: Floats, test: Floats) -> Iterator[Point | None]:
+    """Yield the minimum without the test rows, if any, from the smallest level to the largest."""
+    for lam in lams[::-1]:
+        try:
+            yield (point := minimize(objective.at(lam, objective.counts - test), point))
+        except NoMinimum:
+            yield None
+
+
+def _held_out(objective: Objective, start: Point, lams: Floats, test: Floats) -> Floats:
+    """Each level's mean loss on the test rows; infinite where there is no fit."""
+    held, points = objective.at(0.0, test), list(_path(objective, start, lams, test))[::-1]
+    with np.errstate(all="ignore"):
+        sums = np.array([held.weights @ held.terms(at.x) if at else np.inf for at in points])
+    return np.asarray(np.where(np.isnan(sums), np.inf, sums) / test.sum())
 
 
 def covariance(
@@ -112,5 +115,5 @@ def covariance(
     influence = -jacobian @ bread @ slopes(objective, point.x, point.steps)[0][:, :-1]
     if robust is None:
         return jacobian @ bread @ jacobian.T, influence
-    factor = robust.units() / (robust.units() - 1) if len(robust.groups) else 1.0
+    factor = robust.units() / (robust.units() - 1) if robust.clustered else 1.0
     return robust.meat(influence) * factor, influence

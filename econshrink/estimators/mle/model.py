@@ -1,15 +1,18 @@
 """Any likelihood, with any penalty."""
 
-from collections.abc import Hashable
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
-from econshrink.core.lasso.validation import CV
+from econshrink.core.lasso.validation import CV, count_folds
 from econshrink.data.labels import labels
-from econshrink.data.sample import check_whole_clusters, dependence_of
+from econshrink.data.options import Values
+from econshrink.data.sample import Data, check_whole_clusters, dependence_of
 from econshrink.errors import (
     ConvergenceError,
     DataError,
@@ -21,10 +24,10 @@ from econshrink.errors import (
 
 from .descent import NoMinimum, Point
 from .loglike import ByName, from_statsmodels, marked, read_start
-from .method import LikelihoodFit
+from .method import PenalizedLikelihood
 from .objective import Objective
 from .optimize import conditioned
-from .penalties import read_penalty
+from .penalties import Distribution, PenaltyName, read_penalty
 from .result import MLEResult
 
 
@@ -56,7 +59,12 @@ class PenalizedMLE:
     """
 
     def __init__(
-        self, loglike: Any, start: Any = None, *, positive: Any = False, cluster: Any = None
+        self,
+        loglike: Any,
+        start: Values | None = None,
+        *,
+        positive: bool | Iterable[Hashable] = False,
+        cluster: Data | None = None,
     ) -> None:
         names: list[Hashable] | None = None
         declared: list[Hashable] = []
@@ -79,7 +87,7 @@ class PenalizedMLE:
             raise DataError(f"`start` must be above zero for {self._named(wrong)}.")
 
         places = {name: j for j, name in enumerate(self.names)} if own and not names else None
-        self._loglike = ByName(loglike, places)
+        self._loglike = ByName(function=loglike, places=places)
         with np.errstate(all="ignore"):
             values = self._loglike(self._start)
         if values.ndim != 1 or len(values) < 2:
@@ -90,19 +98,14 @@ class PenalizedMLE:
                 f"first being number {undefined.argmax()}. Drop missing values, or start "
                 "elsewhere."
             )
-        self.nobs, codes = len(values), None
-        self._order, groups = (
-            np.arange(self.nobs),
-            None if cluster is None else labels(cluster, "cluster"),
-        )
+        self.nobs, self._order, codes = len(values), np.arange(len(values)), None
+        groups = None if cluster is None else labels(cluster, "cluster")
         if groups is not None:
             if len(groups) != self.nobs or groups.missing():
                 raise DataError(f"`cluster` needs a label for each of {self.nobs:,} observations.")
             self._order = np.argsort(groups.codes()[0], kind="stable")
-            codes, self._loglike = (
-                groups.codes()[:, self._order],
-                ByName(loglike, places, self._order),
-            )
+            codes = groups.codes()[:, self._order]
+            self._loglike = ByName(function=loglike, places=places, rows=self._order)
         self._dependence = dependence_of(self.nobs, codes, groups, None)
 
     def _named(self, positions: Any) -> str:
@@ -111,10 +114,14 @@ class PenalizedMLE:
     def fit(
         self,
         *,
-        penalty: Any = "l2",
-        lam: Any = None,
-        center: Any = None,
-        penalty_weights: Any = None,
+        penalty: PenaltyName
+        | float
+        | Mapping[Any, Any]
+        | Callable[[Any], Any]
+        | Distribution = "l2",
+        lam: float | Literal["cv"] | CV | None = None,
+        center: Values | None = None,
+        penalty_weights: Values | None = None,
         l1_ratio: float | None = None,
         cov_type: Literal["nonrobust", "HC0"] | None = None,
     ) -> MLEResult:
@@ -140,46 +147,41 @@ class PenalizedMLE:
         """
         options = {"center": center, "penalty_weights": penalty_weights, "l1_ratio": l1_ratio}
         chosen = read_penalty(penalty, options, self.names, self._start, self._positive)
-        level, rule = self._level(
-            (1.0 if chosen.label == "distribution" else "cv") if lam is None else lam
-        )
+        level, rule = self._level((1.0 if chosen.density else "cv") if lam is None else lam)
         if cov_type is not None:
             check_choice("cov_type", cov_type, ("nonrobust", "HC0"))
             if level or self._dependence.dependent:
                 raise ValueError("cov_type is for lam=0, without `cluster`.")
         objective = Objective(
-            self._loglike, self._positive, chosen.penalty, level, np.ones(self.nobs)
+            loglike=self._loglike,
+            positive=self._positive,
+            penalty=chosen.penalty,
+            lam=level,
+            counts=np.ones(self.nobs),
         )
         objective = conditioned(objective, self._start)
-        pipeline = LikelihoodFit(objective, rule, self._dependence)
+        steps = PenalizedLikelihood(objective=objective, rule=rule, dependence=self._dependence)
         try:
-            objective, point, curve = pipeline.fit(Point(objective.x(self._start)), None)
+            found = steps.estimate(Point(x=objective.x(self._start)))
         except NoMinimum as error:
             raise ConvergenceError(self._explain(error, objective)) from None
-        notes = ["This penalty may have several modes. The best of a few starts is shown."] * (
-            objective.lam > 0 and not chosen.penalty.convex
-        )
-        if curve is not None and len(tried := curve[0, np.isfinite(curve[1])]) > 1:
-            if len(tried) < curve.shape[1]:
-                notes.append(
-                    f"Levels at which a fold had no estimate: {curve.shape[1] - len(tried)}."
-                )
-            if objective.lam in (tried[0], tried[-1]) and objective.lam:
-                notes.append(f"The chosen lam, {objective.lam:.4g}, is at the edge of the grid.")
-                if rule and rule.lams is not None:
-                    warn(notes[-1])
-        robust = cov_type == "HC0" or self._dependence.dependent
+        notes, tuning = [], found.tuning
+        if found.objective.lam > 0 and not chosen.penalty.convex:
+            notes.append("This penalty may have several modes. The best of a few starts is shown.")
+        if tuning and (lost := np.isinf(tuning.curves[0].scores).sum()):
+            notes.append(f"Levels at which a fold had no estimate: {lost}.")
+        if tuning and tuning.edge:
+            notes.append(f"The chosen lam, {tuning.lam:.4g}, is at the edge of the grid.")
+            if tuning.rule.lams is not None:
+                warn(notes[-1])
         return MLEResult(
-            self.names,
-            chosen.label,
-            chosen.priors,
-            pipeline,
-            objective,
-            point,
-            curve,
-            robust,
-            self._order,
-            notes,
+            _names=self.names,
+            _penalty=chosen,
+            _method=steps,
+            _optimum=found,
+            _robust=cov_type == "HC0" or self._dependence.dependent,
+            _order=self._order,
+            _notes=notes,
         )
 
     def _level(self, lam: Any) -> tuple[float, CV | None]:
@@ -193,9 +195,9 @@ class PenalizedMLE:
             folds = labels(lam.folds, "folds")
             if len(folds) != self.nobs or folds.missing() or not folds.codes().any():
                 raise DataError(f"`folds` needs a label for each of {self.nobs:,} observations.")
-            lam = replace(lam, folds=folds.codes()[0, self._order])
-            check_whole_clusters(lam.folds, self._dependence, "folds")
-        elif lam.folds > self._dependence.units():
+            lam = replace(lam, folds=(codes := folds.codes()[0, self._order]))
+            check_whole_clusters(codes, self._dependence, "folds")
+        elif count_folds(lam.folds) > self._dependence.units():
             raise DataError(f"{lam.folds} folds need as many observations, or clusters.")
         return 1.0, lam
 

@@ -1,7 +1,7 @@
 """A user's likelihood and penalty, in coordinates that the optimizer can move freely."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ _KINK_STEPS, _SAME_SLOPE = np.array([1e-6, 1e-7]), 0.01
 _NUDGE = 0.01  # moves the other parameters off their start, where they may be at a kink too
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ParameterPenalty:
     """P(theta) = smooth(theta) + sum(rough * |theta - center|^power), with a power below two."""
 
@@ -55,7 +55,7 @@ def with_kinks(
         if noise < fine < np.inf and abs(coarse / fine - 1) < _SAME_SLOPE:
             kinks[j] = coarse
     smooth = _WithoutKinks(function=function, center=center, kinks=kinks)
-    return ParameterPenalty(center, kinks, 1.0, smooth, True)
+    return ParameterPenalty(center=center, rough=kinks, power=1.0, smooth=smooth, foreign=True)
 
 
 @record
@@ -68,7 +68,7 @@ class _WithoutKinks:
         return float(self.function(theta) - self.kinks @ np.abs(theta - self.center))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Objective:
     """-counts @ loglike(theta) + lam * P(theta), as a function of x.
 

@@ -45,9 +45,9 @@ def minimize(objective: Objective, start: Point) -> Point:
             light = replace(objective.penalty, power=max(objective.penalty.power, 1.0))
             with suppress(NoMinimum):
                 loose = replace(objective, penalty=light, lam=objective.lam * _LIGHT_PENALTY)
-                starts.append(Point(descend(loose, start)[0].x))
+                starts.append(Point(x=descend(loose, start)[0].x))
             if objective.penalty.selects:
-                starts.append(Point(start.x * (objective.rough == 0)))
+                starts.append(Point(x=start.x * (objective.rough == 0)))
         for each in starts:
             ends.append(_attempt(objective, each))
             x, end = ends[-1]
@@ -55,7 +55,7 @@ def minimize(objective: Objective, start: Point) -> Point:
                 lost = objective.positive & (np.abs(x - start.x) > _STRAYED)
                 lost[end.parameters] |= objective.positive[end.parameters]
                 if lost.any():  # alternately as they began, and somewhat smaller
-                    starts.append(Point(np.where(lost, start.x - len(starts) % 2 * 2, x)))
+                    starts.append(Point(x=np.where(lost, start.x - len(starts) % 2 * 2, x)))
         terms = objective.terms(start.x)
         handicaps = [_NO_RISE if isinstance(end, NoMinimum) else 0.0 for _, end in ends]
         heights = np.add([objective.rise(x, start.x, terms) for x, _ in ends], handicaps)
@@ -74,7 +74,7 @@ def _attempt(objective: Objective, start: Point) -> tuple[Floats, Point | NoMini
             point, solved = descend(scaled, _scale_curvature(point, 1 / scaled.unit))
             if _loss_unit(objective, point.x) > scaled.unit / _UNIT_FALL:
                 break
-            point = Point(point.x)
+            point = Point(x=point.x)
         _check_boundaries(scaled, point.x)
         doubtful = not solved or _in_doubt(scaled, point)
         if solved and doubtful:

@@ -1,21 +1,22 @@
 """Reads PenalizedMLE's `penalty`, and says which prior it amounts to."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats
+from econshrink.arrays import Flags, Floats, record
 from econshrink.data.options import by_name
 from econshrink.errors import DataError, check_between, check_choice, listing
 
 from .loglike import ByName
 from .objective import ParameterPenalty, with_kinks
 
-NAMES = ("l2", "l1", "elastic_net", "log_squared")
+LARGEST_LOG = 700  # whose exponential is finite
+PenaltyName = Literal["l2", "l1", "elastic_net", "log_squared"]
+NAMES = get_args(PenaltyName)
 _IMPROPER = (
     "penalty='log' is refused. lam * sum(log(theta)) looks scale-free, but it is the improper "
     "prior theta^(-lam): unbounded below at zero, it drags parameters there, and hardly restrains "
@@ -23,13 +24,20 @@ _IMPROPER = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+class Distribution(Protocol):
+    """One of scipy.stats'."""
+
+    def logpdf(self, x: Any, /) -> Any: ...
+
+
+@record
 class Chosen:
     """A penalty, what to call it, and each parameter's prior at a given lam."""
 
     penalty: ParameterPenalty
     label: str
     priors: Callable[[float], list[Any]]  # None for a parameter without a proper one
+    density: bool = False  # given as distributions, which are the prior at lam=1
 
 
 def read_penalty(
@@ -39,12 +47,12 @@ def read_penalty(
     if isinstance(given, str) and given == "log":
         raise ValueError(_IMPROPER)
     named = isinstance(given, str | Real)
-    takes = ["center", "penalty_weights"] * named + ["l1_ratio"] * (
-        named and given == "elastic_net"
-    )
-    if unused := [
-        name for name, value in options.items() if value is not None and name not in takes
-    ]:
+    takes = {
+        "center": named,
+        "penalty_weights": named,
+        "l1_ratio": named and given == "elastic_net",
+    }
+    if unused := [name for name, value in options.items() if value is not None and not takes[name]]:
         raise ValueError(f"This penalty takes no {listing(unused)}.")
     if not named:
         return _foreign(given, names, start, positive)
@@ -62,19 +70,26 @@ def read_penalty(
         smooth = partial(_power, center, weights * (1 - mix), 2.0)
         priors = partial(_priors, center, weights, positive, 1.0, mix)
         return Chosen(
-            ParameterPenalty(center, weights * mix, 1.0, smooth), f"elastic net, {mix:g}", priors
+            penalty=ParameterPenalty(center=center, rough=weights * mix, power=1.0, smooth=smooth),
+            label=f"elastic net, {mix:g}",
+            priors=priors,
         )
     if isinstance(given, str):
         check_choice("penalty, unless a power, a distribution or a function,", given, NAMES)
     power = {"l1": 1.0, "l2": 2.0}.get(given, given)
     check_between("A power, as the penalty,", power, 0)
-    penalty = ParameterPenalty(center, weights, power)
+    penalty = ParameterPenalty(center=center, rough=weights, power=power)
     if power >= 2:
         penalty = ParameterPenalty(
-            center, 0 * weights, 1.0, partial(_power, center, weights, power)
+            center=center,
+            rough=0 * weights,
+            power=1.0,
+            smooth=partial(_power, center, weights, power),
         )
     label = given if isinstance(given, str) else f"power {power:g}"
-    return Chosen(penalty, label, partial(_priors, center, weights, positive, power, 1.0))
+    return Chosen(
+        penalty=penalty, label=label, priors=partial(_priors, center, weights, positive, power, 1.0)
+    )
 
 
 def _power(center: Floats, weights: Floats, power: float, theta: Floats) -> float:
@@ -100,8 +115,12 @@ def _log_squared(center: Floats, weights: Floats, names: list[Hashable], positiv
             f"a plausible size. Give {listing(names[j] for j in wrong)} both, or a weight of 0."
         )
     smooth = partial(_log_distance, used, center[used], weights[used])
-    penalty = ParameterPenalty(np.zeros(len(names)), 0 * weights, 1.0, smooth)
-    return Chosen(penalty, "log_squared", partial(_log_normals, center, weights))
+    penalty = ParameterPenalty(
+        center=np.zeros(len(names)), rough=0 * weights, power=1.0, smooth=smooth
+    )
+    return Chosen(
+        penalty=penalty, label="log_squared", priors=partial(_log_normals, center, weights)
+    )
 
 
 def _log_distance(used: Flags, center: Floats, weights: Floats, theta: Floats) -> float:
@@ -114,13 +133,13 @@ def _log_normals(center: Floats, weights: Floats, lam: float) -> list[Any]:
 
     variances = [1 / (2 * lam * w) if lam * w else None for w in weights]
     return [
-        v and lognorm(v**0.5, scale=c * np.exp(min(v, 700)))
+        v and lognorm(v**0.5, scale=c * np.exp(min(v, LARGEST_LOG)))
         for c, v in zip(center, variances, strict=True)
     ]
 
 
 def _foreign(given: Any, names: list[Hashable], start: Floats, positive: Flags) -> Chosen:
-    if hasattr(given, "logpdf") or isinstance(given, Mapping):
+    if density := hasattr(given, "logpdf") or isinstance(given, Mapping):
         if isinstance(given, Mapping):
             by_name(dict.fromkeys(given, 0), names, "penalty", 0.0)
             if not all(hasattr(each, "logpdf") for each in given.values()):
@@ -134,7 +153,9 @@ def _foreign(given: Any, names: list[Hashable], start: Floats, positive: Flags) 
         label, priors = "distribution", partial(_as_given, each)
     elif callable(given):
         center = np.zeros(len(names))
-        function = partial(_total, ByName(given, {name: j for j, name in enumerate(names)}))
+        function = partial(
+            _total, ByName(function=given, places={name: j for j, name in enumerate(names)})
+        )
         label, priors = (
             getattr(given, "__name__", "function"),
             partial(_as_given, [None] * len(names)),
@@ -149,7 +170,12 @@ def _foreign(given: Any, names: list[Hashable], start: Floats, positive: Flags) 
             raise DataError(
                 "The penalty is not finite at `start`. Start inside the prior's support."
             )
-        return Chosen(with_kinks(function, center, start, positive), label, priors)
+        return Chosen(
+            penalty=with_kinks(function, center, start, positive),
+            label=label,
+            priors=priors,
+            density=density,
+        )
 
 
 def _component(frozen: Any, j: int, count: int) -> Any:

@@ -1,46 +1,53 @@
 """The result of penalized maximum likelihood."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, Ints
-from econshrink.base.bootstrap import BootstrapResult, frame_grid
-from econshrink.base.inference import coefficient_table
-from econshrink.base.result import Facts, make_summary, series
-from econshrink.core import parallel
-from econshrink.core.inference.bootstrap import Draws
-from econshrink.errors import check_count
+from econshrink.arrays import Floats, Ints, record
+from econshrink.base.bootstrap import BootstrapResult, Source
+from econshrink.core.inference.bootstrap import Scheme, run_draws
+from econshrink.core.inference.estimate import Facts
 from econshrink.report import plots
+from econshrink.report.frames import (
+    coefficient_table,
+    frame_grid,
+    make_summary,
+    series,
+    tuning_table,
+)
 
-from .descent import Point
-from .method import LikelihoodFit, covariance
-from .objective import Objective
+from .method import Optimum, PenalizedLikelihood, Refit, covariance
+from .penalties import LARGEST_LOG, Chosen
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from econshrink.report.summary import Summary
 
+_APPROXIMATE = (
+    "The sd and intervals are a normal approximation to the posterior, at this lam. They are only "
+    "as right as the prior."
+)
 _BIASED = (
     "Penalized estimates are biased toward the prior, so bootstrap intervals for them are invalid. "
     "For intervals with coverage, fit with lam=0."
 )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class MLEResult:
+@record
+class MLEResult(Source):
     """A posterior mode or, at lam=0, a maximum-likelihood estimate."""
 
     _names: list[Hashable]
-    _label: str
-    _priors: Callable[[float], list[Any]]
-    _pipeline: LikelihoodFit
-    _objective: Objective
-    _point: Point
-    _curve: Floats | None
+    _penalty: Chosen
+    _method: PenalizedLikelihood
+    _optimum: Optimum
     _robust: bool
     _order: Ints
     _notes: list[str]
@@ -52,12 +59,12 @@ class MLEResult:
     @property
     def params(self) -> pd.Series:
         """The estimates."""
-        return series(self._objective.theta(self._point.x), self._names)
+        return series(self._optimum.params, self._names)
 
     @property
     def lam(self) -> float:
         """The penalty level."""
-        return float(self._objective.lam)
+        return float(self._optimum.objective.lam)
 
     @property
     def nobs(self) -> int:
@@ -67,12 +74,12 @@ class MLEResult:
     @cached_property
     def llf(self) -> float:
         """The log-likelihood at `params`, without the penalty."""
-        return float(self._objective.loglike(self.params.to_numpy()).sum())
+        return float(self._optimum.objective.loglike(self.params.to_numpy()).sum())
 
     @property
     def selected(self) -> list[Hashable]:
         """The parameters that the penalty does not hold at their center."""
-        held = (self._point.x == 0) & (self._objective.rough > 0)
+        held = (self._optimum.point.x == 0) & (self._optimum.objective.rough > 0)
         return [name for name, zero in zip(self._names, held, strict=True) if not zero]
 
     @property
@@ -83,23 +90,17 @@ class MLEResult:
         """
         from econshrink.report.priors import Priors
 
-        known = self._label != "distribution" and not self._objective.penalty.foreign
-        rest = (
-            "flat"
-            if known or self.lam == 0 or (self._label, self.lam) == ("distribution", 1)
-            else (f"proportional to exp(-{self.lam:.4g} P), with P from the {self._label}")
-        )
-        return Priors(dict(zip(self._names, self._priors(self.lam), strict=True)), rest)
+        chosen, rest = self._penalty, "flat"
+        if chosen.penalty.foreign and self.lam and not (chosen.density and self.lam == 1):
+            rest = f"proportional to exp(-{self.lam:.4g} P), with P from the {chosen.label}"
+        return Priors(dict(zip(self._names, chosen.priors(self.lam), strict=True)), rest)
 
     @property
     def tuning(self) -> pd.DataFrame | None:
         """What cross-validation tried: `lam`, its `score` (the loss out of fold) and `se`."""
-        curve = self._curve
-        return (
-            None if curve is None else pd.DataFrame(curve.T.copy(), columns=["lam", "score", "se"])
-        )
+        return tuning_table(self._optimum.tuning) if self._optimum.tuning else None
 
-    def plot_validation(self, ax: Any = None) -> Any:
+    def plot_validation(self, ax: Axes | None = None) -> Axes:
         """Draw the score against lam."""
         if (table := self.tuning) is None:
             raise ValueError("The penalty was not tuned. Fit with lam='cv'.")
@@ -108,7 +109,7 @@ class MLEResult:
 
     @property
     def _no_errors(self) -> str:
-        if self._objective.rough.any():
+        if self._optimum.objective.rough.any():
             return "There are no standard errors: this penalty has no curvature at its center."
         if self.lam and self._robust:
             return "There are no standard errors: a posterior takes no account of `cluster`."
@@ -119,8 +120,8 @@ class MLEResult:
         if self._no_errors:
             raise AttributeError(self._no_errors)
         with np.errstate(all="ignore"):
-            dependence = self._pipeline.dependence if self._robust else None
-            return covariance(self._objective, self._point, dependence)
+            dependence = self._method.dependence if self._robust else None
+            return covariance(self._optimum.objective, self._optimum.point, dependence)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance matrix behind `bse`."""
@@ -132,14 +133,14 @@ class MLEResult:
         return series(np.sqrt(self._covariance[0].diagonal()), self._names)
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
-        dependence = self._pipeline.dependence
+        dependence = self._method.dependence
         df = dependence.units() - 1 if dependence.dependent else np.inf
         table = coefficient_table(
             self.params.to_numpy(), self.bse.to_numpy(), df, self._names, alpha
         )
-        positive = self._objective.positive  # their intervals are symmetric in logarithms
+        positive = self._optimum.objective.positive  # their intervals are symmetric in logarithms
         centre, bounds = table.iloc[positive, :1].to_numpy(), table.iloc[positive, 4:].to_numpy()
-        table.iloc[positive, 4:] = centre * np.exp(np.minimum(bounds / centre - 1, 700))
+        table.iloc[positive, 4:] = centre * np.exp(np.minimum(bounds / centre - 1, LARGEST_LOG))
         return table.iloc[:, [0, 1, 4, 5]].rename(columns={"std err": "sd"}) if self.lam else table
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -161,50 +162,44 @@ class MLEResult:
         A likelihood in Python holds the GIL: ``joblib.parallel_config(backend="loky")`` lets jobs
         run side by side.
         """
-        check_count("reps", reps, 2)
-        check_count("seed", seed, 0)
-        fit, objective = self._pipeline, self._objective
-        params, failures = parallel.draws(fit.draws, (self._point, seed), reps, n_jobs)
-        good, penalized = params[[not why for why in failures]], bool(self.lam or fit.rule)
-        shares = (good != objective.theta(0 * self._point.x)).sum(axis=0) / max(len(good), 1)
-        inclusion = series(shares, self._names)[objective.rough * objective.penalty.selects > 0]
+        method, objective = self._method, self._optimum.objective
+        scheme, again = (
+            Scheme(dependence=method.dependence, seed=seed),
+            Refit(method=method, start=self._optimum.point),
+        )
+        draws, penalized = (
+            run_draws(again, scheme, len(self._names), reps, n_jobs),
+            self.lam or method.rule,
+        )
+        shares = series(np.broadcast_to(draws.inclusion, len(self._names)), self._names)
         return BootstrapResult(
-            "Penalized likelihood" if penalized else "Maximum likelihood",
-            self.params,
-            Draws(params, shares, failures, fit.dependence, seed),
-            inclusion,
-            self._order,
-            None if self._no_errors else self._influence,
-            self._facts(),
-            _BIASED if penalized else "",
+            _title="Penalized likelihood" if penalized else "Maximum likelihood",
+            _params=self.params,
+            _draws=draws,
+            _inclusion=shares[objective.rough * objective.penalty.selects > 0],
+            _positions=self._order,
+            _facts=self._facts(),
+            _refusal=_BIASED if penalized else "",
+            _source=self,
         )
 
-    def _influence(self) -> Floats:
-        return self._covariance[1]
+    def _influence(self) -> Floats | None:
+        return None if self._no_errors else self._covariance[1]
 
     def _facts(self) -> Facts:
-        facts = [
-            ("No. observations", f"{self.nobs:,}"),
-            ("Penalty", self._label if self.lam else "none"),
-        ]
-        dependence = self._pipeline.dependence
-        return facts + [("Clusters", f"{dependence.units():,}")] * dependence.dependent
+        dependence, label = self._method.dependence, self._penalty.label if self.lam else "none"
+        facts = [("No. observations", f"{self.nobs:,}"), ("Penalty", label)]
+        return [*facts, ("Clusters", f"{dependence.units():,}")] if dependence.dependent else facts
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
+    def summary(self, alpha: float = 0.05) -> Summary:
         """Return a statsmodels Summary, which also states the prior."""
-        rule = self._pipeline.rule
+        rule = self._method.rule
         facts = [*self._facts(), ("Log-likelihood", f"{self.llf:,.3f}"), ("lam", f"{self.lam:.4g}")]
         facts += [("Chosen by", rule.describe())] if rule else []
         if self._no_errors:
             table, notes = self.params.to_frame("coef"), [self._no_errors]
         elif self.lam:
-            table, notes = (
-                self._coefficients(alpha),
-                [
-                    "The sd and intervals are a normal approximation to the posterior, at this "
-                    "lam. They are only as right as the prior."
-                ],
-            )
+            table, notes = self._coefficients(alpha), [_APPROXIMATE]
         else:
             table, notes = self._coefficients(alpha), []
             facts.append(("Covariance", "sandwich" if self._robust else "inverse Hessian"))
@@ -213,6 +208,5 @@ class MLEResult:
         return make_summary(title, facts, [frame_grid(table)], notes + self._notes)
 
     def __repr__(self) -> str:
-        return (
-            f"<Penalized likelihood: {self.nobs:,} observations, {self._label}, lam {self.lam:.4g}>"
-        )
+        penalty = f"{self._penalty.label}, lam {self.lam:.4g}"
+        return f"<Penalized likelihood: {self.nobs:,} observations, {penalty}>"

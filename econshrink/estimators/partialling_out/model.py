@@ -1,16 +1,13 @@
 """Treatment effects from post-lasso residuals."""
 
-from functools import partial
-from typing import Any
+from __future__ import annotations
 
-import numpy as np
-
+from econshrink.base.options import Lams
 from econshrink.base.selection import SelectionResult
 from econshrink.base.treatment import TreatmentModel
-from econshrink.core.inference.scores import regress_residuals
-from econshrink.core.lasso.fit import Lassos
-from econshrink.engine.lassos import POST
-from econshrink.estimators.double_selection import method as double_selection
+from econshrink.core.inference.covariance import CovType
+
+from . import method
 
 
 class PartiallingOut(TreatmentModel):
@@ -28,33 +25,7 @@ class PartiallingOut(TreatmentModel):
     [1.0]
     """
 
-    def fit(self, *, lam: Any = "plugin", cov_type: str | None = None) -> SelectionResult:
+    def fit(self, *, lam: Lams = "plugin", cov_type: CovType | None = None) -> SelectionResult:
         """Estimate the effects. The options are those of `DoubleSelection.fit`."""
-        return self._fit(self._lassos(lam, cov_type), cov_type)
-
-    def _fit(self, lassos: Lassos, cov_type: str | None) -> SelectionResult:
-        design, (fits, notes) = self.sample.design, self._select(lassos)
-        pipeline = double_selection.DoubleSelection(lassos.after(fits))
-        estimates = pipeline.estimate(design, fits)
-        self._check(fits, estimates.failures[0])
-        coef = fits.coef[0, POST]
-        residuals = np.vstack(
-            [design.residuals(t, coef[e : e + 1], None) for e, t in enumerate(lassos.targets)]
-        )
-        regression = partial(
-            regress_residuals, design, lassos.targets, residuals, int(fits.union.sum())
-        )
-        again = partial(self._fit, cov_type=cov_type)
-        return SelectionResult(
-            self,
-            "Partialling out",
-            pipeline,
-            self.exog_names,
-            estimates.params[0],
-            lassos,
-            fits,
-            cov_type,
-            notes,
-            regression,
-            again,
-        )
+        steps = method.PartiallingOut(equations=self._equations(lam))
+        return SelectionResult._of(self, steps, cov_type)

@@ -1,101 +1,143 @@
-"""One penalized regression as a pipeline, and its unpenalized refit."""
+"""One penalized regression as a method, and its unpenalized refit."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from functools import partial
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints
-from econshrink.core.design.design import Design
+from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
+from econshrink.core.design.layout import Layout
+from econshrink.core.design.rank import net, orthonormal
 from econshrink.core.design.resample import Resample
-from econshrink.core.design.standardize import orthonormal
-from econshrink.core.inference.bootstrap import UNCONVERGED, Estimates, Pipeline
-from econshrink.core.lasso.fit import Lassos, Rule, lasso_failures
-from econshrink.core.lasso.levels import fit_penalty
+from econshrink.core.inference.estimate import Draw, FastPath, Method
+from econshrink.core.lasso.batch import fit_draws
+from econshrink.core.lasso.equation import Equation, Rule, Selection
+from econshrink.core.lasso.fit import LassoFit, lasso
+from econshrink.core.lasso.path_fit import fit_penalty
 from econshrink.core.lasso.penalties import Penalty
-from econshrink.core.lasso.tuning import Path, Tuning
-from econshrink.engine.lassos import LASSO, Fits
+from econshrink.core.lasso.tuning import Path
+from econshrink.errors import Stalled
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """How coefficients are shown: the unpenalized ones, then some columns', in the data's units."""
+@record
+class Solution:
+    """A penalized fit. Arrays but `params` have an entry for each of the design's variables."""
 
-    reported: Ints
-    prior: Floats  # by column; the design is centred at it
+    params: Floats  # as users see them
+    fit: Selection
+    penalty: Penalty
+    twin: Ints  # a label that copies share
+    path: Path | None = None  # of this fit alone, where df is not the count of columns selected
+    settings: Mapping[str, float] = field(default_factory=dict)  # besides lam
+    failure: str = ""
 
-    def size(self, design: Design) -> int:
-        return len(design.explained) + len(self.reported)
+    @property
+    def selected(self) -> Flags:
+        return self.fit.selected
 
-    def params(self, design: Design, coef: Floats, on_basis: Floats) -> Floats:
-        """Convert rows of coefficients on design.values and design.basis."""
-        own = (design.in_units(0, coef) + self.prior)[:, self.reported]
-        return np.hstack([design.unpenalized(0, coef, on_basis), own])
+    @property
+    def used(self) -> Flags:
+        """The candidates that could enter."""
+        return self.fit.candidates if isinstance(self.fit, LassoFit) else self.loadings < np.inf
+
+    @property
+    def loadings(self) -> Floats:
+        """Each column's penalty weight; infinite where it was not used."""
+        if isinstance(self.fit, LassoFit):
+            return self.fit.loadings
+        loadings = np.full(len(self.twin), np.inf)
+        loadings[self.penalty.columns] = self.penalty.weights
+        return loadings
 
 
-@dataclass(frozen=True, eq=False)
-class LassoRegression(Pipeline):
-    """The lasso or square-root lasso of variable 0, at a given or plug-in level."""
+@record
+class Shrinkage(Method[Solution]):
+    """A penalized regression of the outcome."""
 
-    lassos: Lassos
+    name: str
     layout: Layout
 
     @property
-    def batched(self) -> bool:
-        return self.lassos.batched
+    def title(self) -> str:
+        return self.name
 
-    def size(self, design: Design) -> int:
-        return self.layout.size(design)
-
-    def once(self, design: Design, counts: Floats | None) -> Estimates:
-        return self(design, None if counts is None else counts[None])
-
-    def __call__(self, design: Design, counts: Floats | None) -> Estimates:
-        return self.estimate(design, counts, self.lassos.fit(design, counts))
-
-    def estimate(self, design: Design, counts: Floats | None, fits: Fits) -> Estimates:
-        coef = fits.coef[:, LASSO, 0]
-        params = self.layout.params(design, coef, design.on_basis(0, coef, counts))
-        failures = [why if why == UNCONVERGED else "" for why in lasso_failures(fits)]
-        return Estimates(params, fits.union, failures)
+    def solution(self, fit: LassoFit) -> Solution:
+        design, coef = fit.sample.design, fit.coefficients[None]
+        params = self.layout.params(design, coef, design.on_basis(OUTCOME, coef, fit.sample.counts))
+        return Solution(params=params[0], fit=fit, penalty=fit.equation.penalty, twin=fit.twin)
 
 
-@dataclass(frozen=True, eq=False)
-class PenalizedRegression(Pipeline):
-    """Any penalty, or the best of several, under any rule."""
+@record
+class ByEngine(Shrinkage):
+    """The lasso or square-root lasso by least squares, at a given or plug-in level."""
 
-    penalties: list[Penalty]
+    equation: Equation
+
+    def estimate(self, sample: Resample) -> Solution:
+        return self.solution(lasso(sample, self.equation, may_saturate=True))
+
+    def fast_path(self, design: Design, full: Solution) -> FastPath | None:
+        quick = design.centred and self.equation.in_engine
+        return partial(self._draws, full.selected) if quick else None
+
+    def _draws(self, likely: Flags, design: Design, counts: Floats | None) -> list[Draw]:
+        batch = fit_draws(design, counts, [self.equation], likely)
+        coef = batch.coefficients[:, 0]
+        params = self.layout.params(design, coef, design.on_basis(OUTCOME, coef, counts))
+        return [
+            Draw(params=each, selected=selected, failure=Stalled.reason if stalled else "")
+            for each, selected, stalled in zip(
+                params, batch.union, batch.stalled[:, 0], strict=True
+            )
+        ]
+
+
+@record
+class ByPath(Shrinkage):
+    """Any penalty and family, or the best of several penalties, under any rule."""
+
+    penalties: Sequence[Penalty]
     rule: Rule
-    layout: Layout
+    twin: Ints
 
-    def fit(self, resample: Resample) -> tuple[Path, Tuning | None]:
-        return fit_penalty(self.penalties, self.rule, resample, 0)
+    def estimate(self, sample: Resample) -> Solution:
+        fit = fit_penalty(sample, OUTCOME, self.penalties, self.rule)
+        penalty = fit.path.penalty
+        return Solution(
+            params=self.layout.params(sample.design, *fit.path.coefficients)[0],
+            fit=fit.outline(),
+            penalty=penalty,
+            twin=self.twin,
+            path=None if type(penalty) is Penalty else fit.path,
+            settings=penalty.setting,
+        )
 
-    def size(self, design: Design) -> int:
-        return self.layout.size(design)
 
-    def once(self, design: Design, counts: Floats | None) -> Estimates:
-        coef, on_basis = self.fit(Resample(design, counts))[0].coefficients
-        return Estimates(self.layout.params(design, coef, on_basis), coef != 0, [""])
+@record
+class Refit:
+    """Some columns without a penalty. One that the earlier ones span gets zero."""
+
+    coef: Floats  # on design.values
+    on_basis: Floats
+    influence: Floats | None = None  # each row's on those columns' coefficients, by least squares
 
 
-def refit(design: Design, columns: Ints) -> tuple[Floats, Floats, Floats | None] | None:
-    """Fit some columns without a penalty; None under separation.
-
-    Returns the coefficients on design.values and on design.basis and, for least squares, each
-    row's influence on those of `columns`. A column that the earlier ones span gets zero.
-    """
+def refit(design: Design, columns: Ints) -> Refit | None:
+    """Fit some columns without a penalty; None under separation."""
     values, coef, k = design.values, np.zeros(len(design.scale)), len(design.basis)
     basis, kept = orthonormal(values[columns])
-    if design.outcome:
-        plain = np.vstack([design.basis * design.n**0.5, values[columns[kept]]]) / np.sqrt(
-            design.weights
-        )
-        best = design.outcome.maximize(plain, design.weights)
+    if isinstance(design, LikelihoodDesign):
+        plain = np.vstack([design.basis * design.n**0.5, values[columns[kept]]])
+        best = design.outcome.maximize(plain / np.sqrt(design.weights), design.weights)
         if best is None:
             return None
         coef[columns[kept]] = best[k:]
-        return coef, best[:k] * design.n**0.5, None
+        return Refit(coef=coef, on_basis=best[:k] * design.n**0.5)
     directions = np.zeros((len(columns), design.n))
     directions[kept] = np.linalg.solve(basis @ values[columns[kept]].T, basis)
-    coef[columns] = directions @ values[0]
-    return coef, np.zeros(k), directions * (values[0] - basis @ values[0] @ basis)
+    coef[columns] = directions @ values[OUTCOME]
+    return Refit(
+        coef=coef, on_basis=np.zeros(k), influence=directions * net(values[OUTCOME], basis)
+    )

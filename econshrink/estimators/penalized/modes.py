@@ -2,25 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from math import log, sqrt
+from typing import Any
 
 import numpy as np
 
-from econshrink.arrays import Floats
-from econshrink.core.design.design import Design
-from econshrink.core.inference.bootstrap import Estimates, Pipeline
-from econshrink.core.lasso.fit import Lassos, checked
+from econshrink.arrays import Flags, Floats, record
+from econshrink.core.design.design import OUTCOME
+from econshrink.core.design.resample import Resample
+from econshrink.core.lasso.equation import Equation, among
+from econshrink.core.lasso.fit import lasso
 from econshrink.core.lasso.plugin import PlugIn
-from econshrink.engine.lassos import LASSO, POST, Fits
 from econshrink.errors import ConvergenceError
 
-from .method import LassoRegression, Layout
+from .method import Shrinkage, Solution
 
 Solver = Callable[[Floats], Floats]  # from each Laplace rate to each |t_j| / sigma
 
 
+_MOST_STEPS, _RUNGS = 5000, 20  # of EM, and on the ladder of spikes
+_ROUGHLY, _EXACTLY = 1e-2, 1e-9  # EM's last change: in standard errors on the way, then in sigmas
+_LEAST_NOISE = 1e-12  # share of the outcome's variance, so that a perfect fit still has a penalty
+
+
+@record
 class Mixture(ABC):
     """A prior on each standardized coefficient over sigma."""
 
@@ -28,16 +35,20 @@ class Mixture(ABC):
     def climb(self, solve: Solver, n: float, p: int) -> dict[str, float]:
         """Solve until the mode is reached, and return the prior's final settings."""
 
+    @abstractmethod
+    def prior(self, **settings: float) -> Any:
+        """The scipy distribution with those settings, and sigma."""
+
 
 def _settle(solve: Solver, rates: Callable[[Floats], Floats], size: Floats, gap: float) -> Floats:
-    for _ in range(5000):
+    for _ in range(_MOST_STEPS):
         old, size = size, solve(rates(size))
         if np.abs(size - old).max(initial=0.0) <= gap:
             return size
     raise ConvergenceError("The reweighting did not settle, so there is no estimate.")
 
 
-@dataclass(frozen=True)
+@record
 class TwoLaplaces(Mixture):
     """The spike-and-slab lasso (Rockova and George, 2018), along a ladder of sharper spikes."""
 
@@ -57,13 +68,18 @@ class TwoLaplaces(Mixture):
                 share = (prior[0] + chance.sum()) / (sum(prior) + p)
             return np.asarray(self.slab * chance + spike * (1 - chance))
 
-        for spike in np.geomspace(min(max(sqrt(n), self.slab), last), last, 20):
-            size = _settle(solve, partial(rates, spike), size, 1e-2 / sqrt(n))
-        _settle(solve, partial(rates, last), size, 1e-9)
+        for spike in np.geomspace(min(max(sqrt(n), self.slab), last), last, _RUNGS):
+            size = _settle(solve, partial(rates, spike), size, _ROUGHLY / sqrt(n))
+        _settle(solve, partial(rates, last), size, _EXACTLY)
         return {"slab": self.slab, "spike": last, "inclusion": share}
 
+    def prior(self, **settings: float) -> Any:
+        from econshrink.report.priors import two_laplaces  # scipy.stats is slow to import
 
-@dataclass(frozen=True)
+        return two_laplaces(**settings)
+
+
+@record
 class InverseGamma(Mixture):
     """The hierarchical adaptive lasso (Lee, Caron, Doucet and Holmes, 2010)."""
 
@@ -72,43 +88,40 @@ class InverseGamma(Mixture):
 
     def climb(self, solve: Solver, n: float, p: int) -> dict[str, float]:
         scale = self.scale or (self.shape + 1) / sqrt(2 * n * log(2 * max(p, 1)))
-        _settle(solve, lambda size: (self.shape + 1) / (scale + size), np.zeros(p), 1e-9)
+        _settle(solve, lambda size: (self.shape + 1) / (scale + size), np.zeros(p), _EXACTLY)
         return {"shape": self.shape, "scale": scale}
 
+    def prior(self, **settings: float) -> Any:
+        from econshrink.report.priors import double_lomax
 
-@dataclass(frozen=True, eq=False)
-class Mode(Pipeline):
+        return double_lomax(**settings)
+
+
+@record
+class Mode(Shrinkage):
     """The mode given sigma, which is known or else that of the plug-in post-lasso."""
 
     mixture: Mixture
-    weights: Floats  # infinite unless a candidate
+    candidates: Flags
     sigma: float | None
-    layout: Layout
 
-    def fit(self, design: Design, counts: Floats | None) -> tuple[Lassos, Fits, dict[str, float]]:
-        """Return the last lasso, its fit, and the prior's settings."""
-        n, unit = design.n if counts is None else float(counts.sum()), design.scale[0]
-        lassos = Lassos(np.zeros(1, np.int64), self.weights[None], (PlugIn(),))
-        fits = checked(lassos.fit_one(design, counts))
-        free = n - design.absorbed - np.count_nonzero(fits.coef[0, POST])
-        sigma = self.sigma or unit * sqrt(max(fits.cross[0, 0, 0], 1e-12) * n / max(free, 1))
-        usable = fits.loadings[0] < np.inf
+    def estimate(self, sample: Resample) -> Solution:
+        design, n, unit = sample.design, sample.n, sample.design.scale[OUTCOME]
+        fit = first = lasso(
+            sample, Equation(target=OUTCOME, weights=among(self.candidates), rule=PlugIn())
+        )
+        noise = max(float(fit.residual() ** 2 @ sample.times) / sample.total, _LEAST_NOISE)
+        free, usable = n - design.absorbed - fit.selected.sum(), fit.candidates
+        sigma = self.sigma or unit * sqrt(noise * n / max(free, 1))
 
         def solve(rates: Floats) -> Floats:
-            nonlocal lassos, fits
-            weights = np.full((1, len(usable)), np.inf)
-            weights[0, usable] = rates
-            lassos = replace(lassos.after(fits), weights=weights, rules=(float(sigma / n),))
-            fits = checked(lassos.fit_one(design, counts))
-            return np.asarray(np.abs(fits.coef[0, LASSO, 0] * fits.scale)[usable] * unit / sigma)
+            nonlocal fit
+            weights = among(usable)
+            weights[usable] = rates
+            equation = Equation(target=OUTCOME, weights=weights, rule=float(sigma / n))
+            fit = lasso(sample, equation, likely=fit.selected)
+            return np.asarray(np.abs(fit.coefficients * fit.spreads)[usable] * unit / sigma)
 
-        settings = self.mixture.climb(solve, n, int(usable.sum()))
-        return lassos, fits, settings | {"sigma": sigma}
-
-    def size(self, design: Design) -> int:
-        return self.layout.size(design)
-
-    def once(self, design: Design, counts: Floats | None) -> Estimates:
-        lassos, fits, _ = self.fit(design, counts)
-        rows = None if counts is None else counts[None]
-        return LassoRegression(lassos, self.layout).estimate(design, rows, fits)
+        settings = self.mixture.climb(solve, n, int(usable.sum())) | {"sigma": sigma}
+        last = replace(fit, rule="posterior mode", twin=first.twin)
+        return replace(self.solution(last), settings=settings)

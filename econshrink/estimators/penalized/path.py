@@ -1,25 +1,31 @@
 """A penalized regression at many levels of the penalty."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats
-from econshrink.base.result import Model, make_summary, name_index
+from econshrink.arrays import Floats, Ints, record
+from econshrink.base.model import Model
+from econshrink.core.design.layout import Layout
 from econshrink.core.lasso.tuning import InformationCriterion, Path
 from econshrink.report import plots
+from econshrink.report.frames import make_summary, name_index
 from econshrink.report.grid import Figure, Grid, figure
 
-from .method import Layout
-
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from econshrink.report.summary import Summary
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+_SHOWN = 30  # levels in a summary
+
+
+@record
 class PathResult:
     """Coefficients and measures of fit, from the largest penalty to the smallest."""
 
@@ -49,8 +55,7 @@ class PathResult:
     @property
     def params(self) -> pd.DataFrame:
         """The coefficients in the data's units, a row for each of `lams`."""
-        sample, path = self.model.sample, self._path
-        names = name_index(sample.unpenalized + sample.named(self._layout.reported))
+        names, path = name_index(self.model.exog_names), self._path
         values = self._layout.params(path.problem.design, *path.coefficients)
         return pd.DataFrame(values, pd.Index(self.lams, name="lam"), names, copy=False)
 
@@ -76,7 +81,7 @@ class PathResult:
         return pd.concat([selected, self.df, self.rsquared, *criteria], axis=1)
 
     @cached_property
-    def _entered(self) -> tuple[Any, Any]:
+    def _entered(self) -> tuple[Ints, Ints]:
         """Columns in order of entry, the larger first among ties, and each one's step."""
         coef = self._path.coefficients[0]
         columns = np.flatnonzero(coef.any(axis=0))
@@ -90,32 +95,29 @@ class PathResult:
         columns, steps = self._entered
         return pd.Series(self.lams[steps], self.model.sample.named(columns), name="lam")
 
-    def plot(self, ax: Any = None, *, labels: int = 10) -> Any:
+    def plot(self, ax: Axes | None = None, *, labels: int = 10) -> Axes:
         """Draw the standardized coefficients against lam, and name the first `labels` to enter."""
         design, columns = self._path.problem.design, self._entered[0]
         standardized = self._path.coefficients[0][:, columns] * design.unit(0)
         return plots.path(ax, self.lams, standardized, self.model.sample.named(columns), labels)
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """Return a statsmodels Summary of the first 30 levels at which a column enters."""
         (columns, steps), statistics = self._entered, self.statistics
         rows = []
-        for step in np.unique(steps)[:30]:
+        for step in np.unique(steps)[:_SHOWN]:
             names = [str(name) for name in self.model.sample.named(columns[steps == step])]
             df, rsquared, bic = statistics.iloc[step][["df", "rsquared", "bic"]]
-            entering = ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)
-            rows.append(
-                (
-                    Figure(f"{self.lams[step]:.4g}"),
-                    figure(df, 1),
-                    figure(rsquared),
-                    figure(bic, 1),
-                    entering,
-                )
+            entering = ", ".join(names[:2]) + (
+                f" and {len(names) - 2} more" if len(names) > 2 else ""
             )
+            lam = Figure(f"{self.lams[step]:.4g}")
+            rows.append((lam, figure(df, 1), figure(rsquared), figure(bic, 1), entering))
         facts = [("Dep. variable", self.model.endog_names), ("No. observations", f"{self.nobs:,}")]
         facts += [(name, f"{value:.4g}") for name, value in self.settings.items()]
-        grid = Grid([("lam", "df", "R-squared", "BIC", "Entering")], [rows], "rrrrl")
+        grid = Grid(
+            header=[("lam", "df", "R-squared", "BIC", "Entering")], sections=[rows], align="rrrrl"
+        )
         return make_summary(f"{self.title} path", facts, [grid], [])
 
     def __repr__(self) -> str:

@@ -1,28 +1,35 @@
 """The result of a penalized regression."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Floats, Ints
-from econshrink.base.bootstrap import frame_grid
-from econshrink.base.result import Result, dropped_columns, make_summary, series
-from econshrink.core.design.design import Design
+from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.base.equations import remarks
+from econshrink.base.result import Result
+from econshrink.core.design.design import Design, LikelihoodDesign
+from econshrink.core.lasso.fit import LassoFit
 from econshrink.core.lasso.fused import Fused
-from econshrink.core.lasso.penalties import Grouped, Penalty
-from econshrink.core.lasso.ridge import Ridge
-from econshrink.core.lasso.tuning import InformationCriterion, Path, Tuning
+from econshrink.core.lasso.penalties import Grouped
+from econshrink.core.lasso.ridge import RidgePenalty
+from econshrink.core.lasso.tuning import InformationCriterion
 from econshrink.data.prediction import predict
-from econshrink.errors import DataError, warn
+from econshrink.data.sample import Data
+from econshrink.errors import DataError
 from econshrink.report import plots
+from econshrink.report.frames import frame_grid, make_summary, series, tuning_table
 
-from .method import Layout, refit
+from .method import Refit, Shrinkage, Solution, refit
+from .modes import Mode
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from econshrink.report.summary import Summary
 
 NO_INFERENCE = (
@@ -34,64 +41,52 @@ _SEPARATION = (
     "Separation: the selected columns predict some outcomes perfectly. Only the penalty keeps "
     "their coefficients finite, so the size of those means little, and there is no refit."
 )
-_MOST_ROWS = 60
+_SATURATED = (
+    "The selected columns fit every row, so the noise level could not be estimated. The sample is "
+    "too small for a plug-in penalty on so many candidates."
+)
+_MOST_ROWS = 60  # in a summary
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """A penalized fit. Arrays have an entry for each of the design's variables."""
-
-    params: Floats  # as users see them
-    support: Flags
-    lam: float
-    used: Flags
-    loadings: Callable[[], Floats]  # infinite where the column was not used
-    twin: Ints
-    rule: str
-    notes: list[str]
-    penalty: Penalty
-    tuning: Tuning | None = None
-    path: Path | None = None  # of this fit alone, where df is not the count of columns selected
-    groups: list[Hashable] | None = None  # each candidate's
-    mixture: tuple[str, dict[str, float]] | None = None  # a function in `priors`, and its settings
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class ShrinkageResult(Result):
     """Shrunken coefficients, and their refit without the penalty."""
 
-    _design: Design  # centred at the prior mean
-    _layout: Layout
-    _solution: Solution
-
-    def __post_init__(self) -> None:
-        if self._design.outcome and self._identified and self._refit is None:
-            warn(_SEPARATION)
+    _method: Shrinkage
+    _estimate: Solution
+    _centred: Design  # at the prior mean
+    _groups: list[Hashable] | None  # each candidate's
 
     @property
-    def _resampled(self) -> Design:
-        return self._design
+    def _design(self) -> Design:
+        return self._centred
 
     @property
     def _reported(self) -> Ints:
-        return self._layout.reported
+        return self._method.layout.reported
 
-    @property
-    def _names(self) -> list[Hashable]:
-        return self.model.sample.unpenalized + self.model.sample.named(self._reported)
+    def _in_use(self) -> tuple[Flags, Ints]:
+        return self._estimate.used, self._estimate.twin
 
-    @property
-    def params(self) -> pd.Series:
-        """The penalized coefficients, in the data's units."""
-        return series(self._solution.params, self._names)
+    def _cautions(self) -> list[str]:
+        """What the fit warns of, and the summary repeats."""
+        fit = self._estimate.fit
+        if isinstance(fit, LassoFit) and fit.saturated:
+            return [_SATURATED]
+        likelihood, cautions = (
+            isinstance(self._design, LikelihoodDesign),
+            remarks(fit.name, [fit])[1],
+        )
+        separated = likelihood and self._identified and self._refit is None
+        return [*cautions, _SEPARATION] if separated else cautions
 
     @property
     def _identified(self) -> bool:
-        return bool(self._solution.support.sum() + self._design.absorbed <= self.nobs)
+        return bool(self._estimate.selected.sum() + self._design.absorbed <= self.nobs)
 
     @cached_property
-    def _refit(self) -> tuple[Floats, Floats, Floats | None] | None:
-        columns = np.flatnonzero(self._solution.support)
+    def _refit(self) -> Refit | None:
+        columns = np.flatnonzero(self._estimate.selected)
         return refit(self._design, columns) if self._identified else None
 
     @property
@@ -102,39 +97,31 @@ class ShrinkageResult(Result):
         """
         if self._refit is None:
             return self.params * np.nan
-        coef, on_basis, _ = self._refit
-        return series(self._layout.params(self._design, coef[None], on_basis[None])[0], self._names)
+        coef, on_basis = self._refit.coef[None], self._refit.on_basis[None]
+        return series(
+            self._method.layout.params(self._design, coef, on_basis)[0], self.model.exog_names
+        )
 
     @property
     def df(self) -> float:
         """Degrees of freedom, counting the intercept, `always` and the fixed effects."""
-        path = self._solution.path
-        return float(path.df[0] if path else self._solution.support.sum() + self._design.absorbed)
+        path = self._estimate.path
+        return float(path.df[0] if path else self._estimate.selected.sum() + self._design.absorbed)
 
     @property
     def tuning(self) -> pd.DataFrame | None:
         """What the tuning rule tried: `lam`, its `score` (lower is better) and `se`."""
-        tuning = self._solution.tuning
-        if tuning is None:
-            return None
-        several = len(tuning.curves) > 1
-        tables = [
-            pd.DataFrame(
-                (c.penalty.setting if several else {})
-                | {"lam": c.lams, "score": c.scores, "se": c.errors}
-            )
-            for c in tuning.curves
-        ]
-        return pd.concat(tables, ignore_index=True)
+        tuning = self._estimate.fit.tuning
+        return tuning_table(tuning) if tuning else None
 
-    def plot_validation(self, ax: Any = None) -> Any:
+    def plot_validation(self, ax: Axes | None = None) -> Axes:
         """Draw the tuning rule's score against lam."""
-        tuning = self._solution.tuning
+        tuning = self._estimate.fit.tuning
         if tuning is None:
             raise ValueError("The penalty was not tuned. Fit with lam='cv' or a criterion.")
-        label = self._solution.rule
+        label = self._estimate.fit.rule
         if not isinstance(tuning.rule, InformationCriterion):
-            label = f"Mean {'deviance' if self._design.outcome else 'squared error'}, {label}"
+            label = f"Mean {self._design.family.loss}, {label}"
         return plots.validation(ax, self.tuning, self.lam, label)
 
     @property
@@ -148,81 +135,78 @@ class ShrinkageResult(Result):
         """
         from econshrink.report import priors  # scipy.stats is slow to import
 
-        if mixture := self._solution.mixture:
-            return getattr(priors, mixture[0])(**mixture[1])
-        penalty, sample, n = self._solution.penalty, self.model.sample, self.nobs
+        if isinstance(self._method, Mode):
+            return self._method.mixture.prior(**self._estimate.settings)
+        penalty, sample, n = self._estimate.penalty, self.model.sample, self.nobs
         if isinstance(penalty, Grouped | Fused) or self.lam == 0:
             raise AttributeError(
                 "This penalty is flat, or ties coefficients together: it has no prior for one."
             )
         strength, spread = n * self.lam, 1.0
-        if self._design.outcome is None:
-            residual = (
-                sample.outcome
-                - np.asarray(self.predict())[np.argsort(np.argsort(sample.rows.positions))]
-            )
-            rss = self._design.weights @ residual**2
+        if not isinstance(self._design, LikelihoodDesign):
+            rss = (
+                sample.by_row(self._design.weights)
+                * (sample.by_row(sample.outcome) - self.predict()) ** 2
+            ).sum()
             strength *= ((rss / n) ** 0.5 if penalty.root else 1.0) * max(n - self.df, 1) / rss
-            spread = 1.0 if isinstance(penalty, Ridge) else sample.design.scale[0]
+            spread = 1.0 if isinstance(penalty, RidgePenalty) else sample.design.scale[0]
         return priors.prior(strength * penalty.l1_ratio, strength * (1 - penalty.l1_ratio) / spread)
-
-    @property
-    def selected(self) -> list[Hashable]:
-        """The candidates that the penalty did not set to zero."""
-        return self.model.sample.named(np.flatnonzero(self._solution.support))
 
     @property
     def lam(self) -> float:
         """The penalty level."""
-        return self._solution.lam
+        return self._estimate.fit.lam
 
-    @cached_property
-    def _loadings(self) -> Floats:
-        return self._solution.loadings().ravel()
+    def _setting(self, name: str) -> float:
+        if name not in self._estimate.settings:
+            raise AttributeError(f"This penalty has no {name}.")
+        return self._estimate.settings[name]
+
+    @property
+    def l1_ratio(self) -> float:
+        """That of an elastic net or a group lasso, as given or as tuned."""
+        return self._setting("l1_ratio")
+
+    @property
+    def lam_fused(self) -> float:
+        """That of a fused lasso, as given or as tuned."""
+        return self._setting("lam_fused")
 
     @property
     def loadings(self) -> pd.Series:
         """The penalty weights that were used. A dropped column has its twin's, or one."""
-        solution, sample = self._solution, self.model.sample
-        shared = np.full(len(solution.twin), np.inf)
-        np.minimum.at(shared, solution.twin, self._loadings)
-        loadings = np.where(sample.design.scale > 0, shared[solution.twin], 1.0)
-        if solution.groups is None:
-            return series(loadings[1:], sample.names[1:])
-        by_group = (
-            pd.Series(self._loadings[1:])
-            .groupby(pd.Series(solution.groups, dtype=object), sort=False)
-            .min()
-        )
-        return series(by_group.to_numpy(), by_group.index.tolist())
-
-    @property
-    def dropped(self) -> dict[Hashable, str]:
-        """Columns that could carry no information, each with the reason."""
-        return dropped_columns(self.model.sample, self._solution.twin, self._solution.used)
+        own, twin, sample = self._estimate.loadings, self._estimate.twin, self.model.sample
+        if self._groups is not None:
+            groups = (
+                pd.Series(own[1:]).groupby(pd.Series(self._groups, dtype=object), sort=False).min()
+            )
+            return series(groups.to_numpy(), groups.index.tolist())
+        shared = np.full(len(twin), np.inf)
+        np.minimum.at(shared, twin, own)
+        return series(np.where(sample.design.scale > 0, shared[twin], 1.0)[1:], sample.names[1:])
 
     def _influence(self) -> Floats | None:
-        sample, support = self.model.sample, self._solution.support
-        if self._refit is None or self._refit[2] is None:
+        sample, support = self.model.sample, self._estimate.selected
+        if self._refit is None or self._refit.influence is None:
             return None
-        influence = np.zeros((len(self._solution.params), self.nobs))
+        influence = np.zeros((len(self._estimate.params), self.nobs))
         units = self._design.in_units(0, support.astype(float))[support]
         places = len(sample.unpenalized) + np.flatnonzero(support[self._reported])
-        influence[places] = self._refit[2] * units[:, None]
+        influence[places] = self._refit.influence * units[:, None]
         return influence
 
-    def _refusal(self) -> str:
+    def _no_bootstrap_intervals(self) -> str:
         return NO_INFERENCE
 
     def predict(
         self,
-        X: Any = None,
+        X: Data | None = None,
         *,
         post: bool = False,
-        always: Any = None,
-        absorb: Any = None,
-        offset: Any = None,
-    ) -> Any:
+        always: Data | None = None,
+        absorb: Data | None = None,
+        offset: Data | None = None,
+    ) -> pd.Series | Floats:
         """Predict the outcome's mean, for the sample's own rows or for new ones.
 
         Parameters
@@ -242,7 +226,7 @@ class ShrinkageResult(Result):
         params = (self.post_params if post else self.params).to_numpy()
         return predict(self.model.sample, params, self._reported, X, always, absorb, offset)
 
-    def _predictor(self, params: Floats, X: Any, always: Any, offset: Any) -> pd.DataFrame:
+    def _predict_draws(self, params: Floats, X: Data, always: Any, offset: Any) -> pd.DataFrame:
         if self._design.effects:
             raise ValueError(
                 "A draw has fixed effects of its own. To predict with them, use es.bootstrap."
@@ -253,40 +237,35 @@ class ShrinkageResult(Result):
             raise DataError("Some rows to predict at have missing values.")
         return table
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """Return a statsmodels Summary with the shrunken and refitted coefficients side by side."""
-        sample, solution = self.model.sample, self._solution
-        settings = solution.mixture[1] if solution.mixture else solution.penalty.setting
-        facts = [*self._sample_facts(), ("Penalty", solution.rule), ("lam", f"{self.lam:.4g}")]
-        facts += [(name, f"{value:.4g}") for name, value in settings.items()]
-        facts += [("Candidates", f"{self.n_candidates:,}"), ("Selected", f"{len(self.selected):,}")]
-        facts.append(("Degrees of freedom", f"{self.df:,.4g}"))
-        table, notes = pd.DataFrame({"coef": self.params}), list(solution.notes)
-        if self._refit is not None:
-            table["post-MLE" if self._design.outcome else "post-OLS"] = self.post_params
-        else:
-            notes.append(
-                _SEPARATION
-                if self._identified
-                else "There is no refit: the columns outnumber the rows."
-            )
-        size = (
-            np.abs(solution.params[len(sample.unpenalized) :]) * sample.design.scale[self._reported]
+        sample, solution = self.model.sample, self._estimate
+        fit, first = solution.fit, len(sample.unpenalized)
+        facts = [*self._sample_facts(), ("Penalty", fit.rule), ("lam", f"{self.lam:.4g}")]
+        facts += [(name, f"{value:.4g}") for name, value in solution.settings.items()]
+        facts += [*self._counts(), ("Degrees of freedom", f"{self.df:,.4g}")]
+        table, notes = (
+            pd.DataFrame({"coef": self.params}),
+            self._cautions() + remarks(fit.name, [fit])[0],
         )
-        shown = solution.params[len(sample.unpenalized) :] != 0
-        shown |= solution.support[self._reported]
+        if self._refit is not None:
+            table[self._design.family.refit] = self.post_params
+        elif not self._identified:
+            notes.append("There is no refit: the columns outnumber the rows.")
+        size = np.abs(solution.params[first:]) * sample.design.scale[self._reported]
+        shown = (solution.params[first:] != 0) | solution.selected[self._reported]
         if shown.sum() > _MOST_ROWS:
             shown[np.argsort(-size * shown)[_MOST_ROWS:]] = False
             notes.append(f"Only the {_MOST_ROWS} largest standardized coefficients are shown.")
         if not self.selected:
             notes.append("No column was selected at this penalty.")
-        table = table[np.r_[np.ones(len(sample.unpenalized), bool), shown]]
+        table = table[np.r_[np.ones(first, bool), shown]]
         notes += [NO_INFERENCE, *self._sample_notes()]
         return make_summary(self.title, facts, [frame_grid(table)], notes)
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("bse", "tvalues", "pvalues", "conf_int", "cov_params"):
-            raise AttributeError(f"There is no {name}. {NO_INFERENCE}")
-        if name in ("l1_ratio", "lam_fused") and name in self._solution.penalty.setting:
-            return self._solution.penalty.setting[name]
-        return object.__getattribute__(self, name)
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name):
+            if name in ("bse", "tvalues", "pvalues", "conf_int", "cov_params"):
+                raise AttributeError(f"There is no {name}. {NO_INFERENCE}")
+            return object.__getattribute__(self, name)

@@ -1,147 +1,154 @@
 """Select on one half of the sample, infer on the other, and combine many such splits."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core import parallel
 from econshrink.core.design.dependence import Dependence
-from econshrink.core.design.design import Design
+from econshrink.core.design.design import OUTCOME, Design
+from econshrink.core.design.rank import net, orthonormal
 from econshrink.core.design.resample import Resample
-from econshrink.core.design.standardize import orthonormal
-from econshrink.core.inference.bootstrap import Estimates, Pipeline
-from econshrink.core.inference.regression import Regression, covariance, regress
-from econshrink.core.lasso.fit import Lassos, checked
+from econshrink.core.inference.covariance import Covariance, covariance, with_errors
+from econshrink.core.inference.cross_fitting import jobs_for
+from econshrink.core.inference.estimate import Estimate, Facts, Method
+from econshrink.core.inference.regression import regress
+from econshrink.core.lasso.equation import Equation, Selection, union
+from econshrink.core.lasso.fit import lassos
 from econshrink.core.lasso.validation import random_part
-from econshrink.engine.lassos import LASSO
-from econshrink.errors import DataError
+from econshrink.errors import NoEstimate
+
+from .combine import Splits
 
 
-@dataclass(frozen=True, eq=False)
-class Splits:
-    """Each split's inference, a row for each. A target that a split cannot test has error inf."""
+@record
+class Split:
+    """One halving. A target that its second half cannot test has the estimate zero."""
 
+    selections: list[Selection]
     params: Floats
-    errors: Floats
-    df: Floats
-    tests: Floats  # Bonferroni's factor: one for treatments, else the number selected
+    tested: Flags
+    covariance: Covariance | None = None  # of those tested; draws need none
 
-    def _quantile(self, values: Floats) -> Floats:
-        """The least value that half of the splits do not exceed."""
-        return np.asarray(np.sort(values, axis=0)[(len(values) - 1) // 2])
 
-    @property
-    def _factor(self) -> Floats:
-        return (self.tests * (2 if len(self.df) > 1 else 1))[:, None]
+@record
+class SplitEstimate(Estimate):
+    design: Design
+    reported: Ints
+    has_treatments: bool
+    splits: Sequence[Split]
 
-    def pvalues(self) -> Floats:
-        """Twice the median p-value, on the better side (Meinshausen, Meier and Buhlmann, 2009)."""
-        from scipy.special import stdtr
+    @cached_property
+    def params(self) -> Floats:
+        used = [each for each in self.splits if each.tested.any() or not self.has_treatments]
+        return np.asarray(np.median([each.params for each in used], axis=0))
 
-        t, df = self.params / self.errors, self.df[:, None]
-        sides = [self._quantile(2 * self._factor * stdtr(df, sign * t)) for sign in (-1, 1)]
-        return np.asarray(np.minimum(np.minimum(*sides), 1.0))
+    @cached_property
+    def combined(self) -> Splits:
+        errors, df = (
+            np.full((len(self.splits), len(self.reported)), np.inf),
+            np.ones(len(self.splits)),
+        )
+        for k, each in enumerate(self.splits):
+            if each.covariance:
+                errors[k, each.tested], df[k] = each.covariance.errors, each.covariance.df
+        tests = [1 if self.has_treatments else max(each.tested.sum(), 1) for each in self.splits]
+        params = np.array([each.params for each in self.splits])
+        return Splits(params=params, errors=errors, df=df, tests=np.array(tests))
 
-    def bounds(self, alpha: float) -> Floats:
-        """The values that those p-values do not reject."""
-        from scipy.special import stdtrit
-
-        half = stdtrit(self.df[:, None], 1 - alpha / (2 * self._factor)) * self.errors
-        return np.column_stack(
-            [-self._quantile(half - self.params), self._quantile(self.params + half)]
+    def covariance(self, kind: str | None) -> Covariance:
+        """The errors that the intervals imply, with the splits' mean correlations."""
+        errors, df = self.combined.implied_errors()
+        own = [each.covariance for each in self.splits if each.covariance]
+        matrix = np.diag(errors**2)
+        if self.has_treatments:
+            matrix = with_errors(np.mean([each.matrix for each in own], axis=0), errors)
+        notes = tuple(dict.fromkeys(note for each in own for note in each.notes))
+        return Covariance(
+            matrix=matrix, kind=max((each.kind for each in own), default="none"), df=df, notes=notes
         )
 
+    @property
+    def residual(self) -> Floats:
+        """At `params`. Any controls that most splits selected are fitted to the whole sample."""
+        design, coef = self.design, np.zeros(len(self.selected))
+        coef[self.reported] = self.params * design.scale[self.reported] / design.scale[OUTCOME]
+        often = np.mean([union(each.selections) for each in self.splits], axis=0) > 1 / 2
+        basis = orthonormal(design.values[often & self.has_treatments])[0]
+        return design.as_given(OUTCOME, net(Resample(design).residual(OUTCOME, coef), basis))
 
-@dataclass(frozen=True, eq=False)
-class SampleSplit(Pipeline):
-    """With treatments among the lassos' targets, their effects; without, the selected columns'."""
+    @property
+    def influence(self) -> None:
+        return None
 
-    lassos: Lassos
+    @property
+    def effective_clusters(self) -> float:
+        return self.design.dependence.units() / 2
+
+
+@record
+class SampleSplit(Method[SplitEstimate]):
+    """With equations for treatments, their effects; without, the selected columns'."""
+
+    equations: Sequence[Equation]
     reported: Ints
     splits: int
     seed: int
+    cov_type: str | None
+    n_jobs: int | None
+    title = "Sample splitting"
 
-    def _split(self, resample: Resample, k: int) -> tuple[Regression | None, Ints, Flags]:
-        """Return OLS on the second half, the places of its coefficients, and the selections."""
-        design, treatments = resample.design, self.lassos.targets[1:]
-        held = random_part(resample, 0.5, parallel.stream(self.seed, k))
-        fits = checked(self.lassos.fit(design.countable or design, (resample.times * ~held)[None]))
-        chosen, selections = np.flatnonzero(fits.union[0]), fits.coef[0, LASSO] != 0
-        columns = np.concatenate([[0], chosen, treatments])
-        rows = np.repeat(np.arange(design.n), (resample.times * held).astype(int))
-        dependence = (
-            design.dependence.subset(rows) if resample.counts is None else Dependence(len(rows))
-        )
-        half = design.only(columns).take(rows, dependence)
-        independent = orthonormal(half.values[1:].copy())[1] + 1
-        if len(treatments):
-            controls, targets = (
-                independent[independent <= len(chosen)],
-                np.arange(len(chosen) + 1, len(columns)),
-            )
-            testable = bool(np.isin(targets, independent).all())
-        else:  # where the second half cannot tell the selected columns apart, it tests none
-            controls, targets = independent[:0], independent
-            testable = 0 < len(independent) == int(np.count_nonzero(half.scale[1:]))
-        testable &= (
-            half.scale[0] > 0
-            and half.n > half.absorbed + len(independent)
-            and half.dependence.units() > 1
-        )
-        fit = regress(half, 0, targets, controls) if testable else None
-        return fit, np.searchsorted(self.reported, columns[targets]), selections
-
-    def _infer(
-        self, design: Design, kind: str | None, k: int
-    ) -> tuple[Floats, Flags, Floats | None, str]:
-        fit, places, selections = self._split(Resample(design), k)
-        row = np.repeat([[0.0], [np.inf], [1.0], [1.0]], len(self.reported), axis=1)
-        if fit is None:
-            return row, selections, None, ""
-        found = covariance(fit, kind)
-        row[0, places], row[1, places] = fit.coef * fit.units, np.sqrt(found.matrix.diagonal())
-        row[2], row[3] = found.df, 1 if len(self.lassos.targets) > 1 else len(places)
-        return row, selections, found.matrix if len(self.lassos.targets) > 1 else None, found.kind
-
-    def fit(
-        self, design: Design, kind: str | None, n_jobs: int | None
-    ) -> tuple[Splits, Flags, Floats | None, str]:
-        """Return the splits, what any of them selected, their mean covariance, and its kind."""
-        each = parallel.run(self._infer, (design, kind), range(self.splits), n_jobs, label="splits")
-        params, errors, df, tests = np.array([row for row, *_ in each]).transpose(1, 0, 2)
-        matrices = [matrix for _, _, matrix, _ in each if matrix is not None]
-        if len(self.lassos.targets) > 1 and 2 * len(matrices) <= self.splits:
-            raise DataError(
+    def estimate(self, sample: Resample) -> SplitEstimate:
+        n_jobs = jobs_for(sample.design, self.equations, self.n_jobs)
+        splits = parallel.run(self._split, (sample,), range(self.splits), n_jobs, label="splits")
+        usable, has_treatments = sum(each.tested.any() for each in splits), len(self.equations) > 1
+        if has_treatments and usable <= (self.splits / 2 if sample.full else 0):
+            raise NoEstimate(
                 "In most splits the second half has no degrees of freedom left, or a treatment is "
                 "constant or reproduced by the selected controls there. Use DoubleSelection."
             )
-        splits = Splits(params, errors, df[:, 0], tests[:, 0])
-        chosen = np.any([selections for _, selections, _, _ in each], axis=0)
-        return (
-            splits,
-            chosen,
-            np.mean(matrices, axis=0) if matrices else None,
-            max(k for *_, k in each),
+        fits = [fit for each in splits for fit in each.selections]
+        return SplitEstimate(
+            regressions=(),  # each holds half of the sample, so none is kept
+            selections=fits,
+            selected=union(fits),
+            design=sample.design,
+            reported=self.reported,
+            has_treatments=has_treatments,
+            splits=splits,
         )
 
-    def estimate(self, params: Floats, tested: Flags) -> Floats:
-        """The median over splits. A column that was not selected counts as zero."""
-        if len(self.lassos.targets) > 1:
-            params = params[tested.all(axis=1)]
-        if not len(params):
-            raise DataError("No split could be used: the second half identifies no effect.")
-        return np.asarray(np.median(params, axis=0))
+    def _split(self, sample: Resample, k: int) -> Split:
+        design, count = sample.design, len(self.equations)
+        held = random_part(sample, 1 / 2, parallel.stream(self.seed, k))
+        # 1. Select on the first half.
+        fits = lassos(Resample(design.countable or design, sample.times * ~held), self.equations)
+        columns = np.concatenate([np.arange(count), np.flatnonzero(union(fits))])
+        # 2. Run OLS on the second.
+        rows = np.repeat(np.arange(design.n), (sample.times * held).astype(int))
+        dependence = (
+            design.dependence.subset(rows) if sample.counts is None else Dependence(n=len(rows))
+        )
+        half = design.only(columns).take(rows, dependence)
+        targets, controls = np.split(np.arange(1, len(columns)), [count - 1])
+        if count == 1:
+            targets, controls = controls[half.scale[controls] > 0], targets
+        params, tested, found = (
+            np.zeros(len(self.reported)),
+            np.zeros(len(self.reported), bool),
+            None,
+        )
+        with suppress(NoEstimate):  # where the half cannot tell the targets apart, it tests none
+            if len(targets) and half.dependence.units() > 1:
+                ols, places = regress(Resample(half), targets, controls), columns[targets] - 1
+                params[places], tested[places] = ols.params, True
+                found = covariance(ols, self.cov_type) if sample.full else None
+        selections = [fit.outline() for fit in fits]
+        return Split(selections=selections, params=params, tested=tested, covariance=found)
 
-    def size(self, design: Design) -> int:
-        return len(self.reported)
-
-    def once(self, design: Design, counts: Floats | None) -> Estimates:
-        resample, params = Resample(design, counts), np.zeros((self.splits, len(self.reported)))
-        tested, chosen = np.zeros(params.shape, bool), np.zeros(len(design.scale), bool)
-        for k in range(self.splits):
-            fit, places, selections = self._split(resample, k)
-            chosen |= selections.any(axis=0)
-            if fit:
-                params[k, places], tested[k, places] = fit.coef * fit.units, True
-        return Estimates(self.estimate(params, tested)[None], chosen[None], [""])
+    @property
+    def facts(self) -> Facts:
+        return [("Splits", str(self.splits))]

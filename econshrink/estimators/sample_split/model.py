@@ -1,20 +1,20 @@
 """Inference by sample splitting."""
 
-from collections.abc import Hashable
-from typing import Any, Self, Unpack
+from __future__ import annotations
 
-import numpy as np
+from typing import Self, Unpack
 
 from econshrink.base.model import read_formula
-from econshrink.base.penalties import describe_all
+from econshrink.base.options import Lams, count_splits
 from econshrink.base.treatment import TreatmentModel
-from econshrink.core.inference.regression import Covariance
-from econshrink.core.inference.scores import with_errors
-from econshrink.data.sample import Roles, build_sample
+from econshrink.core.inference.covariance import CovType
+from econshrink.data.sample import Data, Roles
 from econshrink.errors import DataError
 
-from . import method as sample_split
-from .result import Findings, SplitResult
+from . import method
+from .result import SplitResult
+
+_SPLITS = 25  # enough that the median p-value barely moves with the seed
 
 
 class SampleSplit(TreatmentModel):
@@ -36,71 +36,47 @@ class SampleSplit(TreatmentModel):
     ['x1']
     """
 
-    def __init__(self, y: Any, d: Any = None, X: Any = None, **roles: Unpack[Roles]) -> None:
+    def __init__(
+        self, y: Data, d: Data | None = None, X: Data | None = None, **roles: Unpack[Roles]
+    ) -> None:
         if X is None:
             raise TypeError(
                 "SampleSplit needs X. Without a treatment, call SampleSplit(y, None, X)."
             )
-        self.sample = build_sample(
-            {"y": y, "X": X} if d is None else {"y": y, "d": d, "X": X}, roles, keep_sparse=True
-        )
+        variables = {"y": y, "X": X} if d is None else {"y": y, "d": d, "X": X}
+        self._read(variables, roles, keep_sparse=True)
 
     @classmethod
-    def from_formula(cls, formula: str, data: Any, *, controls: Any = None, **roles: Any) -> Self:
+    def from_formula(
+        cls, formula: str, data: Data, *, controls: Data | None = None, **roles: Unpack[Roles]
+    ) -> Self:
         """Build it from ``"y ~ treatments"`` with `controls`, or from ``"y ~ candidates"``."""
         if controls is None:
             return cls(**read_formula(formula, data, roles, "X"))
         return cls(**read_formula(formula, data, {"controls": controls, **roles}, "d"))
 
-    @property
-    def exog_names(self) -> list[Hashable]:
-        """The targets' names."""
-        return self.sample.named(self.sample.spans.get("d", self.sample.spans["X"]))
-
     def fit(
         self,
         *,
-        lam: Any = "plugin",
+        lam: Lams = "plugin",
         splits: int | None = None,
         seed: int = 0,
-        cov_type: str | None = None,
+        cov_type: CovType | None = None,
         n_jobs: int | None = None,
     ) -> SplitResult:
         """Estimate by `splits` random halvings: 25 by default or, with `hac`, one, early and late.
 
         Clusters stay whole. Other options are those of `CrossFit.fit`.
         """
-        from scipy.special import stdtrit
-
-        sample, design = self.sample, self.sample.design
-        lassos = self._lassos(lam, cov_type)
-        count = self._count_splits(splits, 25, design.dependence.lags > 0, seed)
-        reported = sample.columns("d" if "d" in sample.spans else "X")
-        if not len(reported):
+        sample = self.sample
+        if not self.exog_names:
             raise DataError("There is neither a treatment nor a candidate to test.")
-        pipeline = sample_split.SampleSplit(lassos, reported, count, seed)
-        each, chosen, matrix, kind = pipeline.fit(design, cov_type, self._jobs(lassos, n_jobs))
-        tested = np.isfinite(each.errors)
-        df = float(np.median(each.df[tested.any(axis=1)])) if tested.any() else 1.0
-        errors = np.diff(each.bounds(0.05))[:, 0] / (2 * stdtrit(df, 0.975))
-        found = Covariance(
-            np.diag(errors**2) if matrix is None else with_errors(matrix, errors),
-            kind or "none",
-            df,
+        steps = method.SampleSplit(
+            equations=self._equations(lam),
+            reported=sample.columns("d" if "d" in sample.spans else "X"),
+            splits=count_splits(splits, _SPLITS, sample.design.dependence.lags > 0, seed),
+            seed=seed,
+            cov_type=cov_type,
+            n_jobs=n_jobs,
         )
-        notes = [
-            "Splits are combined by twice the median p-value; the std err is the one implied."
-        ] * (count > 1)
-        if "d" not in sample.spans:
-            notes.append(
-                "P-values and intervals allow for multiple testing. "
-                "Columns that most splits left out are not shown."
-            )
-        facts = [("Penalty", describe_all(lassos.rules, design.dependence)), ("Splits", str(count))]
-        findings = Findings(
-            found, lassos.targets, chosen, facts, notes, None, design.dependence.units() / 2
-        )
-        params = pipeline.estimate(each.params, tested)
-        return SplitResult(
-            self, "Sample splitting", pipeline, self.exog_names, params, findings, each
-        )
+        return SplitResult._of(self, steps, cov_type)

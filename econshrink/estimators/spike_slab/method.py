@@ -13,7 +13,8 @@ from econshrink.core import parallel
 from econshrink.core.design.design import Design
 from econshrink.engine import gibbs
 from econshrink.engine.cholesky import Factor
-from econshrink.engine.subsets import Posterior, Sums, draw_coefficients, enumerate_subsets
+from econshrink.engine.subsets import Posterior as Posterior
+from econshrink.engine.subsets import Sums, draw_coefficients, enumerate_subsets
 from econshrink.errors import DataError
 
 DRAWS = 10_000  # subsets kept, for intervals
@@ -35,7 +36,6 @@ _FIRST_LENGTH, _LEAST_LENGTH, _BURN_IN_RATIO = 8, 64, 10
 _MARGIN, _LEAST_GROWTH, _MOST_GROWTH = 1.5, 2, 16
 
 Subsets = list[Ints]
-InclusionPrior = float | tuple[float, float]
 
 
 @record
@@ -52,7 +52,11 @@ class Averages:
 
 
 def posterior(
-    design: Design, columns: Ints, g: float | None, variance: float | None, prior: InclusionPrior
+    design: Design,
+    columns: Ints,
+    g: float | None,
+    variance: float | None,
+    prior: float | tuple[float, float],
 ) -> Posterior:
     """Under Zellner's g or an independent slab, with flat priors on the rest and on log sigma."""
     p, df, order = len(columns), design.n - design.absorbed, np.r_[columns, 0]
@@ -64,12 +68,13 @@ def posterior(
     else:
         by_size = sizes * log(prior / (1 - prior))
     gram = rows = np.empty((0, 0))
+    values = design.values[:]
     if p <= _MOST_IN_GRAM:
-        whole = design.columns if len(design.columns) < 2 * p + 2 else design.columns[order]
+        whole = values if len(values) < 2 * p + 2 else values[order]
         gram = whole @ whole.T / design.n
-        gram = gram[np.ix_(order, order)] if whole is design.columns else gram
+        gram = gram[np.ix_(order, order)] if whole is values else gram
     else:
-        rows = design.columns[order] / design.n**0.5
+        rows = values[order] / design.n**0.5
     if g:
         return Posterior(gram, rows, by_size - sizes * log1p(g) / 2, 0.0, g / (1 + g), float(df))
     assert variance

@@ -1,35 +1,27 @@
-"""Bayesian variable selection, and its two relatives that report a posterior mode."""
+"""Bayesian variable selection."""
 
-from dataclasses import replace
-from typing import Any, Literal, NoReturn, Unpack
+from __future__ import annotations
+
+from typing import ClassVar, Literal, Unpack
 
 import numpy as np
 
-from econshrink.core.design.duplicates import distinct
-from econshrink.data.sample import Roles
+from econshrink.base.model import CandidateModel
+from econshrink.base.options import InclusionPrior, read_inclusion_prior
+from econshrink.core.design.layout import Layout
+from econshrink.data.sample import Data, Roles
 from econshrink.errors import DataError, check_between, check_choice, check_count, warn
-from econshrink.estimators.penalized.base import Candidates, Penalized
-from econshrink.estimators.penalized.method import Layout
-from econshrink.estimators.penalized.modes import InverseGamma, Mixture, Mode, TwoLaplaces
-from econshrink.estimators.penalized.result import ShrinkageResult
 
-from . import method as spike_slab
+from . import method as steps
 from .result import SpikeSlabResult
 
-_ENUMERATED, _MOST_ENUMERATED = 25, 30
+_ENUMERATED, _MOST_ENUMERATED = 25, 30  # candidates: enumeration takes seconds, and a minute
+_CHAINS, _UNMIXED = 4, 1.05  # the usual number, and the R-hat above which they are warned of
+_ROWS_PER_COLUMN = 10  # the default prior expects no larger a model
+_WIDEST_SLAB = 1e8  # times 1 / n; past it the ridge is lost in rounding
 
 
-def _inclusion_prior(given: Any) -> spike_slab.InclusionPrior:
-    if isinstance(given, tuple | list) and len(given) == 2:
-        for value in given:
-            check_between("Each of inclusion_prior's (a, b)", value, 0)
-        a, b = given
-        return float(a), float(b)
-    check_between("inclusion_prior, unless a pair (a, b),", given, 0, 1)
-    return float(given)
-
-
-class SpikeSlab(Candidates):
+class SpikeSlab(CandidateModel):
     """Bayesian variable selection: each coefficient is zero, or else drawn from a normal slab.
 
     The intercept, `always`, the fixed effects and log sigma have flat priors, so the coefficients
@@ -51,21 +43,21 @@ class SpikeSlab(Candidates):
     (['x1'], 1.0)
     """
 
-    def __init__(self, y: Any, X: Any, **roles: Unpack[Roles]) -> None:
-        for role in "cluster", "hac":
-            if roles.get(role) is not None:
-                raise ValueError(
-                    f"SpikeSlab takes no `{role}`: its likelihood has independent errors. For "
-                    "dependent rows, use Lasso(...).fit().bootstrap().inclusion."
-                )
-        self._build(y, X, roles)
+    _refuses: ClassVar = dict.fromkeys(
+        ("cluster", "hac"),
+        "its likelihood has independent errors. For dependent rows, use "
+        "Lasso(...).fit().bootstrap().inclusion.",
+    )
+
+    def __init__(self, y: Data, X: Data, **roles: Unpack[Roles]) -> None:
+        self._read({"y": y, "X": X}, roles)
 
     def fit(
         self,
         *,
         g: float | None = None,
         slab_variance: float | None = None,
-        inclusion_prior: float | tuple[float, float] | None = None,
+        inclusion_prior: InclusionPrior | None = None,
         method: Literal["enumerate", "gibbs"] | None = None,
         chains: int | None = None,
         sweeps: int | None = None,
@@ -94,7 +86,7 @@ class SpikeSlab(Candidates):
             As for a result's `bootstrap`.
         """
         design = self.sample.design
-        columns = np.flatnonzero(distinct(design, self._candidates(1)[0]) < np.inf)
+        columns = np.flatnonzero(self.sample.duplicates.distinct())
         p, n = len(columns), design.n
         if not p:
             raise DataError("There is no candidate to select among.")
@@ -104,9 +96,9 @@ class SpikeSlab(Candidates):
             g = n if g is None else g
             check_between("g", g, 0)
         else:
-            check_between("slab_variance", slab_variance, 0, 1e8 / n)
-        default = (1, max(10 * p / n - 1, 1))
-        prior = _inclusion_prior(default if inclusion_prior is None else inclusion_prior)
+            check_between("slab_variance", slab_variance, 0, _WIDEST_SLAB / n)
+        default = (1, max(_ROWS_PER_COLUMN * p / n - 1, 1))
+        prior = read_inclusion_prior(default if inclusion_prior is None else inclusion_prior)
         if method is None:
             method = "enumerate" if p <= _ENUMERATED and not (chains or sweeps) else "gibbs"
         check_choice("method", method, ("enumerate", "gibbs"))
@@ -122,117 +114,34 @@ class SpikeSlab(Candidates):
                 if method == "enumerate":
                     raise ValueError(f"`{option}` is for method='gibbs'.")
 
-        post = spike_slab.posterior(design, columns, g, slab_variance, prior)
+        post = steps.posterior(design, columns, g, slab_variance, prior)
         facts = [("Slab", f"g = {g:.6g}" if g else f"variance {slab_variance:.4g}")]
-        notes = ["The weights act as precisions in the likelihood."] * bool(np.ptp(design.weights))
+        notes = (
+            ["The weights act as precisions in the likelihood."] if np.ptp(design.weights) else []
+        )
         if method == "enumerate":
-            found = spike_slab.enumerate_all(post, n_jobs)
+            found = steps.enumerate_all(post, n_jobs)
             facts.append(("Models enumerated", f"{2**p:,}"))
         else:
-            found = spike_slab.sample(post, chains or 4, sweeps, seed, n_jobs)
-            facts.append(("Chains x sweeps", f"{chains or 4} x {found.sweeps:,}"))
+            found = steps.sample(post, chains or _CHAINS, sweeps, seed, n_jobs)
+            facts.append(("Chains x sweeps", f"{chains or _CHAINS} x {found.sweeps:,}"))
             assert found.diagnostics is not None
             error, _, rhat = found.diagnostics.max(axis=1)
-            if rhat > 1.05 or (not sweeps and error > 2 * spike_slab.PRECISION):
+            if rhat > _UNMIXED or (not sweeps and error > 2 * steps.PRECISION):
                 notes.append(
                     f"The chains have not mixed: R-hat is up to {rhat:.2f}, and Monte Carlo errors "
                     f"up to {error:.3f}. Raise `sweeps`, or see `diagnostics`."
                 )
                 warn(notes[-1])
-        layout = Layout(self._reported, np.zeros(len(design.scale)))
+        layout = Layout(reported=self._reported, prior=np.zeros(len(design.scale)))
         return SpikeSlabResult(
-            self, "Spike and slab", prior, post, found, columns, layout, seed, facts, notes
+            model=self,
+            inclusion_prior=prior,
+            _posterior=post,
+            _averages=found,
+            _columns=columns,
+            _layout=layout,
+            _seed=seed,
+            _facts=facts,
+            _notes=notes,
         )
-
-
-class _PosteriorMode(Penalized):
-    """A lasso whose weights are those of a mixture prior's last EM step."""
-
-    _families = ("gaussian",)
-
-    def path(self, lams: Any = None, **options: Any) -> NoReturn:
-        """Not available: the prior sets the penalty."""
-        raise ValueError(f"{type(self).__name__} has no path, as its prior sets the penalty.")
-
-    def _climb(self, mixture: Mixture, sigma: float | None, prior: str) -> ShrinkageResult:
-        if sigma is not None:
-            check_between("sigma", sigma, 0)
-        design, layout = self._centred(None)
-        pipeline = Mode(mixture, self._candidates(1)[0], sigma, layout)
-        lassos, fits, settings = pipeline.fit(design, None)
-        solution = self._lasso_solution(design, layout, lassos, fits)
-        solution = replace(solution, rule="posterior mode", mixture=(prior, settings))
-        return self._result(pipeline, design, layout, solution)
-
-
-class SpikeSlabLasso(_PosteriorMode):
-    """The mode under a mixture of a wide and a narrow Laplace prior (Rockova and George, 2018).
-
-    Large coefficients meet the slab's light penalty, and small ones the spike's. The spike is
-    sharpened in 20 steps, each starting from the last mode. The arguments are those of `Lasso`,
-    for least squares.
-
-    Examples
-    --------
-    >>> import numpy as np, econshrink as es
-    >>> X = np.random.default_rng(0).standard_normal((100, 301))
-    >>> es.SpikeSlabLasso(X[:, 0] + 2 * X[:, 1], X[:, 1:]).fit().selected
-    ['x1']
-    """
-
-    _title = "Spike-and-slab lasso"
-
-    def fit(
-        self,
-        *,
-        slab: float = 1.0,
-        spike: float | None = None,
-        inclusion_prior: float | tuple[float, float] | None = None,
-        sigma: float | None = None,
-    ) -> ShrinkageResult:
-        """Find the mode.
-
-        Parameters
-        ----------
-        slab, spike : float
-            The Laplace rates of a standardized coefficient over sigma. The spike's default is n.
-        inclusion_prior : float or (a, b), optional
-            As for `SpikeSlab.fit`. The default is (1, p).
-        sigma : float, optional
-            The noise's standard deviation; by default that of the plug-in post-lasso.
-        """
-        check_between("slab", slab, 0)
-        if spike is not None:
-            check_between("spike", spike, slab, closed=True)
-        prior = None if inclusion_prior is None else _inclusion_prior(inclusion_prior)
-        return self._climb(TwoLaplaces(slab, spike, prior), sigma, "two_laplaces")
-
-
-class HierarchicalLasso(_PosteriorMode):
-    """The hierarchical adaptive lasso (Lee, Caron, Doucet and Holmes, 2010).
-
-    Each coefficient has a Laplace prior whose own scale is inverse gamma. That amounts to the
-    penalty ``(shape + 1) log(scale + |t_j| / sigma)``, whose mode is sought from zero. The
-    arguments are those of `Lasso`, for least squares.
-
-    Examples
-    --------
-    >>> import numpy as np, econshrink as es
-    >>> X = np.random.default_rng(0).standard_normal((100, 301))
-    >>> es.HierarchicalLasso(X[:, 0] + 2 * X[:, 1], X[:, 1:]).fit().selected
-    ['x1']
-    """
-
-    _title = "Hierarchical adaptive lasso"
-
-    def fit(
-        self, *, shape: float = 2.0, scale: float | None = None, sigma: float | None = None
-    ) -> ShrinkageResult:
-        """Find the mode. `sigma` is as for `SpikeSlabLasso.fit`.
-
-        The default `scale` makes the first step a lasso at ``sigma sqrt(2 log(2p) / n)``.
-        """
-        check_between("shape", shape, 0)
-        if scale is not None:
-            check_between("scale", scale, 0)
-        return self._climb(InverseGamma(shape, scale), sigma, "double_lomax")

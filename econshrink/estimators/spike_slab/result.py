@@ -1,7 +1,8 @@
 """The posterior of Bayesian variable selection."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import cached_property
 from math import log
 from typing import TYPE_CHECKING, Any
@@ -9,25 +10,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, Ints
-from econshrink.base.bootstrap import frame_grid
-from econshrink.base.result import Facts, Fitted, make_summary, series, surveyed_drops
+from econshrink.arrays import Floats, Ints, record
+from econshrink.base.options import InclusionPrior
+from econshrink.base.result import Fitted
+from econshrink.core.design.layout import Layout
+from econshrink.core.inference.estimate import Facts
 from econshrink.data.prediction import predict
-from econshrink.engine.subsets import Posterior
+from econshrink.data.sample import Data
 from econshrink.errors import check_between, check_count, listing
-from econshrink.estimators.penalized.method import Layout
 from econshrink.report import plots
+from econshrink.report.frames import frame_grid, make_summary, series
 from econshrink.report.grid import Figure, Grid
 
-from .method import Averages, InclusionPrior, coefficient_draws
+from .method import Averages, Posterior, coefficient_draws
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from econshrink.report.summary import Summary
 
-_MOST_ROWS = 60
+_MOST_ROWS = 60  # in a summary
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class SpikeSlabResult(Fitted):
     """Inclusion probabilities and model-averaged coefficients."""
 
@@ -39,16 +44,12 @@ class SpikeSlabResult(Fitted):
     _seed: int
     _facts: Facts
     _notes: list[str]
-    _bayesian = True
+    _bayesian, title = True, "Spike and slab"
 
     def _by_variable(self, values: Floats) -> Floats:
         full = np.zeros(len(self.model.sample.names))
         full[self._columns] = values
         return full
-
-    @property
-    def _names(self) -> list[Hashable]:
-        return self.model.sample.unpenalized + self.model.sample.named(self._layout.reported)
 
     @property
     def inclusion(self) -> pd.Series:
@@ -63,22 +64,19 @@ class SpikeSlabResult(Fitted):
         return self.model.sample.named(self._columns[self._averages.inclusion > 0.5])
 
     @property
-    def dropped(self) -> dict[Hashable, str]:
-        """Columns that could carry no information, each with the reason."""
-        return surveyed_drops(self.model.sample)
-
-    @property
     def params(self) -> pd.Series:
         """Posterior means, averaged over models, in the data's units."""
         design, mean = self.model.sample.design, self._by_variable(self._averages.mean)
         values = self._layout.params(design, mean[None], np.zeros((1, len(design.basis))))
-        return series(values[0], self._names)
+        return series(values[0], self.model.exog_names)
 
     @property
     def bse(self) -> pd.Series:
         """Posterior standard deviations. Those of the intercept and `always` come from draws."""
         spread = self.model.sample.design.in_units(0, self._by_variable(self._averages.spread))
-        return series(np.r_[self._draws[0].std(axis=0), spread[self._layout.reported]], self._names)
+        return series(
+            np.r_[self._draws[0].std(axis=0), spread[self._layout.reported]], self.model.exog_names
+        )
 
     @cached_property
     def _draws(self) -> tuple[Floats, Any]:
@@ -135,16 +133,18 @@ class SpikeSlabResult(Fitted):
             None if found is None else pd.DataFrame(found.T.copy(), names, ["mcse", "ess", "rhat"])
         )
 
-    def predict(self, X: Any = None, *, always: Any = None, absorb: Any = None) -> Any:
+    def predict(
+        self, X: Data | None = None, *, always: Data | None = None, absorb: Data | None = None
+    ) -> pd.Series | Floats:
         """Return the outcome's posterior mean. The arguments are those of a lasso's `predict`."""
         params, reported = self.params.to_numpy(), self._layout.reported
         return predict(self.model.sample, params, reported, X, always, absorb, None)
 
-    def plot(self, ax: Any = None, *, most: int = 20) -> Any:
+    def plot(self, ax: Axes | None = None, *, most: int = 20) -> Axes:
         """Draw the `most` highest inclusion probabilities."""
         return plots.frequencies(ax, self.inclusion, most, "Posterior inclusion probability")
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
+    def summary(self, alpha: float = 0.05) -> Summary:
         """Return a statsmodels Summary, with the candidates in order of inclusion."""
         inclusion, bounds, prior = self.inclusion, self.conf_int(alpha), self.inclusion_prior
         k = len(bounds) - len(inclusion)
@@ -176,5 +176,8 @@ class SpikeSlabResult(Fitted):
             for i, (p, k, _) in enumerate(best.values)
         ]
         notes += [f"Model {i + 1}: {listing(c, 12) or 'none'}." for i, c in best["columns"].items()]
-        grids = [frame_grid(table), Grid([("Best models", "probability", "size")], [rows], "lrr")]
+        grids = [
+            frame_grid(table),
+            Grid(header=[("Best models", "probability", "size")], sections=[rows], align="lrr"),
+        ]
         return make_summary(self.title, facts, grids, notes + self._sample_notes())

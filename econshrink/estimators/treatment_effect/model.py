@@ -1,28 +1,27 @@
 """Average effects of a binary treatment."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any, Literal, Self, Unpack
+from typing import ClassVar, Self, Unpack
 
 import numpy as np
 
 from econshrink.base.model import read_formula
-from econshrink.core.design.duplicates import distinct
-from econshrink.core.design.resample import Resample
-from econshrink.core.inference.bootstrap import Separation
-from econshrink.core.inference.scores import median_rule
+from econshrink.base.options import Lams, Learners
+from econshrink.base.treatment import TreatmentModel
+from econshrink.core.inference.covariance import CovType
 from econshrink.core.lasso.plugin import PlugIn
-from econshrink.data.sample import Roles, build_sample
-from econshrink.errors import DataError, check_between, check_choice, listing, warn
-from econshrink.estimators.cross_fit.model import CrossFitted
+from econshrink.data.sample import Data, Roles
+from econshrink.errors import DataError, Separation, check_between, check_choice, listing
 
-from .method import AverageEffect
+from .method import AverageEffect, Estimand
 from .result import AverageEffectResult
 
-_POOR_OVERLAP = 0.05  # share of rows trimmed
-_WEAK = 4.8  # t statistic of the compliers' share; its square is the bound on the effective F
+_TRIM, _TRIM_SHARE = 0.01, 0.1  # the usual bound on a propensity; for a rare arm, of its share
 
 
-class TreatmentEffect(CrossFitted):
+class TreatmentEffect(TreatmentModel):
     """The ATE or ATT of a binary treatment or, with a binary instrument, its LATE or LATT.
 
     Effects may differ with the controls in any way. The outcome is predicted in each arm, and the
@@ -51,20 +50,19 @@ class TreatmentEffect(CrossFitted):
 
     # At the usual 1.1, the logit misses confounders: see docs/choosing.md.
     _default_rule = PlugIn(c=0.75)
+    _refuses: ClassVar = {
+        "absorb": "demeaning does not remove effects from a propensity. Put their dummies among "
+        "the controls, or use CrossFit."
+    }
 
     def __init__(
-        self, y: Any, d: Any, X: Any, instrument: Any = None, **roles: Unpack[Roles]
+        self, y: Data, d: Data, X: Data, instrument: Data | None = None, **roles: Unpack[Roles]
     ) -> None:
-        if roles.get("absorb") is not None:
-            raise ValueError(
-                "TreatmentEffect takes no `absorb`: demeaning does not remove effects from a "
-                "propensity. Put their dummies among the controls, or use CrossFit."
-            )
         binary = {"d": d} if instrument is None else {"d": d, "instrument": instrument}
-        self.sample = sample = build_sample({"y": y, **binary, "X": X}, roles, keep_raw=True)
-        assert sample.raw is not None
+        self._read({"y": y, **binary, "X": X}, roles, keep_raw=True)
+        sample = self.sample
         for role, word in zip(binary, ("treatment", "instrument"), strict=False):
-            values, names = sample.raw[:, sample.spans[role]], sample.named(sample.spans[role])
+            values, names = sample.design.given(sample.columns(role)), sample.names_of(role)
             other = values[(values != 0) & (values != 1)]
             if len(names) != 1 or len(other):
                 found = f"it has {other[0]:g}" if len(names) == 1 else f"not {len(names)} columns"
@@ -74,22 +72,34 @@ class TreatmentEffect(CrossFitted):
                 )
 
     @classmethod
-    def from_formula(cls, formula: str, data: Any, *, controls: Any, **roles: Any) -> Self:
+    def from_formula(
+        cls,
+        formula: str,
+        data: Data,
+        *,
+        controls: Data | None,
+        instrument: Data | None = None,
+        **roles: Unpack[Roles],
+    ) -> Self:
         """Build the model from ``"y ~ d"``, or from ``"y ~ [d ~ z]"`` with an instrument."""
         sides = ("d", "instrument") if str(formula).count("~") > 1 else ("d",)
-        return cls(**read_formula(formula, data, {"controls": controls, **roles}, *sides))
+        return cls(
+            **read_formula(
+                formula, data, {"controls": controls, "instrument": instrument, **roles}, *sides
+            )
+        )
 
     def fit(
         self,
         *,
-        estimand: Literal["ATE", "ATT", "LATE", "LATT"] | None = None,
+        estimand: Estimand | None = None,
         trim: float | None = None,
-        lam: Any = None,
-        learners: Any = None,
-        folds: Any = 10,
+        lam: Lams | None = None,
+        learners: Learners | None = None,
+        folds: int | Data = 10,
         splits: int | None = None,
         seed: int = 0,
-        cov_type: str | None = None,
+        cov_type: CovType | None = None,
         n_jobs: int | None = None,
     ) -> AverageEffectResult:
         """Estimate the effect. Options not listed are those of `CrossFit.fit`.
@@ -108,56 +118,28 @@ class TreatmentEffect(CrossFitted):
         """
         sample, design = self.sample, self.sample.design
         local = "instrument" in sample.spans
-        choices = ("LATE", "LATT") if local else ("ATE", "ATT")
+        choices: tuple[Estimand, ...] = ("LATE", "LATT") if local else ("ATE", "ATT")
         chosen = choices[0] if estimand is None else estimand
         check_choice(f"estimand, {'with' if local else 'without'} an instrument,", chosen, choices)
         if trim is not None:
             check_between("trim", trim, 0, 0.5, closed=True)
-        parts = self._cross_fit(lam, learners, folds, splits, seed, cov_type)
-        weights = np.tile(distinct(design, parts.lassos.weights[0]), (len(parts.learners), 1))
-        parts = replace(parts, frugal=True, lassos=replace(parts.lassos, weights=weights))
-        assert sample.raw is not None
-        given = sample.raw[:, parts.lassos.targets].T.copy()
-        assigned = float(np.average(given[-1], weights=design.weights))
-        low, high = (min(0.01, s / 10) if trim is None else trim for s in (assigned, 1 - assigned))
-        pipeline = AverageEffect(parts, given, chosen.endswith("TT"), (low, 1 - high))
+        equations = self._equations(lam, candidates=sample.duplicates.distinct())
+        cross_fitting = self._cross_fitting(lam, learners, folds, splits, seed, n_jobs)
+        share = float(np.average(design.given(equations[-1].target), weights=design.weights))
+        low, high = (
+            min(_TRIM, _TRIM_SHARE * s) if trim is None else trim for s in (share, 1 - share)
+        )
+        steps = AverageEffect(
+            equations=equations,
+            cross_fitting=replace(cross_fitting, capped=True),
+            estimand=chosen,
+            bounds=(low, 1 - high),
+        )
         try:
-            found = pipeline.fit(Resample(design), self._jobs(parts.lassos, n_jobs, parts.foreign))
+            return AverageEffectResult._of(self, steps, cov_type)
         except Separation:
             free = listing(sample.unpenalized[sample.intercept :], 4) or "all, at lam=0"
             raise DataError(
                 f"There is no overlap: in some fold, columns without a penalty ({free}) predict "
                 "the treatment or instrument perfectly. Make them candidates, or drop those rows."
             ) from None
-        params, findings = self._findings(parts, found.fits, found.chosen, cov_type)
-        findings.facts.insert(0, ("Estimand", chosen))
-        above = found.propensity.max(axis=0) > 1 - high
-        clipped = above | (found.propensity.min(axis=0) < low)
-        doubts = [
-            f"Overlap is poor: {clipped.sum():,} of {design.n:,} propensities were clipped, so the "
-            "estimate and its standard error lean on the outcome's model. See plot_overlap()."
-        ] * bool((above if pipeline.on_treated else clipped).mean() > _POOR_OVERLAP)
-        if local:
-            (share,), spread = median_rule(found.compliers, cov_type)
-            error = spread.matrix[0, 0] ** 0.5
-            findings.facts.append(("Compliers' share", f"{share:.3f} ({error:.3f})"))
-            doubts += [
-                "The instrument may be weak: the compliers' share is within "
-                f"{_WEAK} standard errors of zero. LassoIV's robust_set() allows for that."
-            ] * bool(abs(share) < _WEAK * error)
-        for doubt in doubts:
-            warn(doubt)
-            findings.notes.append(doubt)
-        return AverageEffectResult(
-            self,
-            f"Doubly robust {chosen}",
-            pipeline,
-            self.exog_names,
-            params,
-            findings,
-            chosen,
-            pipeline.bounds,
-            np.median(found.propensity, axis=0),
-            given[-1] > 0,
-            clipped,
-        )

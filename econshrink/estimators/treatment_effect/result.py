@@ -1,63 +1,115 @@
 """The result of a doubly robust average effect."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Floats
-from econshrink.base.result import Facts
-from econshrink.estimators.sample_split.result import EffectResult
+from econshrink.arrays import Flags, Floats, record
+from econshrink.base.inference import Details, InferenceResult
 from econshrink.report import plots
 from econshrink.report.grid import Figure, Grid
 
+from .method import AverageEffect, AverageEstimate, Estimand
 
-@dataclass(frozen=True, eq=False, repr=False)
-class AverageEffectResult(EffectResult):
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+_POOR_OVERLAP = 0.05  # share of rows trimmed
+_WEAK = 4.8  # t statistic of the compliers' share; its square is the bound on the effective F
+
+
+@record
+class AverageEffectResult(InferenceResult):
     """An ATE, ATT, LATE or LATT, and the overlap that it rests on."""
 
-    estimand: str
-    bounds: tuple[float, float]
-    _propensity: Floats  # the median over splits
-    _assigned: Flags
-    _clipped: Flags  # in any split
+    _method: AverageEffect
+    _estimate: AverageEstimate
 
     @property
-    def _assignment(self) -> str:
-        return str(self.model.sample.names[self._findings.equations[-1]])
+    def estimand(self) -> Estimand:
+        """Whose effect is averaged."""
+        return self._method.estimand
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Those to which propensities were clipped."""
+        return self._method.bounds
+
+    @property
+    def _assignment(self) -> tuple[str, Flags]:
+        """The treatment or instrument: its name, and the rows that have it."""
+        target = self._targets[-1]
+        return str(self._design.names[target]), self._design.given(target) > 0
+
+    @cached_property
+    def _propensity(self) -> Floats:
+        return np.asarray(np.median(self._estimate.propensity, axis=0))
+
+    @cached_property
+    def _beyond(self) -> Flags:
+        """The rows whose propensity was below the bounds in some split, and those above."""
+        each, (low, high) = self._estimate.propensity, self.bounds
+        return np.array([each.min(axis=0) < low, each.max(axis=0) > high])
 
     @property
     def propensity(self) -> pd.Series:
         """Each row's out-of-fold chance of treatment, or of the instrument, before clipping."""
-        rows = self.model.sample.rows
-        index = self.rows if rows.index is None else rows.index[self.rows]
-        return pd.Series(self._propensity[np.argsort(rows.positions)], index, name="propensity")
+        return self.model.sample.by_row(self._propensity, "propensity")
 
     @property
     def n_trimmed(self) -> int:
         """Rows whose propensity was clipped to `bounds` in some split."""
-        return int(self._clipped.sum())
+        return int(self._beyond.any(axis=0).sum())
 
     @property
     def overlap(self) -> pd.DataFrame:
         """The propensity's quantiles in each arm, with its `rows` and how many were `trimmed`."""
-        arms = {f"{self._assignment} = {arm}": self._assigned == arm for arm in (0, 1)}
+        name, assigned = self._assignment
+        arms = {f"{name} = {arm}": assigned == arm for arm in (0, 1)}
         quantiles = [
             np.quantile(self._propensity[a], [0, 0.05, 0.5, 0.95, 1]) for a in arms.values()
         ]
         table = pd.DataFrame(quantiles, list(arms), ["min", "5%", "median", "95%", "max"])
         return table.assign(
             rows=[arm.sum() for arm in arms.values()],
-            trimmed=[self._clipped[arm].sum() for arm in arms.values()],
+            trimmed=[self._beyond[:, arm].any(axis=0).sum() for arm in arms.values()],
         )
 
-    def plot_overlap(self, ax: Any = None) -> Any:
+    def plot_overlap(self, ax: Axes | None = None) -> Axes:
         """Draw the propensity's histogram in each arm, one above the axis and one below."""
-        return plots.overlap(ax, self._propensity, self._assigned, self._assignment, self.bounds)
+        return plots.overlap(ax, self._propensity, *self._assignment, self.bounds)
 
-    def _details(self, alpha: float) -> tuple[Facts, list[Grid], list[str]]:
-        (facts, _, notes), table = super()._details(alpha), self.overlap
+    @cached_property
+    def _compliers(self) -> tuple[float, float] | None:
+        """With an instrument, their share and its standard error."""
+        if "instrument" not in self.model.sample.spans:
+            return None
+        share = replace(self._estimate, regressions=self._estimate.compliers)
+        return share.params[0], share.covariance(self._cov_type).errors[0]
+
+    def _cautions(self) -> list[str]:
+        cautions = super()._cautions()
+        if self._beyond[int(self._method.on_treated) :].any(axis=0).mean() > _POOR_OVERLAP:
+            cautions.append(
+                f"Overlap is poor: {self.n_trimmed:,} of {self.nobs:,} propensities were "
+                "clipped, so the estimate and its standard error lean on the outcome's model. See "
+                "plot_overlap()."
+            )
+        if self._compliers and abs(self._compliers[0]) < _WEAK * self._compliers[1]:
+            cautions.append(
+                "The instrument may be weak: the compliers' share is within "
+                f"{_WEAK} standard errors of zero. LassoIV's robust_set() allows for that."
+            )
+        return cautions
+
+    def _details(self, alpha: float) -> Details:
+        table, share = self.overlap, self._compliers
         rows = [
             (arm, *(Figure(f"{v:.3f}") for v in row[:5]), *(Figure(f"{v:,.0f}") for v in row[5:]))
             for arm, row in zip(table.index, table.to_numpy(), strict=True)
@@ -66,4 +118,8 @@ class AverageEffectResult(EffectResult):
             f"Trimming: the propensity of {self.n_trimmed:,} rows was clipped to "
             f"[{self.bounds[0]:.5g}, {self.bounds[1]:.5g}]. No row is dropped."
         )
-        return facts, [Grid([("Overlap", *table)], [rows], "l" + "r" * 7)], [*notes, trimming]
+        return Details(
+            facts=[("Compliers' share", f"{share[0]:.3f} ({share[1]:.3f})")] if share else [],
+            grids=[Grid(header=[("Overlap", *table)], sections=[rows], align="lrrrrrrr")],
+            notes=[trimming],
+        )

@@ -1,5 +1,7 @@
 """Bayesian vector autoregressions."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from copy import copy
 from dataclasses import replace
@@ -9,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from econshrink.data.limits import check_size
-from econshrink.data.options import by_name
+from econshrink.data.options import Values, by_name
+from econshrink.data.sample import Data
 from econshrink.data.series import read_series
 from econshrink.errors import DataError, check_between, check_count, listing
 
@@ -17,6 +20,8 @@ from .method import BOUNDS, Lagged, Posterior, Prior, posterior
 from .result import VARResult
 
 Setting = float | Literal["auto"]
+_AT_END = 0.01  # how near a bound, relatively, the search stops when it is heading there
+_EXACT = 1e-13  # a residual this small, relative to the series, is rounding error
 
 
 class BayesianVAR:
@@ -43,7 +48,7 @@ class BayesianVAR:
     (2, 3)
     """
 
-    def __init__(self, frame: Any, lags: int, *, time: Hashable = None) -> None:
+    def __init__(self, frame: Data, lags: int, *, time: Hashable = None) -> None:
         check_count("lags", lags, 1)
         self.lags, self._series = lags, read_series(frame, time)
         total, m = self._series.values.shape
@@ -56,8 +61,8 @@ class BayesianVAR:
         *,
         tightness: Setting = "auto",
         decay: float = 2.0,
-        own_lag: Any = 1.0,
-        scales: Any = None,
+        own_lag: Values = 1.0,
+        scales: Values | None = None,
         sum_of_coefficients: Setting | None = None,
         single_unit_root: Setting | None = None,
         intercept_variance: float | None = None,
@@ -112,16 +117,23 @@ class BayesianVAR:
             f"The chosen {name} is at the end of its range, {end:g}."
             for name in chosen
             for end in BOUNDS[name]
-            if abs(getattr(found.prior, name) / end - 1) < 0.01
+            if abs(getattr(found.prior, name) / end - 1) < _AT_END
         ]
-        return VARResult(self._series, found, draws, seed, chosen, notes)
+        return VARResult(
+            _series=self._series,
+            _posterior=found,
+            _count=draws,
+            _seed=seed,
+            _chosen=chosen,
+            _notes=notes,
+        )
 
     def _posterior(self, prior: Prior) -> Posterior:
         data = Lagged(self._series.values, self.lags)
         if np.isnan(prior.scales).any():
             scales = np.where(np.isnan(prior.scales), data.own_variances(), prior.scales)
             size = np.abs(data.values).max(axis=0)
-            if len(exact := np.flatnonzero(np.sqrt(scales) <= 1e-13 * size)):
+            if len(exact := np.flatnonzero(np.sqrt(scales) <= _EXACT * size)):
                 raise DataError(
                     f"Series {listing(self._series.names[j] for j in exact)} is constant, or "
                     "follows exactly from its own past, as a date does. Drop it, or pass it "

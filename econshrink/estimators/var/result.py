@@ -1,27 +1,29 @@
 """The posterior of a Bayesian VAR, and what it implies."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats
-from econshrink.base.bootstrap import frame_grid
-from econshrink.base.result import make_summary, name_index, series
+from econshrink.arrays import Floats, record
 from econshrink.data.series import Series
 from econshrink.errors import check_between, check_count, listing
 from econshrink.report import plots
+from econshrink.report.frames import frame_grid, make_summary, name_index, series
 
 from .method import BOUNDS, Posterior, responses
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from econshrink.report.summary import Summary
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class Bands:
     """Paths with posterior bands. Columns are the series or, for shocks, (series, shock)."""
 
@@ -60,7 +62,7 @@ class Bands:
         bounds = {"lower": self.quantile(alpha / 2), "upper": self.quantile(1 - alpha / 2)}
         return pd.concat(bounds, axis=1)
 
-    def plot(self, ax: Any = None, *, name: Hashable = None, history: int = 24) -> Any:
+    def plot(self, ax: Axes | None = None, *, name: Hashable = None, history: int = 24) -> Axes:
         """Draw a fan chart of one column, by default the first, with 50%, 68% and 90% bands.
 
         A forecast follows the last `history` observations.
@@ -84,7 +86,7 @@ class Bands:
         return repr(self.mean)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class VARResult:
     """A vector autoregression's posterior, given the prior's settings."""
 
@@ -150,7 +152,14 @@ class VARResult:
         check_count("steps", steps, 1)
         post, given, names = self._posterior, self._series, name_index(self._series.names)
         path = post.data.project(post.coef[None], np.zeros((1, steps, post.data.m)))[0]
-        return Bands(path, given.following(steps), names, partial(self._paths, steps), "", given)
+        return Bands(
+            _values=path,
+            _index=given.following(steps),
+            _columns=names,
+            _simulate=partial(self._paths, steps),
+            _label="",
+            _history=given,
+        )
 
     def _paths(self, steps: int) -> Floats:
         (coef, roots), rng = self._draws, np.random.default_rng([self._seed, 1])
@@ -174,7 +183,13 @@ class VARResult:
         names, values = name_index(self._series.names), self._responses(steps, shares, False)
         index = pd.RangeIndex(int(shares), steps + 1, name="step")
         columns = pd.MultiIndex.from_product([names, names], names=["series", "shock"])
-        return Bands(values, index, columns, partial(self._responses, steps, shares, True), label)
+        return Bands(
+            _values=values,
+            _index=index,
+            _columns=columns,
+            _simulate=partial(self._responses, steps, shares, True),
+            _label=label,
+        )
 
     def _responses(self, steps: int, shares: bool, drawn: bool) -> Floats:
         post = self._posterior
@@ -185,7 +200,7 @@ class VARResult:
             values /= values.sum(axis=3, keepdims=True)
         return values
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """Return a statsmodels Summary, with a table for each equation."""
         data, dates, prior = self._posterior.data, self._series.dates, self._posterior.prior
         first, last = dates[[data.lags, -1]].astype(str)
@@ -208,7 +223,7 @@ class VARResult:
             for name in self._series.names
         ]
         chosen = f"Chosen by marginal likelihood, and then held fixed: {listing(self._chosen)}."
-        notes = [chosen] * bool(self._chosen) + self._notes
+        notes = [chosen, *self._notes] if self._chosen else self._notes
         return make_summary("Bayesian VAR, Minnesota prior", facts, grids, notes)
 
     def __repr__(self) -> str:

@@ -1,0 +1,66 @@
+"""What double selection and partialling out share: their lassos, and a fast path for draws."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.core.design.design import OUTCOME, Design
+from econshrink.core.lasso.batch import fit_draws
+from econshrink.core.lasso.equation import Equation
+from econshrink.core.lasso.fit import LassoFit
+from econshrink.errors import NoFreedom, Reproduced, Stalled
+
+from .estimate import Draw, Estimate, Facts, FastPath, Method
+from .regression import identified
+
+
+@record
+class AfterLassos(Method[Estimate]):
+    """A method that starts with a lasso for the outcome, and one for each treatment."""
+
+    equations: Sequence[Equation]
+
+    @property
+    def treatments(self) -> Ints:
+        return np.arange(1, len(self.equations))
+
+    @property
+    def facts(self) -> Facts:
+        return [("Selector", "square-root lasso" if self.equations[0].root else "lasso")]
+
+    def rescaled(self, fits: Sequence[LassoFit], scale: float) -> Self:
+        """The same method at a multiple of the fitted penalties, with their loadings held fixed."""
+        fixed = [replace(f.equation, weights=f.loadings, rule=float(f.lam * scale)) for f in fits]
+        return replace(self, equations=fixed)
+
+    def in_engine(self, design: Design, full: Estimate, joint: Flags | None) -> FastPath | None:
+        """Draws made wholly in the engine. With `joint`, on the union of it and the selections."""
+        if not design.centred or not all(each.in_engine for each in self.equations):
+            return None
+        return partial(_draws, self.equations, full.selected, joint)
+
+
+def _draws(
+    equations: Sequence[Equation],
+    likely: Flags,
+    joint: Flags | None,
+    design: Design,
+    counts: Floats | None,
+) -> list[Draw]:
+    """Regress the outcome's residual on the treatments', from their products alone."""
+    batch = fit_draws(design, counts, equations, likely, joint)
+    products, count = batch.residual_products, len(equations) - 1
+    failures = np.where(identified(products, batch.target_squares), "", Reproduced.reason).tolist()
+    for b in np.flatnonzero(batch.saturated.any(axis=1) | (batch.df <= count)):
+        failures[b] = NoFreedom.reason
+    for b in np.flatnonzero(batch.stalled.any(axis=1)):
+        failures[b] = Stalled.reason
+    good, params = [not why for why in failures], np.full((len(products), count), np.nan)
+    coef = np.linalg.solve(products[good, 1:, 1:], products[good, 1:, :1])[..., 0]
+    params[good] = coef * design.scale[OUTCOME] / design.scale[1 : count + 1]
+    each = zip(params, batch.union, failures, strict=True)
+    return [Draw(params=p, selected=selected, failure=why) for p, selected, why in each]

@@ -1,0 +1,70 @@
+"""One fit of any penalty and family, by following a path down to the level that a rule sets."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from econshrink.arrays import Floats, record
+from econshrink.core.design.design import LikelihoodDesign
+from econshrink.core.design.resample import Resample
+
+from .equation import Rule, Selection, describe, unsettled_after
+from .iteration import likelihood_plugin
+from .penalties import Penalty
+from .plugin import PlugIn
+from .problems import LikelihoodProblem, pose
+from .tuning import Path, Tuner, trace
+
+_STRIDE = 10  # levels of the grid between the warm starts on the way down
+
+
+@record
+class PathFit(Selection):
+    """A fit that was reached along a path."""
+
+    path: Path  # of this level alone
+
+    @property
+    def coefficients(self) -> Floats:
+        """On the design's variables."""
+        return np.asarray(self.path.coefficients[0][0])
+
+    def index(self, post: bool) -> Floats:
+        """A likelihood's index in every row. With `post`, the refit's, unless that separates."""
+        path, problem, design = self.path, self.path.problem, self.path.problem.design
+        assert isinstance(problem, LikelihoodProblem) and isinstance(design, LikelihoodDesign)
+        support = np.flatnonzero(self.coefficients[problem.columns])
+        refit = problem.refit(support, problem.index(path.solutions[0])) if post else None
+        coef, on_basis = (
+            path if refit is None else replace(path, solutions=refit[None])
+        ).coefficients
+        total = design.values.combine(coef[0]) + on_basis[0] @ design.basis
+        return np.asarray(design.outcome.offset + total / np.sqrt(design.weights))
+
+
+def fit_penalty(sample: Resample, target: int, penalties: Sequence[Penalty], rule: Rule) -> PathFit:
+    """Fit the penalty, or the best of several. For a plug-in rule by least squares, use `lasso`."""
+    tuning, settled = None, True
+    if isinstance(rule, PlugIn):
+        problem = pose(sample, target, penalties[0].columns)
+        assert isinstance(problem, LikelihoodProblem)
+        path, settled = likelihood_plugin(problem, penalties[0].on(problem), rule)
+    elif isinstance(rule, Tuner):
+        tuning = rule.tune(penalties, sample, target)
+        lams = tuning.lams[tuning.index :: -_STRIDE][::-1]
+        path = trace(penalties[tuning.winner], sample, target, lams, exact=True)
+        path = replace(path, lams=path.lams[-1:], solutions=path.solutions[-1:])
+    else:
+        path = trace(penalties[0], sample, target, np.array([rule]))
+    return PathFit(
+        target=target,
+        name=sample.design.names[target],
+        rule=describe(rule, sample.design.dependence),
+        selected=path.coefficients[0][0] != 0,
+        lam=float(path.lams[0]),
+        n_candidates=int(np.count_nonzero(path.penalty.weights)),
+        tuning=tuning,
+        unsettled_after=unsettled_after(rule, settled),
+        path=path,
+    )
