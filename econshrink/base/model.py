@@ -10,19 +10,21 @@ from typing import Any, ClassVar, Self, Unpack
 from econshrink.arrays import Ints
 from econshrink.data.roles import resolve, split_formula
 from econshrink.data.sample import ROLE_DEFAULTS, Data, Roles, Sample, build_sample
+from econshrink.errors import suggestion
 
 
 class Model:
     """A regression model: the data, and each column's role."""
 
     sample: Sample
+    _roles: ClassVar[Mapping[str, object]] = ROLE_DEFAULTS  # with their defaults
     _refuses: ClassVar[Mapping[str, str]] = {}  # roles that it cannot take, each with the reason
 
     def __init_subclass__(cls) -> None:
         """Spell `**roles` out in the signatures, so that help() shows each by name."""
         super().__init_subclass__()
         keyword = inspect.Parameter.KEYWORD_ONLY
-        roles = [inspect.Parameter(k, keyword, default=v) for k, v in ROLE_DEFAULTS.items()]
+        roles = [inspect.Parameter(k, keyword, default=v) for k, v in cls._roles.items()]
         for function in filter(None, map(vars(cls).get, ("__init__", "from_formula"))):
             function = getattr(function, "__func__", function)
             signature = inspect.signature(function)
@@ -30,8 +32,13 @@ class Model:
             taken = [role for role in roles if role.name not in cls._refuses]
             function.__signature__ = signature.replace(parameters=own + taken)
 
-    def _read(self, variables: Mapping[str, Data | None], roles: Roles, **options: Any) -> None:
+    def _read(
+        self, variables: Mapping[str, Data | None], roles: Mapping[str, Any], **options: Any
+    ) -> None:
         """Build the sample. `options` are those of `build_sample`."""
+        for unknown in roles.keys() - self._roles.keys():
+            hint = suggestion(unknown, self._roles)
+            raise TypeError(f"This model got an unexpected keyword argument {unknown!r}.{hint}")
         for role, reason in self._refuses.items():
             if roles.get(role) is not None:
                 raise ValueError(f"{type(self).__name__} takes no `{role}`: {reason}")

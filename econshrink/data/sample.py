@@ -15,9 +15,9 @@ from econshrink.core.design.dependence import Clustered, Dependence, Serial, Two
 from econshrink.core.design.design import Design, Prepared, prepare
 from econshrink.core.design.duplicates import Duplicates, find_duplicates
 from econshrink.core.design.effects import Effects
-from econshrink.core.design.families import FAMILIES, Likelihood, Outcome
+from econshrink.core.design.families import FAMILIES, FamilyName, Likelihood, Outcome
 from econshrink.core.design.variables import stack
-from econshrink.errors import DataError, check_choice, check_count, listing, suggestion
+from econshrink.errors import DataError, check_choice, check_count, listing
 
 from .checks import check_coding, check_family, check_names, check_targets
 from .frames import is_sparse
@@ -53,7 +53,15 @@ class Roles(TypedDict, total=False):
     drop_singletons: bool
 
 
+class FamilyRoles(Roles, total=False):
+    """Those of a model that can have a likelihood."""
+
+    family: FamilyName
+    offset: Data | None
+
+
 ROLE_DEFAULTS = dict.fromkeys(Roles.__annotations__) | {"intercept": True, "drop_singletons": True}
+FAMILY_DEFAULTS = {"family": "gaussian", "offset": None} | ROLE_DEFAULTS
 
 
 @record
@@ -142,20 +150,17 @@ def check_whole_clusters(folds: Ints, dependence: Dependence, option: str) -> No
 
 def build_sample(
     variables: Mapping[str, Any],
-    roles: Roles,
+    roles: Mapping[str, Any],
     *,
-    family: str = "gaussian",
-    offset: Data | None = None,
     keep_raw: bool = False,
     keep_sparse: bool = False,
     separated: Ints | None = None,
 ) -> Sample:
     """Clean the data. `variables` has the outcome first, then other targets, then candidates."""
-    for unknown in roles.keys() - Roles.__annotations__:
-        hint = suggestion(unknown, Roles.__annotations__)
-        raise TypeError(f"This model got an unexpected keyword argument {unknown!r}.{hint}")
-    always, absorb, cluster, weights = map(roles.get, ("always", "absorb", "cluster", "weights"))
-    intercept, drop_singletons = roles.get("intercept", True), roles.get("drop_singletons", True)
+    roles = {**FAMILY_DEFAULTS, **roles}
+    family, offset, absorb, intercept = (
+        roles[k] for k in ("family", "offset", "absorb", "intercept")
+    )
     if absorb is not None and not intercept:
         raise ValueError(
             "Fixed effects include an intercept, so it cannot be left out with `absorb`."
@@ -172,14 +177,16 @@ def build_sample(
             "model. Put their dummies in `always`."
         )
     keep_sparse &= not likelihood and absorb is None and bool(intercept)
-    given = {**variables, "always": always, "weights": weights, "offset": offset}
+    given = {**variables, **{role: roles[role] for role in ("always", "weights", "offset")}}
     sources: dict[str, Source] = {
         role: source(value, role, _STEMS.get(role, role), keep_sparse and role == "X")
         for role, value in given.items()
         if value is not None or role in ("y", "d", "Z")
     }
-    grouping = {"absorb": absorb, "cluster": cluster}
-    groups = {role: labels(value, role) for role, value in grouping.items() if value is not None}
+    groups = {
+        way: labels(roles[way], way) for way in ("absorb", "cluster") if roles[way] is not None
+    }
+    drop_singletons = roles["drop_singletons"]
     rows, blocks, codes = choose_rows(sources, groups, drop_singletons, separated)
     for role in _SINGLE:
         if role in blocks and (
@@ -189,7 +196,7 @@ def build_sample(
             raise DataError(f"`{role}` must be one column of numbers. Found: {found}.")
 
     n, role_names = len(rows.positions), {role: way.names for role, way in groups.items()}
-    dependence = dependence_of(n, codes.get("cluster"), groups.get("cluster"), roles.get("hac"))
+    dependence = dependence_of(n, codes.get("cluster"), groups.get("cluster"), roles["hac"])
     effects = (
         Effects(codes=codes["absorb"], drop_singletons=drop_singletons)
         if "absorb" in codes

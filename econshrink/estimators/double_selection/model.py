@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Any, Generic, Literal, Required, TypeVar, Unpack, cast, overload
+from typing import Any, Generic, Literal, Required, TypeAlias, TypeVar, Unpack, cast, overload
 
 import numpy as np
 
@@ -12,15 +12,17 @@ from econshrink.base.model import read_formula
 from econshrink.base.options import Lams
 from econshrink.base.treatment import TreatmentModel
 from econshrink.core.design.design import LikelihoodDesign
-from econshrink.core.design.families import FamilyName, Likelihood
+from econshrink.core.design.families import Likelihood
 from econshrink.core.inference.covariance import CovType
-from econshrink.data.sample import Data, Roles
+from econshrink.data.sample import FAMILY_DEFAULTS, Data, Roles
 from econshrink.errors import check_choice
 
 from . import likelihood, method
 from .result import DoubleSelectionResult, LikelihoodResult
 
 _Result = TypeVar("_Result", bound=InferenceResult, covariant=True)
+_ByOLS: TypeAlias = "DoubleSelection[DoubleSelectionResult]"
+_ByMLE: TypeAlias = "DoubleSelection[LikelihoodResult]"
 
 
 class _Linear(Roles, total=False):
@@ -76,68 +78,39 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
     (['x1', 'x2'], 0.5)
     """
 
+    _roles = FAMILY_DEFAULTS
+
     # The overloads tell a type checker which result each family gives.
     @overload
-    def __init__(
-        self: DoubleSelection[DoubleSelectionResult],
-        y: Data,
-        d: Data,
-        X: Data,
-        **roles: Unpack[_Linear],
-    ) -> None: ...
+    def __init__(self: _ByOLS, y: Data, d: Data, X: Data, **roles: Unpack[_Linear]) -> None: ...
     @overload
-    def __init__(
-        self: DoubleSelection[LikelihoodResult],
-        y: Data,
-        d: Data,
-        X: Data,
-        **roles: Unpack[_Nonlinear],
-    ) -> None: ...
-    def __init__(
-        self,
-        y: Data,
-        d: Data,
-        X: Data,
-        *,
-        family: FamilyName = "gaussian",
-        offset: Data | None = None,
-        **roles: Unpack[Roles],
-    ) -> None:
-        self.family, variables = family, {"y": y, "d": d, "X": X}
-        self._read(variables, roles, family=family, offset=offset, keep_sparse=True)
+    def __init__(self: _ByMLE, y: Data, d: Data, X: Data, **roles: Unpack[_Nonlinear]) -> None: ...
+    def __init__(self, y: Data, d: Data, X: Data, **roles: Any) -> None:
+        self.family, variables = roles.get("family", "gaussian"), {"y": y, "d": d, "X": X}
+        self._read(variables, roles, keep_sparse=True)
         if isinstance(design := self.sample.design, LikelihoodDesign):
             separated = np.delete(self.sample.rows.positions, likelihood.informative_rows(design))
             if 0 < len(separated) < design.n:
-                self._read(variables, roles, family=family, offset=offset, separated=separated)
+                self._read(variables, roles, separated=separated)
 
     @overload  # type: ignore[override]
     @classmethod
     def from_formula(
         cls, formula: str, data: Data, *, controls: Data | None, **roles: Unpack[_Linear]
-    ) -> DoubleSelection[DoubleSelectionResult]: ...
+    ) -> _ByOLS: ...
     @overload
     @classmethod
     def from_formula(
         cls, formula: str, data: Data, *, controls: Data | None, **roles: Unpack[_Nonlinear]
-    ) -> DoubleSelection[LikelihoodResult]: ...
+    ) -> _ByMLE: ...
     @classmethod
-    def from_formula(
-        cls,
-        formula: str,
-        data: Data,
-        *,
-        controls: Data | None,
-        family: FamilyName = "gaussian",
-        offset: Data | None = None,
-        **roles: Unpack[Roles],
-    ) -> DoubleSelection[Any]:
+    def from_formula(cls, formula: str, data: Data, *, controls: Data | None, **roles: Any) -> Any:
         """Build the model from ``"y ~ treatments"`` and a pandas or polars frame.
 
         `controls` is a formula, a list of columns, or a frame; ``"."`` means every column that
         has no other role. The other roles may name columns too: ``absorb="state + year"``.
         """
-        given = {"controls": controls, "family": family, "offset": offset, **roles}
-        return cls(**read_formula(formula, data, given, "d"))
+        return cls(**read_formula(formula, data, {"controls": controls, **roles}, "d"))
 
     def fit(
         self,

@@ -13,11 +13,10 @@ from econshrink.arrays import TINY, Floats, Ints, record
 from econshrink.core.lasso.problems import solve_quadratic
 from econshrink.errors import ConvergenceError
 
-from .objective import Objective
+from .objective import LAST_DIGITS, Objective
 
 STEP = 1e-3  # of a standard error: short enough to be local, long enough to outweigh rounding
 _HUGE, FAR = 1e100, 230.0  # as good as infinite, though its square is finite; and its logarithm
-_LAST_DIGITS = 1e-13  # relative rounding error, with a margin
 LEAST_CURVATURE = 1e-14  # relative; a floor near rounding error, for what may be zero or negative
 
 # The search for a difference's step (all tuned). It starts at a share of the parameter, and is
@@ -76,7 +75,7 @@ def slopes(objective: Objective, x: Floats, steps: Floats | None) -> tuple[Float
     for j, unit in enumerate(np.eye(len(x))):
         limit = _LONGEST_LOG_STEP if objective.positive[j] else _LONGEST_STEP
         for _ in range(_STEP_TRIALS):
-            step = steps[j] = (x[j] + max(min(steps[j], limit), _LAST_DIGITS * abs(x[j]))) - x[j]
+            step = steps[j] = (x[j] + max(min(steps[j], limit), LAST_DIGITS * abs(x[j]))) - x[j]
             up, down = objective.terms(x + step * unit), objective.terms(x - step * unit)
             scores[j], bend = (up - down) / (2 * step), weights @ (up + down - 2 * terms)
             size = np.sqrt(abs(bend) + step**2 * (weights[:-1] @ scores[j, :-1] ** 2))
@@ -167,7 +166,7 @@ def _propose(
         bend = power * rough * distance ** (power - 2)
         gradient, curvature = gradient + bend * x, curvature + np.diag(bend)
     size = np.sqrt(curvature.diagonal())
-    gram = curvature / size / size[:, None] + _LAST_DIGITS * np.eye(len(x))
+    gram = curvature / size / size[:, None] + LAST_DIGITS * np.eye(len(x))
     if not np.isfinite(gram).all():
         raise NoMinimum("stalled")
     if kinks.any():

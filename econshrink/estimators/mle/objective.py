@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, record
-from econshrink.engine.solver import ROUNDING
 
+LAST_DIGITS = 1e-13  # relative rounding error, with a margin
 # A kink's slope is the same at both of these relative steps, to within the share that follows.
 # A smooth function's would fall tenfold.
 _KINK_STEPS, _SAME_SLOPE = np.array([1e-6, 1e-7]), 0.01
@@ -51,7 +51,7 @@ def with_kinks(
         at[:, j] = center[j] + np.r_[0, steps, -steps]
         values = np.array([function(theta) for theta in at])
         coarse, fine = (values[1:3] + values[3:] - 2 * values[0]) / (2 * steps)
-        noise = ROUNDING * abs(values[0]) / steps[1]
+        noise = LAST_DIGITS * abs(values[0]) / steps[1]
         if noise < fine < np.inf and abs(coarse / fine - 1) < _SAME_SLOPE:
             kinks[j] = coarse
     smooth = _WithoutKinks(function=function, center=center, kinks=kinks)

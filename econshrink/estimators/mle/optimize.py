@@ -7,10 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from econshrink.arrays import TINY, Flags, Floats, Ints
-from econshrink.engine.solver import ROUNDING
 
 from .descent import FAR, LEAST_CURVATURE, STEP, NoMinimum, Point, descend, slopes
-from .objective import Objective
+from .objective import LAST_DIGITS, Objective
 
 # These are tuning choices, except where a comment derives one. Rises are in log-likelihood, where
 # a move of one standard error from a minimum costs one half.
@@ -149,7 +148,7 @@ def _check_smooth(objective: Objective, point: Point) -> None:
             abs(sum(objective.terms(point.x + s * h * move)[-1] - middle for s in (-1, 1)))
             for h in (1, 0.1)
         )
-        if narrow > max(_KINK_RATIO * wide, _LEAST_KINK + ROUNDING * abs(middle)):
+        if narrow > max(_KINK_RATIO * wide, _LEAST_KINK + LAST_DIGITS * abs(middle)):
             raise NoMinimum("stalled")
 
 

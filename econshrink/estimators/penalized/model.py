@@ -13,7 +13,7 @@ from econshrink.base.model import CandidateModel, read_formula
 from econshrink.base.options import Lam, read_rule
 from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
 from econshrink.core.design.duplicates import Duplicates, find_duplicates
-from econshrink.core.design.families import FAMILIES, FamilyName
+from econshrink.core.design.families import FAMILIES
 from econshrink.core.design.layout import Layout
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.simultaneous import sup_score
@@ -24,7 +24,7 @@ from econshrink.core.lasso.tuning import Tuner, as_grid, trace
 from econshrink.core.lasso.validation import CV
 from econshrink.data.limits import check_size
 from econshrink.data.options import Values, by_name
-from econshrink.data.sample import Data, Roles
+from econshrink.data.sample import FAMILY_DEFAULTS, Data, FamilyRoles
 from econshrink.errors import DataError, check_between, check_choice, warn
 
 from .method import ByEngine, ByPath, Shrinkage
@@ -51,40 +51,22 @@ def one_or_several(option: str, given: ArrayLike, high: float = np.inf) -> list[
 class Penalized(CandidateModel):
     """A regression of y on penalized columns X."""
 
+    _roles = FAMILY_DEFAULTS
     _title: ClassVar[str]
     _families: ClassVar[tuple[str, ...]] = tuple(FAMILIES)
     _has_plugin: ClassVar[bool] = False
     _takes_sparse: ClassVar[bool] = False
     _groups: list[Hashable] | None = None  # each candidate's, if weights go by group
 
-    def __init__(
-        self,
-        y: Data,
-        X: Data,
-        *,
-        family: FamilyName = "gaussian",
-        offset: Data | None = None,
-        **roles: Unpack[Roles],
-    ) -> None:
-        check_choice(f"The family of {type(self).__name__}", family, self._families)
-        self.family = family
-        variables = {"y": y, "X": X}
-        self._read(variables, roles, family=family, offset=offset, keep_sparse=self._takes_sparse)
+    def __init__(self, y: Data, X: Data, **roles: Unpack[FamilyRoles]) -> None:
+        self.family = roles.get("family", "gaussian")
+        check_choice(f"The family of {type(self).__name__}", self.family, self._families)
+        self._read({"y": y, "X": X}, roles, keep_sparse=self._takes_sparse)
 
     @classmethod
-    def from_formula(
-        cls,
-        formula: str,
-        data: Data,
-        *,
-        family: FamilyName = "gaussian",
-        offset: Data | None = None,
-        **roles: Unpack[Roles],
-    ) -> Self:
+    def from_formula(cls, formula: str, data: Data, **roles: Unpack[FamilyRoles]) -> Self:
         """Build the model from ``"y ~ candidates"`` and a frame. Roles may name its columns."""
-        return cls(
-            **read_formula(formula, data, {"family": family, "offset": offset, **roles}, "X")
-        )
+        return cls(**read_formula(formula, data, roles, "X"))
 
     def path(
         self, lams: ArrayLike | None = None, *, prior_mean: Values | None = None, **options: Any

@@ -15,14 +15,13 @@ from econshrink.base.model import read_formula
 from econshrink.base.options import Lam
 from econshrink.core.design.design import Design
 from econshrink.core.design.duplicates import Duplicates
-from econshrink.core.design.families import FamilyName
 from econshrink.core.design.layout import Layout
 from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.fused import Fused
 from econshrink.core.lasso.penalties import Grouped, Penalty
 from econshrink.core.lasso.problems import pose
 from econshrink.data.options import Values, by_name, is_named, positions
-from econshrink.data.sample import Data, Roles
+from econshrink.data.sample import Data, FamilyRoles
 from econshrink.errors import DataError
 
 from .model import Penalized, one_or_several
@@ -53,16 +52,9 @@ class GroupLasso(Penalized):
     _title = "Group lasso"
 
     def __init__(
-        self,
-        y: Data,
-        X: Data,
-        *,
-        groups: Data | None = None,
-        family: FamilyName = "gaussian",
-        offset: Data | None = None,
-        **roles: Unpack[Roles],
+        self, y: Data, X: Data, *, groups: Data | None = None, **roles: Unpack[FamilyRoles]
     ) -> None:
-        super().__init__(y, X, family=family, offset=offset, **roles)
+        super().__init__(y, X, **roles)
         names, terms, given = self.sample.names[1:], self.sample.terms[1:], cast(Any, groups)
         labels = np.fromiter(terms, object)
         if is_named(given, names):
@@ -81,18 +73,10 @@ class GroupLasso(Penalized):
 
     @classmethod
     def from_formula(
-        cls,
-        formula: str,
-        data: Data,
-        *,
-        groups: Data | None = None,
-        family: FamilyName = "gaussian",
-        offset: Data | None = None,
-        **roles: Unpack[Roles],
+        cls, formula: str, data: Data, *, groups: Data | None = None, **roles: Unpack[FamilyRoles]
     ) -> Self:
         """Build the model from ``"y ~ candidates"`` and a frame. By default a term is a group."""
-        given = {"groups": groups, "family": family, "offset": offset, **roles}
-        return cls(**read_formula(formula, data, given, "X"))
+        return cls(groups=groups, **read_formula(formula, data, roles, "X"))
 
     def fit(
         self,
