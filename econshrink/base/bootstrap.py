@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import field, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -19,7 +19,7 @@ from econshrink.data.sample import Data
 from econshrink.errors import DataError, check_between, check_choice, check_count, suggestion, warn
 from econshrink.report import plots
 from econshrink.report.frames import frame_grid, make_summary
-from econshrink.report.grid import Figure, Grid
+from econshrink.report.grid import Figure, simple_grid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -176,10 +176,8 @@ class BootstrapResult:
         """
         params = np.vstack([self._params, self._draws.params])
         table = self._source._predict_draws(params, X, always, offset)
-        draws, estimates = (
-            replace(self._draws, params=table.to_numpy()[:, 1:].T),
-            table[0].rename(None),
-        )
+        estimates = table[0].rename(None)
+        draws = replace(self._draws, params=table.to_numpy()[:, 1:].T)
         return replace(self, _params=estimates, _draws=draws, _refusal="", _source=Source())
 
     def _expanded(self, k: int) -> tuple[Ints, Ints]:
@@ -231,65 +229,52 @@ class BootstrapResult:
 
     def summary(self, alpha: float = 0.05, method: Interval = "percentile") -> Summary:
         """Return the estimates with their bootstrap errors, and the most often selected columns."""
-        dependence = self._draws.scheme.dependence
+        scheme, dependence = self._draws.scheme, self._draws.scheme.dependence
         unit = "clusters" if dependence.clustered else "blocks" if dependence.lags else "rows"
         facts = [*self._facts, ("Draws", f"{self.reps:,}"), ("Failed draws", f"{self.n_failed:,}")]
-        facts += [
-            ("Resampled", unit if self._draws.scheme.name == "pairs" else "noise"),
-            ("Seed", str(self._draws.scheme.seed)),
-        ]
+        facts.append(("Resampled", unit if scheme.name == "pairs" else "noise"))
+        facts.append(("Seed", str(scheme.seed)))
         notes = [self._failure_note()] if self.n_failed else []
-        if self._refusal:
-            if (alpha, method) != (0.05, "percentile"):
-                raise ValueError(self._refusal)
-            table = pd.DataFrame(
-                {"coef": self._params, "mean": self.smoothed_params, "spread": self.bse}
-            )
-            often = self._inclusion.reindex(table.index, fill_value=1.0)
-            table = table.loc[
-                often[often > 0].sort_values(ascending=False, kind="stable").index[: 2 * _SHOWN]
-            ]
+        if self._refusal and (alpha, method) == (0.05, "percentile"):
+            table = self._spreads()
             notes.append(self._refusal)
         else:
-            bounds, errors = self.conf_int(alpha, method), self.mc_errors(alpha)
-            table = pd.DataFrame(
-                {
-                    "coef": self._params,
-                    "std err": self.bse,
-                    f"[{alpha / 2:g}": bounds[0],
-                    f"{1 - alpha / 2:g}]": bounds[1],
-                    "smoothed": self.smoothed_params,
-                    "smoothed se": self.smoothed_bse,
-                }
-            )
+            table = self._intervals(alpha, method)
             facts.append(("Interval", method))
-            notes += [
+            notes += self._interval_notes(alpha, method)
+        grids = [frame_grid(table)]
+        if len(chosen := _most_often(self._inclusion)):
+            rows = [(str(name), Figure(f"{v:.3f}")) for name, v in chosen.head(_SHOWN).items()]
+            grids.append(simple_grid(("Most often selected", "share of draws"), rows, "lr"))
+        if len(chosen) > _SHOWN:
+            notes.append(f"{len(chosen):,} columns were selected in some draw: see `inclusion`.")
+        return make_summary(f"Bootstrap: {self._title}", facts, grids, notes)
+
+    def _spreads(self) -> pd.DataFrame:
+        columns = {"coef": self._params, "mean": self.smoothed_params, "spread": self.bse}
+        often = _most_often(self._inclusion.reindex(self._params.index, fill_value=1.0))
+        return pd.DataFrame(columns).loc[often.index[: 2 * _SHOWN]]
+
+    def _intervals(self, alpha: float, method: Interval) -> pd.DataFrame:
+        bounds, smoothed = self.conf_int(alpha, method), (self.smoothed_params, self.smoothed_bse)
+        ends = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+        labels = ["coef", "std err", *ends, "smoothed", "smoothed se"]
+        return pd.DataFrame(np.c_[self._params, self.bse, bounds, *smoothed], bounds.index, labels)
+
+    def _interval_notes(self, alpha: float, method: Interval) -> Iterator[str]:
+        for name, row in self.mc_errors(alpha).head(_NOTED).iterrows():
+            yield (
                 f"Monte Carlo errors for {name}: std err {row['bse']:.2g}, percentile bounds "
                 f"{row['lower']:.2g} and {row['upper']:.2g}, smoothed {row['smoothed_params']:.2g}."
-                for name, row in errors.head(_NOTED).iterrows()
-            ]
-            if self.smoothed_bse.isna().any():
-                notes.append(
-                    "The smoothed standard error is lost in Monte Carlo noise: raise reps."
-                )
-            if method == "smoothed":
-                notes.append("The smoothed interval covers too rarely in small samples.")
-        grids = [frame_grid(table)]
-        chosen = self._inclusion[self._inclusion > 0].sort_values(ascending=False, kind="stable")
-        if len(chosen):
-            rows = [
-                (str(name), Figure(f"{share:.3f}")) for name, share in chosen.head(_SHOWN).items()
-            ]
-            grids.append(
-                Grid(
-                    header=[("Most often selected", "share of draws")], sections=[rows], align="lr"
-                )
             )
-            if len(chosen) > _SHOWN:
-                notes.append(
-                    f"{len(chosen):,} columns were selected in some draw: see `inclusion`."
-                )
-        return make_summary(f"Bootstrap: {self._title}", facts, grids, notes)
+        if self.smoothed_bse.isna().any():
+            yield "The smoothed standard error is lost in Monte Carlo noise: raise reps."
+        if method == "smoothed":
+            yield "The smoothed interval covers too rarely in small samples."
 
     def __repr__(self) -> str:
         return f"<Bootstrap: {self._title}, {self.reps:,} draws, {self.n_failed:,} failed>"
+
+
+def _most_often(shares: pd.Series) -> pd.Series:
+    return shares[shares > 0].sort_values(ascending=False, kind="stable")

@@ -6,10 +6,10 @@ from statistics import median
 import numpy as np
 
 from econshrink.core.lasso.equation import Selection, union
-from econshrink.report.grid import Figure, Grid
+from econshrink.report.grid import Figure, Grid, simple_grid
 
 
-def by_name_of(selections: Iterable[Selection]) -> dict[Hashable, list[Selection]]:
+def by_equation_name(selections: Iterable[Selection]) -> dict[Hashable, list[Selection]]:
     """Gather each equation's fits: one, or one for each fold, arm and split."""
     fits: dict[Hashable, list[Selection]] = {}
     for each in sorted(selections, key=lambda each: each.target):
@@ -31,11 +31,7 @@ def equation_grid(equations: dict[Hashable, list[Selection]]) -> Grid:
         counts = max(fit.n_candidates for fit in fits), union(fits).sum()
         cells = ["", "", ""] if np.isnan(lam) else [f"{lam:.4g}", *(f"{c:,}" for c in counts)]
         rows.append((str(name), rules, *map(Figure, cells)))
-    return Grid(
-        header=[("Equation", "Penalty", "lam", "Candidates", "Selected")],
-        sections=[rows],
-        align="llrrr",
-    )
+    return simple_grid(("Equation", "Penalty", "lam", "Candidates", "Selected"), rows, "llrrr")
 
 
 def remarks(name: Hashable, fits: Sequence[Selection]) -> tuple[list[str], list[str]]:
@@ -51,10 +47,8 @@ def remarks(name: Hashable, fits: Sequence[Selection]) -> tuple[list[str], list[
 
     for edge in "largest", "smallest":
         if there := [fit.tuning for fit in fits if fit.tuning and fit.tuning.edge == edge]:
-            level = f", {there[0].lam:.4g}," if len(fits) == 1 else ""
-            chosen = (
-                f"The chosen lam for {name}{level} is at the edge of the grid: the {edge} tried."
-            )
+            whose = f"{name}, {there[0].lam:.4g}," if len(fits) == 1 else name
+            chosen = f"The chosen lam for {whose} is at the edge of the grid: the {edge} tried."
             if there[0].doubtful:
                 say(f"{chosen} A better one may lie beyond it.", len(there), cautions)
             else:

@@ -18,16 +18,11 @@ from econshrink.core.inference.simultaneous import critical_value, romano_wolf
 from econshrink.core.lasso.equation import Selection
 from econshrink.data.options import Restrictions, read_restrictions
 from econshrink.errors import check_between, warn
-from econshrink.report.frames import (
-    coefficient_table,
-    frame_grid,
-    make_summary,
-    series,
-    tuning_table,
-)
+from econshrink.report import frames
+from econshrink.report.frames import frame_grid, make_summary, series
 from econshrink.report.grid import Grid
 
-from .equations import by_name_of, equation_grid, remarks, typical_lam
+from .equations import by_equation_name, equation_grid, remarks, typical_lam
 from .model import Model
 from .result import Result
 
@@ -88,7 +83,7 @@ class InferenceResult(Result):
 
     @cached_property
     def _equations(self) -> dict[Hashable, list[Selection]]:
-        return by_name_of(self._estimate.selections)
+        return by_equation_name(self._estimate.selections)
 
     @property
     def selection(self) -> pd.DataFrame:
@@ -120,7 +115,7 @@ class InferenceResult(Result):
         The index is the equation, and `fit` numbers its folds or splits. None if nothing was tuned.
         """
         tables = [
-            tuning_table(fit.tuning).assign(fit=k, equation=[name] * len(fit.tuning.lams))
+            frames.tuning_table(fit.tuning).assign(fit=k, equation=[name] * len(fit.tuning.lams))
             for name, fits in self._equations.items()
             for k, fit in enumerate(fits)
             if fit.tuning
@@ -182,13 +177,7 @@ class InferenceResult(Result):
             if (reps, seed) != (_REPS, 0):
                 raise ValueError("reps and seed are for method='romano-wolf'.")
             return series(multipletests(self.pvalues, method=method)[1], self._names)
-        adjusted = romano_wolf(
-            self._estimate.params / self._covariance.errors,
-            self._joint(),
-            self.df_resid,
-            reps,
-            seed,
-        )
+        adjusted = romano_wolf(self.tvalues.to_numpy(), self._joint(), self.df_resid, reps, seed)
         return series(np.maximum(adjusted, self.pvalues.to_numpy()), self._names)
 
     def conf_int(
@@ -203,15 +192,12 @@ class InferenceResult(Result):
         check_between("alpha", alpha, 0, 1)
         critical = stdtrit(self.df_resid, 1 - alpha / 2)
         if simultaneous and len(self._names) > 1:
-            critical = max(
-                critical, critical_value(self._joint(), self.df_resid, alpha, reps, seed)
-            )
+            largest = critical_value(self._joint(), self.df_resid, alpha, reps, seed)
+            critical = max(critical, largest)
         elif not simultaneous and (reps, seed) != (_REPS, 0):
             raise ValueError("reps and seed are for simultaneous=True.")
-        half = critical * self._covariance.errors
-        return pd.DataFrame(
-            np.c_[self._estimate.params - half, self._estimate.params + half], self.params.index
-        )
+        params, half = self._estimate.params, critical * self._covariance.errors
+        return pd.DataFrame(np.c_[params - half, params + half], self.params.index)
 
     def t_test(self, restrictions: Restrictions) -> ContrastResults:
         """Test linear restrictions one at a time, and return statsmodels' ContrastResults.
@@ -223,9 +209,8 @@ class InferenceResult(Result):
         matrix, values = read_restrictions(restrictions, self._names)
         effect = matrix @ self._estimate.params
         error = np.sqrt(np.diag(matrix @ self._joint() @ matrix.T))
-        return ContrastResults(
-            effect=effect, t=(effect - values) / error, sd=error, df_denom=self.df_resid
-        )
+        t = (effect - values) / error
+        return ContrastResults(effect=effect, t=t, sd=error, df_denom=self.df_resid)
 
     def wald_test(self, restrictions: Restrictions | None = None) -> ContrastResults:
         """Test linear restrictions jointly by an F test; by default, that all effects are zero."""
@@ -243,9 +228,8 @@ class InferenceResult(Result):
         return ContrastResults(F=statistic, df_denom=self.df_resid, df_num=len(gap))
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
-        return coefficient_table(
-            self._estimate.params, self._covariance.errors, self.df_resid, self._names, alpha
-        )
+        params, errors = self._estimate.params, self._covariance.errors
+        return frames.coefficient_table(params, errors, self.df_resid, self._names, alpha)
 
     def _summary_rows(self, alpha: float) -> pd.DataFrame:
         return self._coefficients(alpha)
@@ -273,15 +257,11 @@ class InferenceResult(Result):
         grids = [frame_grid(self._summary_rows(alpha)), *own.grids]
         notes = [*own.notes, *self._estimate.notes, *self._cautions()]
         notes += [note for each, _ in self._remarks for note in each]
-        shown = {
-            k: fits for k, fits in self._equations.items() if not sample.candidates[fits[0].target]
-        }
-        if shown:
-            grids.append(equation_grid(shown))
+        own_fits = [fit for fit in self._estimate.selections if not sample.candidates[fit.target]]
+        if own_fits:
+            grids.append(equation_grid(by_equation_name(own_fits)))
         if len(self._estimate.selections) > len(self._equations):
-            notes.append(
-                "Over folds or splits, lam is the median, and Selected counts any one's choice."
-            )
+            notes.append("Over all folds or splits, lam is the median and Selected the union.")
         notes += self._covariance.notes
         if self.n_clusters and (effective := self._estimate.effective_clusters) < _FEW_CLUSTERS:
             notes.append(
@@ -304,10 +284,8 @@ class InferenceResult(Result):
 
     @property
     def __maketables_vcov_info__(self) -> dict[str, Any]:
-        return {
-            "vcov_type": self.cov_type,
-            "clustervar": self.model.sample.role_names.get("cluster"),
-        }
+        clusters = self.model.sample.role_names.get("cluster")
+        return {"vcov_type": self.cov_type, "clustervar": clusters}
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:

@@ -53,16 +53,14 @@ class Fitted(Described):
         design, prepared, drops = sample.design, sample.prepared, dict[Hashable, Any]()
         standing = {twin[j]: sample.names[j] for j in np.flatnonzero(used)}
         for j in np.flatnonzero(sample.candidates & ~used):
+            name = sample.names[j]
             if prepared.spread[j] == 0:
-                drops[sample.names[j]] = "constant", None
+                drops[name] = "constant", None
             elif design.scale[j] == 0:
                 by_always = (design.explained[:, j] * prepared.always_spread).any()
-                drops[sample.names[j]] = (
-                    "collinear with `always`" if by_always else "absorbed",
-                    None,
-                )
+                drops[name] = "collinear with `always`" if by_always else "absorbed", None
             elif twin[j] in standing:
-                drops[sample.names[j]] = "duplicate", standing[twin[j]]
+                drops[name] = "duplicate", standing[twin[j]]
         for k in np.flatnonzero(prepared.always_spread == 0):
             if k >= sample.intercept:
                 drops[sample.unpenalized[k]] = "redundant in `always`", None

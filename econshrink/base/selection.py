@@ -63,10 +63,8 @@ class SelectionResult(InferenceResult):
                     results[scale] = result
                 if self.n_candidates < _MOST_FOR_ALL * rows:
                     results[0.0] = self._at(0.0)
-        tables = {
-            s: r._coefficients(alpha).assign(selected=len(r.selected))
-            for s, r in sorted(results.items(), reverse=True)
-        }
+        ordered = sorted(results.items(), reverse=True)
+        tables = {s: r._coefficients(alpha).assign(selected=len(r.selected)) for s, r in ordered}
         table = pd.concat(tables, names=["scale", "treatment"])
         return table.droplevel(1) if len(self._names) == 1 else table
 
@@ -77,9 +75,8 @@ class SelectionResult(InferenceResult):
         table, name = self.sensitivity(alpha=alpha), self._names[0] if name is None else name
         if name not in self._names:
             raise ValueError(f"{name!r} is not among the treatments, {listing(self._names)}.")
-        return plots.sensitivity(
-            ax, table.xs(name, level=1) if len(self._names) > 1 else table, name, alpha
-        )
+        table = table.xs(name, level=1) if len(self._names) > 1 else table
+        return plots.sensitivity(ax, table, name, alpha)
 
     def _details(self, alpha: float) -> Details:
         notes = [

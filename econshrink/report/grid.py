@@ -161,3 +161,8 @@ class Grid:
         lines = ["| " + " | ".join(map(markdown, row)) + " |" for row in self.rows]
         rule = "|".join({"l": ":---", "c": ":---:", "r": "---:"}[side] for side in self.align)
         return "\n".join([lines[0], f"|{rule}|", *lines[1:]])
+
+
+def simple_grid(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> Grid:
+    """A grid with one header row and one section."""
+    return Grid(header=[header], sections=[rows], align=align)

@@ -7,6 +7,8 @@ import numpy as np
 
 from econshrink.arrays import Floats, Ints, record
 
+from .rank import squares
+
 
 def group_sums(scores: Floats, codes: Ints) -> Floats:
     """Add up each row of scores within groups coded 0, 1, ..."""
@@ -57,7 +59,7 @@ class Dependence:
 
     def variances(self, scores: Floats) -> Floats:
         """The diagonal of the meat, as penalty loadings take it."""
-        return np.asarray(np.square(self.factor(scores)).sum(axis=1))
+        return squares(self.factor(scores))
 
     def totals(self, scores: Floats) -> Floats:
         """Scores added up within each thing that a draw may pick."""
@@ -151,17 +153,14 @@ class TwoWay(Clustered):
         return two_way(first @ first.T, second @ second.T, both @ both.T)
 
     def variances(self, scores: Floats) -> Floats:
-        first, second, both = (
-            np.square(group_sums(scores, codes)).sum(axis=1) for codes in self.groups
-        )
+        first, second, both = (squares(group_sums(scores, codes)) for codes in self.groups)
         return np.asarray(np.max([first + second - both, first, second], axis=0))
 
     def draw(self, rng: np.random.Generator) -> Ints:
         """Owen's (2007) pigeonhole bootstrap: each way is resampled on its own."""
         first, second = self.sizes
-        return np.concatenate(
-            [rng.integers(first, size=first), first + rng.integers(second, size=second)]
-        )
+        ways = rng.integers(first, size=first), first + rng.integers(second, size=second)
+        return np.concatenate(ways)
 
     def counts(self, picks: Ints) -> Ints | None:
         return None
@@ -174,9 +173,8 @@ class TwoWay(Clustered):
         source = np.repeat(np.arange(len(rows)), copies)
         copy = np.arange(len(source)) - (np.cumsum(copies) - copies)[source]
         labels = self.second[rows[source]] * second + copy
-        return rows[source], TwoWay(
-            n=len(source), codes=recode(drawn.groups[0, source]), second=recode(labels)
-        )
+        codes = recode(drawn.groups[0, source])
+        return rows[source], TwoWay(n=len(source), codes=codes, second=recode(labels))
 
     def subset(self, rows: Ints) -> Dependence:
         return TwoWay(n=len(rows), codes=recode(self.codes[rows]), second=recode(self.second[rows]))

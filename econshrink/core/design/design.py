@@ -108,9 +108,8 @@ class Design:
         """The basis's least-squares coefficients in each resample, given those on `values`."""
         if counts is None:
             return np.zeros((len(coef), len(self.basis)))
-        return self.fit_basis(
-            self.values[target] - self.values.combine(coef), np.atleast_2d(counts)
-        )
+        left = self.values[target] - self.values.combine(coef)
+        return self.fit_basis(left, np.atleast_2d(counts))
 
     def fit_basis(self, residuals: Floats, counts: Floats) -> Floats:
         """Regress each row of residuals on the basis, weighted by its own row of counts."""

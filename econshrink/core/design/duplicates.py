@@ -43,10 +43,8 @@ def redundant_columns(values: Floats) -> dict[int, int | None]:
             pattern[j] = patterns.setdefault(np.packbits(gaps).tobytes(), len(patterns) + 1)
             known = row[~gaps] if not gaps.all() else np.zeros(1)
             row[gaps] = known[0] + (known - known[0]).mean()
-    ones, alone = np.ones(n), Dependence(n=n)
-    design = prepare(
-        columns, range(count), np.empty((0, n)), ones, alone, None, intercept=True
-    ).design
+    always, ones, alone = np.empty((0, n)), np.ones(n), Dependence(n=n)
+    design = prepare(columns, range(count), always, ones, alone, None, intercept=True).design
     twin = find_duplicates(design, np.ones(count, bool)).twin
     first: dict[tuple[int, int], int] = {}
     found: dict[int, int | None] = {}

@@ -1,5 +1,6 @@
 """Fixed effects: absorbing them, counting them, and writing the small ones out as dummies."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -55,10 +56,7 @@ class Effects:
 
     def take(self, rows: Ints) -> "Effects":
         """The effects on some of the rows."""
-        return Effects(
-            codes=np.array([recode(way[rows]) for way in self.codes]),
-            drop_singletons=self.drop_singletons,
-        )
+        return replace(self, codes=np.array([recode(way[rows]) for way in self.codes]))
 
     def nested_in(self, clusters: Ints) -> Flags:
         """Which effects have every level inside one cluster."""

@@ -79,10 +79,8 @@ class Resample:
         design = self.design
         if design.centred:
             return np.ones(len(design.scale))
-        values, root = (
-            self.values(np.arange(len(design.scale))),
-            np.sqrt(design.weights * self.times),
-        )
+        values = self.values(np.arange(len(design.scale)))
+        root = np.sqrt(design.weights * self.times)
         share = 1 - (values @ root) ** 2 / np.maximum(squares(values) * (root @ root), TINY)
         return np.sqrt(np.where(share > NEGLIGIBLE, share, 0.0))
 
@@ -97,9 +95,8 @@ class Resample:
     def folds(self, labels: Ints) -> "Folds":
         """Return (training, test) pairs. Their Gram matrices cost one pass over the rows in all."""
         whole = Resample(self.design, self.counts)  # not self, which would make a cycle
-        whole._parts = self._parts = [
-            self.within(labels == label) for label in np.unique(labels[self.rows])
-        ]
+        self._parts = [self.within(labels == label) for label in np.unique(labels[self.rows])]
+        whole._parts = self._parts
         return [(whole.without(part), part) for part in self._parts]
 
     @cached_property
@@ -131,9 +128,7 @@ class Resample:
             return self.design.loss(target, coef, on_basis, self.times) / self.total
         combined = np.hstack([coef, on_basis])
         combined[:, target] = -1.0
-        sums = np.maximum(
-            np.einsum("ij,ij->i", combined @ self.cross, combined), ROUNDING * self.total
-        )
+        sums = np.einsum("ij,ij->i", combined @ self.cross, combined).clip(ROUNDING * self.total)
         return np.asarray(sums * self.design.unit(target) ** 2 / self.total)
 
 

@@ -75,9 +75,8 @@ class SparseVariables(Variables):
         rows = np.flatnonzero(counts)
         part = self.matrix[:, rows].multiply(np.sqrt(counts[rows])).tocsr()
         shift = self.parts.T @ (with_basis + gram @ self.parts / 2)
-        return np.block(
-            [[(part @ part.T).toarray() - shift - shift.T, with_basis.T], [with_basis, gram]]
-        )
+        own = (part @ part.T).toarray() - shift - shift.T
+        return np.block([[own, with_basis.T], [with_basis, gram]])
 
     def unweighted(self, rows: Ints, root: Floats) -> tuple[Any, Floats]:
         return self.matrix[:, rows].multiply(1 / root).tocsr(), self.parts

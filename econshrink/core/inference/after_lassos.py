@@ -14,7 +14,7 @@ from econshrink.core.lasso.equation import Equation
 from econshrink.core.lasso.fit import LassoFit
 from econshrink.errors import NoFreedom, Reproduced, Stalled
 
-from .estimate import Draw, Estimate, Facts, FastPath, Method
+from .estimate import Draw, Estimate, Facts, FastPath, Method, as_draws
 from .regression import identified
 
 
@@ -62,5 +62,4 @@ def _draws(
     good, params = [not why for why in failures], np.full((len(products), count), np.nan)
     coef = np.linalg.solve(products[good, 1:, 1:], products[good, 1:, :1])[..., 0]
     params[good] = coef * design.scale[OUTCOME] / design.scale[1 : count + 1]
-    each = zip(params, batch.union, failures, strict=True)
-    return [Draw(params=p, selected=selected, failure=why) for p, selected, why in each]
+    return as_draws(params, batch.union, failures)

@@ -12,6 +12,7 @@ from econshrink.arrays import Floats, Ints, record
 from econshrink.core import parallel
 from econshrink.core.design.dependence import Dependence
 from econshrink.core.design.design import Design
+from econshrink.core.design.rank import squares
 from econshrink.core.design.resample import Resample
 from econshrink.errors import ConvergenceError, DataError, check_count
 
@@ -84,8 +85,7 @@ class Draws:
         cross -= np.outer(remainder.mean(axis=0), times)
         covariances = linear * (picked / units) + cross / (len(good) - 1)
         noise = picked * (1 - 1 / units) * remainder.var(axis=0, ddof=1) / (len(good) - 1)
-        variance: Floats = ((covariances**2).sum(axis=1) - noise) * (units / picked)
-        return variance
+        return np.asarray((squares(covariances) - noise) * (units / picked))
 
 
 class Statistic(ABC):
@@ -146,44 +146,38 @@ class Redo(Statistic):
         self.method: Method[Any] = method
         self.design, self.fast_path = design, method.fast_path(design, full)
         self.countable = design.countable if method.takes_counts else None
-        if self.countable:
-            self.countable.data(
-                resampled=True
-            )  # makes its single-precision copy, once for all jobs
+        if self.countable:  # make its single-precision copy now, once for all jobs
+            self.countable.data(resampled=True)
 
     @property
     def batch(self) -> int:
         most = min(max(_BATCH_VALUES // self.design.values.size, 1), _LONGEST_BATCH)
         return most if self.fast_path else 1
 
-    def _counts(self, picks: Ints) -> Ints | None:
-        """A draw as counts, unless it leaves new singletons to drop."""
-        design, effects = self.design, self.design.effects
-        counts = design.dependence.counts(picks) if self.countable else None
-        ways = effects.codes if counts is not None and effects and effects.drop_singletons else ()
-        return None if any((np.bincount(way, counts) == 1).any() for way in ways) else counts
+    def _resample(self, scheme: Scheme, k: int) -> Resample:
+        """Draw k as counts, unless it leaves new singletons to drop."""
+        picks, effects = scheme.picks(k), self.design.effects
+        if self.countable and (counts := scheme.dependence.counts(picks)) is not None:
+            ways = effects.codes if effects and effects.drop_singletons else ()
+            if not any((np.bincount(way, counts) == 1).any() for way in ways):
+                return Resample(self.countable, counts.astype(float))
+        return Resample(self.design.take(*scheme.dependence.expand(picks)))
 
     def draw(self, scheme: Scheme, k: int) -> Estimated:
-        if (counts := self._counts(picks := scheme.picks(k))) is not None and self.countable:
-            sample = Resample(self.countable, counts.astype(float))
-        else:
-            sample = Resample(self.design.take(*scheme.dependence.expand(picks)))
-        return self.method.estimate(sample)  # type: ignore[no-any-return]
+        found: Estimated = self.method.estimate(self._resample(scheme, k))
+        return found
 
     def draws(self, scheme: Scheme, numbers: range) -> Sequence[Estimated]:
         if self.fast_path is None:
             return super().draws(scheme, numbers)
-        rows, counted, found = np.empty((len(numbers), self.design.n)), list[int](), {}
+        counts, counted, found = np.empty((len(numbers), self.design.n)), list[int](), {}
         for k in numbers:
-            if (counts := self._counts(picks := scheme.picks(k))) is None:
-                found[k] = self.fast_path(self.design.take(*scheme.dependence.expand(picks)), None)[
-                    0
-                ]
+            if (sample := self._resample(scheme, k)).counts is None:
+                (found[k],) = self.fast_path(sample.design, None)
             else:
-                rows[len(counted)] = counts
+                counts[len(counted)] = sample.counts
                 counted.append(k)
         if counted and self.countable:
-            found.update(
-                zip(counted, self.fast_path(self.countable, rows[: len(counted)]), strict=True)
-            )
+            together = self.fast_path(self.countable, counts[: len(counted)])
+            found.update(zip(counted, together, strict=True))
         return [found[k] for k in numbers]

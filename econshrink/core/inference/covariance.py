@@ -86,13 +86,8 @@ def covariance(fit: Regression, kind: str | None) -> Covariance:
     else:
         matrix = dependence.meat(scores) * (n / fit.df if chosen in ("HC1", "HAC") else 1.0)
     df = dependence.units() - 1 if clustered else fit.df
-    units = fit.units
-    return Covariance(
-        matrix=matrix * units * units[:, None],
-        kind=chosen,
-        df=df,
-        notes=tuple(dict.fromkeys(notes)),
-    )
+    matrix = matrix * np.outer(fit.units, fit.units)
+    return Covariance(matrix=matrix, kind=chosen, df=df, notes=tuple(dict.fromkeys(notes)))
 
 
 def effective_clusters(fit: Regression) -> float:

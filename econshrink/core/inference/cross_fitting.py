@@ -16,14 +16,13 @@ from econshrink.core.lasso.tuning import Tuning
 from econshrink.core.lasso.validation import DefaultCV, across_folds, assign_folds, count_folds
 from econshrink.errors import DataError
 
-from .estimate import Facts
 from .learners import Learner, learn
 
 _FEW_EVENTS = 5  # with fewer, as under one-sided compliance, a logit gives way to the mean
 _LEAST_FOLDS = 4  # for the others to serve as validation folds; with fewer, fits see too few rows
 _WORTH_THREADS = 1_000_000  # values in the design, for tasks that are each one plug-in fit
 
-_Fold = tuple[Flags, Sequence[Equation], Mapping[int, Tuning]]  # test rows; tunings by target
+_Fold = tuple[Flags, Mapping[int, Tuning]]  # test rows, and any levels chosen for them by target
 
 
 def jobs_for(design: Design, equations: Sequence[Equation], n_jobs: int | None) -> int | None:
@@ -62,7 +61,7 @@ class CrossFitting:
     n_jobs: int | None = None
 
     @property
-    def facts(self) -> Facts:
+    def facts(self) -> list[tuple[str, str]]:
         return [("Folds", str(count_folds(self.folds))), ("Splits", str(self.splits))]
 
     def predict(
@@ -75,63 +74,50 @@ class CrossFitting:
         splits = []
         for split in range(self.splits):
             labels = assign_folds(sample, self.folds, parallel.stream(self.seed, split))
-            folds = np.unique(labels[sample.rows])
-            tunings = self._tune(seen, equations, labels, len(folds), n_jobs)
-            tasks += [(labels == f, equations, own) for f, own in zip(folds, tunings, strict=True)]
-            splits += [split] * len(folds)
-        parts = parallel.run(self._fold, (design, seen.times), tasks, n_jobs, label="folds")
-        residuals = np.zeros((self.splits, len(equations), design.n))
-        for split, (test, _, _), (part, _) in zip(splits, tasks, parts, strict=True):
+            folds, tunings = np.unique(labels[sample.rows]), dict[int, list[Tuning]]()
+            if len(np.unique(labels[seen.rows])) == len(folds) >= _LEAST_FOLDS:
+                tunings = self._tune(seen, equations, labels, n_jobs)
+            for k, fold in enumerate(folds):
+                tasks.append((labels == fold, {j: each[k] for j, each in tunings.items()}))
+                splits.append(split)
+        parts = parallel.run(self._fold, (seen, equations), tasks, n_jobs, label="folds")
+        residuals, fits = np.zeros((self.splits, len(equations), design.n)), []
+        for split, (test, _), (part, selections) in zip(splits, tasks, parts, strict=True):
             residuals[split][:, test] = part
-        return OutOfFold(
-            design=design,
-            targets=np.array([each.target for each in equations]),
-            residuals=residuals,
-            selections=[each for _, selections in parts for each in selections],
-        )
+            fits += selections
+        targets = np.array([each.target for each in equations])
+        return OutOfFold(design=design, targets=targets, residuals=residuals, selections=fits)
 
     def _tune(
-        self,
-        seen: Resample,
-        equations: Sequence[Equation],
-        labels: Ints,
-        count: int,
-        n_jobs: int | None,
-    ) -> list[dict[int, Tuning]]:
+        self, seen: Resample, equations: Sequence[Equation], labels: Ints, n_jobs: int | None
+    ) -> dict[int, list[Tuning]]:
         """For each fold, let the default cross-validation take the other folds as its own."""
-        own = [
-            e for e in equations if isinstance(e.rule, DefaultCV) and e.target not in self.learners
-        ]
-        tunings = {}
-        enough = own and _events(seen) >= 2 * _FEW_EVENTS
-        if enough and len(np.unique(labels[seen.rows])) == count >= _LEAST_FOLDS:
-            fresh = Resample(seen.design, seen.counts)
-            folds = fresh.folds(labels)
-            fresh.cross_folds(n_jobs)
-            tunings = {
-                e.target: across_folds(e.penalty, fresh, folds, e.target, n_jobs) for e in own
-            }
-        return [{target: each[k] for target, each in tunings.items()} for k in range(count)]
+        ours = [each for each in equations if each.target not in self.learners]
+        tuned = [each for each in ours if isinstance(each.rule, DefaultCV)]
+        if not tuned or _events(seen) < 2 * _FEW_EVENTS:
+            return {}
+        fresh = Resample(seen.design, seen.counts)
+        folds = fresh.folds(labels)
+        fresh.cross_folds(n_jobs)
+        return {e.target: across_folds(e.penalty, fresh, folds, e.target, n_jobs) for e in tuned}
 
-    def _fold(self, design: Design, times: Floats, task: _Fold) -> tuple[Floats, list[Selection]]:
+    def _fold(
+        self, seen: Resample, equations: Sequence[Equation], task: _Fold
+    ) -> tuple[Floats, list[Selection]]:
         """Return the test rows' residuals in each equation, and what each fit chose."""
-        test, equations, tunings = task
-        train, rows = Resample(design, times * ~test), np.flatnonzero(test)
+        test, tunings = task
+        train, rows = seen.within(~test), np.flatnonzero(test)
         if not len(train.rows):
             raise DataError("A fold holds every row of one arm: use more folds, or more data.")
         ready = [
             replace(e, rule=tunings[e.target].lam) if e.target in tunings else e for e in equations
         ]
-        if self.learners or self.capped or isinstance(design, LikelihoodDesign):
+        if self.learners or self.capped or isinstance(seen.design, LikelihoodDesign):
             fits = [self._fit(train, each, rows) for each in ready]
         else:  # together, they share their passes over the data
             fits = [(f.residual(f.equation.refits)[rows], f) for f in lassos(train, ready)]
-        selections = [
-            fit.outline(rule=t.rule.describe(), tuning=t)
-            if (t := tunings.get(fit.target))
-            else fit.outline()
-            for _, fit in fits
-        ]
+        notes = {j: {"rule": each.rule.describe(), "tuning": each} for j, each in tunings.items()}
+        selections = [fit.outline(**notes.get(fit.target, {})) for _, fit in fits]
         return np.array([residual for residual, _ in fits]), selections
 
     def _fit(self, train: Resample, equation: Equation, test: Ints) -> tuple[Floats, Selection]:
@@ -139,9 +125,8 @@ class CrossFitting:
         none = np.zeros(len(design.scale), bool)
         other = Selection(target=target, name=design.names[target], rule="the mean", selected=none)
         if learner is not None and _events(train):
-            return learn(learner, train, equation, test), replace(
-                other, rule=type(learner).__name__
-            )
+            other = replace(other, rule=type(learner).__name__)
+            return learn(learner, train, equation, test), other
         if not isinstance(design, LikelihoodDesign):
             fit = (capped_lasso if self.capped else lasso)(train, equation)
             return fit.residual(equation.refits)[test], fit
@@ -156,7 +141,6 @@ class CrossFitting:
 
 def _events(sample: Resample) -> float:
     """How many rows inform a likelihood. Least squares never has too few."""
-    design = sample.design
-    return (
-        design.outcome.take(sample.rows).events if isinstance(design, LikelihoodDesign) else np.inf
-    )
+    if isinstance(sample.design, LikelihoodDesign):
+        return sample.design.outcome.take(sample.rows).events
+    return np.inf

@@ -15,6 +15,7 @@ from econshrink.core.lasso.equation import Selection
 from econshrink.core.lasso.fit import LassoFit
 
 from .covariance import Covariance, effective_clusters, median_rule
+from .cross_fitting import OutOfFold
 from .regression import Regression
 
 Facts = list[tuple[str, str]]  # labels and values, for the top of a summary
@@ -27,6 +28,7 @@ class Estimate:
     regressions: Sequence[Regression]  # the last step, once for each split of the sample
     selections: Sequence[Selection]  # what each fit of each equation chose
     selected: Flags  # the columns in use
+    out_of_fold: Sequence[OutOfFold] = ()  # the predictions of any cross-fitting
     notes: Sequence[str] = ()  # for the summary
     cautions: Sequence[str] = ()  # for the summary, and also warned of
     failure: str = ""  # why there is no estimate, where a result is of use without one
@@ -84,6 +86,12 @@ class Draw:
     params: Floats = field(default_factory=lambda: np.empty(0))
     selected: Flags = field(default_factory=lambda: np.zeros(1, bool))
     failure: str = ""
+
+
+def as_draws(params: Floats, selected: Flags, failures: Sequence[str]) -> list[Draw]:
+    """A draw for each row."""
+    rows = zip(params, selected, failures, strict=True)
+    return [Draw(params=values, selected=chosen, failure=why) for values, chosen, why in rows]
 
 
 Found = TypeVar("Found", bound=Estimated)

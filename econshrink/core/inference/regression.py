@@ -22,11 +22,11 @@ class Regression:
 
     source: Design
     targets: Ints
-    controls: Ints | None  # None if the fit is not OLS, and so cannot be redone as that
     coef: Floats
     directions: Floats
     residual: Floats
     bases: tuple[Floats, ...]  # orthonormal, and together spanning the controls and the targets
+    controls: Ints | None = None  # if the fit is OLS, and so can be redone without some rows
     on_residuals: bool = False  # then the unpenalized part, too, gives no row any leverage
     spent: int = 0  # further parameters, whose leverage is not known row by row
     noise: float | None = None  # the residual's variance, if a likelihood fixes it
@@ -34,10 +34,9 @@ class Regression:
     @cached_property
     def design(self) -> Design:
         """The design whose unpenalized part is in this regression."""
-        source = self.source
-        return (
-            replace(source, basis=source.basis[:0], effects=None) if self.on_residuals else source
-        )
+        if not self.on_residuals:
+            return self.source
+        return replace(self.source, basis=self.source.basis[:0], effects=None)
 
     @property
     def rank(self) -> int:
@@ -67,17 +66,8 @@ def regress(sample: Resample, targets: Ints, chosen: Ints | Flags) -> Regression
     controls = np.arange(len(sample.design.scale))[chosen]
     basis = orthonormal(sample.values(controls))[0]
     left = net(sample.values(np.concatenate([[OUTCOME], targets])), basis)
-    require_identified(sample, targets, left, controls, len(basis))
-    coef, directions, residual, own = _least_squares(left[0], left[1:])
-    return Regression(
-        source=sample.design,
-        targets=targets,
-        controls=controls,
-        coef=coef,
-        directions=directions,
-        residual=residual,
-        bases=(basis, own),
-    )
+    fit = _least_squares(sample, targets, left, controls, len(basis))
+    return replace(fit, bases=(basis, *fit.bases), controls=controls)
 
 
 def regress_residuals(
@@ -89,26 +79,25 @@ def regress_residuals(
     """
     if sample.counts is not None:
         residuals = residuals * np.sqrt(sample.counts)
-    require_identified(sample, targets, residuals, np.flatnonzero(controls), spent)
-    coef, directions, residual, own = _least_squares(residuals[0], residuals[1:])
+    fit = _least_squares(sample, targets, residuals, np.flatnonzero(controls), spent)
+    return replace(fit, on_residuals=True, spent=spent + sample.design.absorbed)
+
+
+def _least_squares(
+    sample: Resample, targets: Ints, residuals: Floats, controls: Ints, spent: int
+) -> Regression:
+    """The one routine behind every coefficient, and so behind its error too."""
+    require_identified(sample, targets, residuals, controls, spent)
+    y, basis = residuals[0], orthonormal(residuals[1:].copy())[0]
+    directions = np.linalg.inv(basis @ residuals[1:].T) @ basis
     return Regression(
         source=sample.design,
         targets=targets,
-        controls=None,
-        coef=coef,
+        coef=directions @ y,
         directions=directions,
-        residual=residual,
-        bases=(own,),
-        on_residuals=True,
-        spent=spent + sample.design.absorbed,
+        residual=net(y, basis),
+        bases=(basis,),
     )
-
-
-def _least_squares(y: Floats, rows: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """Return the coefficients, their directions, the residual, and a basis of the rows."""
-    basis = orthonormal(rows.copy())[0]
-    directions = np.linalg.inv(basis @ rows.T) @ basis
-    return directions @ y, directions, net(y, basis), basis
 
 
 def ratio_of_means(
@@ -123,7 +112,6 @@ def ratio_of_means(
     return Regression(
         source=design,
         targets=np.array([target]),
-        controls=None,
         coef=coef,
         directions=directions,
         residual=top - coef * root * denominator,

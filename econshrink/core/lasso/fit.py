@@ -37,9 +37,8 @@ class LassoFit(Selection):
 
     def residual(self, post: bool = True) -> Floats:
         """The target's residual in every row of the design, in the resample or not."""
-        return self.sample.residual(
-            self.target, self.post_coefficients if post else self.coefficients
-        )
+        coef = self.post_coefficients if post else self.coefficients
+        return self.sample.residual(self.target, coef)
 
     @cached_property
     def loadings(self) -> Floats:
@@ -79,10 +78,8 @@ def lassos(
         if batch.stalled.any():
             raise Stalled
         for e, (equation, setting) in enumerate(zip(given, settings, strict=True)):
-            name, unitless = (
-                design.names[equation.target],
-                setting.root or _noise_in_loadings(setting),
-            )
+            name = design.names[equation.target]
+            unitless = setting.root or _noise_in_loadings(setting)
             if batch.saturated[0, e] and not may_saturate:
                 raise NoFreedom(
                     f"No degrees of freedom are left: the columns selected for {name!r} fit all "

@@ -54,10 +54,8 @@ class Fused(Penalty):
             if len(heights) < len(chunk):
                 raise Stalled
             out[done : done + len(chunk)] = coef = heights @ runs
-            new = (
-                _violators((moment - coef @ gram) * spread, chunk[:, None] * cost, end, spread)
-                - known
-            )
+            pull = (moment - coef @ gram) * spread
+            new = _violators(pull, chunk[:, None] * cost, end, spread) - known
             if not new:
                 done += len(chunk)
                 continue
@@ -70,10 +68,7 @@ class Fused(Penalty):
             block = added @ gram @ runs.T
             block[np.arange(len(new)), np.arange(slots.start, slots.stop)] += _RIDGE
             tracer.gram[slots, : slots.stop], tracer.gram[: slots.stop, slots] = block, block.T
-            tracer.vectors[MOMENT, slots], tracer.vectors[L1, slots] = (
-                added @ moment,
-                inside @ cost / length,
-            )
+            tracer.vectors[[MOMENT, L1], slots] = added @ moment, inside @ cost / length
             tracer.vectors[BASE, slots] = end * ((first > 0) * 1.0 + (last < p - 1)) / length
         return out
 
@@ -95,6 +90,5 @@ def _violators(pull: Floats, cost: Floats, end: float, spread: Floats) -> set[tu
     gains, starts = np.empty((p, len(net))), np.empty((p, len(net)), int)
     best_intervals(net, float(end), gains, starts)
     best = np.argsort(-gains, axis=0)[: max(_ADDED // len(net), 3)]
-    return {
-        (int(starts[j, i]), int(j)) for row in best for i, j in enumerate(row) if gains[j, i] > 0
-    }
+    pairs = ((int(j), i) for row in best for i, j in enumerate(row))
+    return {(int(starts[j, i]), j) for j, i in pairs if gains[j, i] > 0}

@@ -83,7 +83,7 @@ def likelihood_plugin(
     def rounds() -> _Rounds[Path]:
         strength = np.where(free, np.inf, np.abs(problem.gradient_at_zero()))
         support = np.argsort(-strength)[: rule.initial + free.sum()]
-        index = outcome.offset + problem.null @ problem.basis
+        index = problem.null_index
         for step in count():
             # Under separation there is no refit, and the penalized fit's residuals serve.
             refit = problem.refit(support, index) if rule.post or step == 0 else None

@@ -36,9 +36,8 @@ class PathFit(Selection):
         assert isinstance(problem, LikelihoodProblem) and isinstance(design, LikelihoodDesign)
         support = np.flatnonzero(self.coefficients[problem.columns])
         refit = problem.refit(support, problem.index(path.solutions[0])) if post else None
-        coef, on_basis = (
-            path if refit is None else replace(path, solutions=refit[None])
-        ).coefficients
+        path = path if refit is None else replace(path, solutions=refit[None])
+        coef, on_basis = path.coefficients
         total = design.values.combine(coef[0]) + on_basis[0] @ design.basis
         return np.asarray(design.outcome.offset + total / np.sqrt(design.weights))
 

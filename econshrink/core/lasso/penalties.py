@@ -73,10 +73,7 @@ class Penalty:
 
     def describe(self, problem: Problem, tracer: Tracer, new: Ints, slots: slice) -> None:
         """Tell the tracer the penalty on its new columns."""
-        tracer.vectors[L1, slots], tracer.vectors[L2, slots] = (
-            self._l1()[new],
-            self._l2(problem)[new],
-        )
+        tracer.vectors[[L1, L2], slots] = self._l1()[new], self._l2(problem)[new]
 
     def largest(self, gradient: Floats) -> float:
         """The smallest lam at which every penalized column is zero."""

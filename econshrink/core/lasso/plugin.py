@@ -219,9 +219,8 @@ class PlugIn:
         normal = rng.standard_normal((directions.shape[1], self.simulations))
         largest = np.zeros(self.simulations)
         for low in range(0, len(directions), _AT_ONCE):
-            largest = np.maximum(
-                largest, np.abs(directions[low : low + _AT_ONCE] @ normal).max(axis=0)
-            )
+            scores = directions[low : low + _AT_ONCE] @ normal
+            largest = np.maximum(largest, np.abs(scores).max(axis=0))
         if df is not None:
             rest = 2 * other.standard_gamma(max(df - len(normal), 0) / 2, self.simulations)
             largest /= np.sqrt(((normal**2).sum(axis=0) + rest + TINY) / df)

@@ -168,10 +168,8 @@ class GramProblem(Problem):
 
     def __init__(self, resample: Resample, target: int, columns: Ints) -> None:
         super().__init__(resample, target, columns)
-        variables, scale = (
-            np.concatenate([[target], self.columns]),
-            np.concatenate([[1], self.scale]),
-        )
+        variables = np.concatenate([[target], self.columns])
+        scale = np.concatenate([[1], self.scale])
         gram = resample.cross[variables].take(variables, axis=1) / resample.total
         if resample.counts is not None:
             gram -= self._with_basis.T @ self._on_basis
@@ -180,11 +178,8 @@ class GramProblem(Problem):
 
     def _moments(self, variables: Ints) -> tuple[Floats, Floats, Floats]:
         cross, m, total = self.resample.cross, len(self.design.scale), self.resample.total
-        return (
-            cross.diagonal()[variables] / total,
-            cross[m:, variables] / total,
-            cross[m:, m:] / total,
-        )
+        on_basis = cross[m:] / total
+        return cross.diagonal()[variables] / total, on_basis[:, variables], on_basis[:, m:]
 
     def gram(self, picks: Picks, solution: Floats | None = None) -> Floats:
         return np.asarray(self._gram[picks][:, picks])
@@ -210,20 +205,15 @@ class WideProblem(Problem):
     complete = False
 
     def tracer(self) -> Tracer:
-        tracer = Tracer(
-            min(len(self.columns), 3 * len(self.y) + _SPARE_ROOM, _FIRST_ROOM),
-            self.norm,
-            len(self.y),
-        )
+        room = min(len(self.columns), 3 * len(self.y) + _SPARE_ROOM, _FIRST_ROOM)
+        tracer = Tracer(room, self.norm, len(self.y))
         tracer.target = self.y
         return tracer
 
     def load(self, tracer: Tracer, new: Ints) -> slice:
         slots, values = tracer.grow(len(new)), self.values(new)
-        tracer.columns[slots, : len(self.y)], tracer.vectors[MOMENT, slots] = (
-            values,
-            values @ self.y,
-        )
+        tracer.columns[slots, : len(self.y)] = values
+        tracer.vectors[MOMENT, slots] = values @ self.y
         return slots
 
     def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
@@ -241,14 +231,8 @@ class SparseProblem(WideProblem):
         on_basis = (self._on_basis[:, 1:] + parts) / self.scale
         with_basis = (self._with_basis[:, 1:] + weighted @ self.design.basis.T @ parts) / self.scale
         residual = self.design.values[self.target] - self._on_basis[:, 0] @ self.design.basis
-        columns = Columns(
-            *sparse.entries,
-            self.columns,
-            1 / self.scale,
-            on_basis.T.copy(),
-            with_basis.T.copy(),
-            share,
-        )
+        on_rows = on_basis.T.copy(), with_basis.T.copy()
+        columns = Columns(*sparse.entries, self.columns, 1 / self.scale, *on_rows, share)
         out = solve_sparse(columns, residual * share, l1, l2, lams, tolerance, self.norm)
         if len(out) < len(lams):
             raise Stalled
@@ -293,6 +277,10 @@ class LikelihoodProblem(Problem):
             raise Separation(SEPARATED)
         return coef
 
+    @property
+    def null_index(self) -> Floats:
+        return self.outcome.offset + self.null @ self.basis
+
     def tracer(self) -> Tracer:
         outcome, k = self.outcome, len(self.basis)
         response = Response(self.family.code, outcome.y, self.weights / self.unit, outcome.offset)
@@ -315,12 +303,10 @@ class LikelihoodProblem(Problem):
         return self._spread(residuals * (np.sqrt(self.weights) / self.unit))
 
     def gradient_at_zero(self) -> Floats:
-        return np.asarray(self._scores(self.outcome.offset + self.null[None] @ self.basis)[0])
+        return np.asarray(self._scores(self.null_index[None])[0])
 
     def null_error(self) -> float:
-        return float(
-            self.weights @ self.outcome.deviance(self.outcome.offset + self.null @ self.basis)
-        )
+        return float(self.weights @ self.outcome.deviance(self.null_index))
 
     def misfit(self, error: Floats) -> Floats:
         return error
@@ -328,9 +314,8 @@ class LikelihoodProblem(Problem):
     def index(self, solution: Floats) -> Floats:
         k = len(self.basis)
         used = np.flatnonzero(solution[k:])
-        return (
-            self.outcome.offset + solution[:k] @ self.basis + solution[k:][used] @ self.plain(used)
-        )
+        candidates = solution[k:][used] @ self.plain(used)
+        return self.outcome.offset + solution[:k] @ self.basis + candidates
 
     def refit(self, support: Ints, start: Floats) -> Floats | None:
         """The solution on some candidates with no penalty; None if they separate the outcome."""
@@ -349,11 +334,9 @@ class LikelihoodProblem(Problem):
         return values @ values.T
 
     def gram(self, picks: Picks, solution: Floats | None = None) -> Floats:
-        return (
-            super().gram(picks)
-            if solution is None
-            else self.information(self.plain(picks), solution)
-        )
+        if solution is None:
+            return super().gram(picks)
+        return self.information(self.plain(picks), solution)
 
     def finish(self, coef: Floats, extra: Floats) -> tuple[Floats, Floats]:
         full, shift = super().finish(coef, extra)

@@ -31,9 +31,8 @@ class RidgePenalty(Penalty):
         typical = np.median(l2[l2 > 0]) if l2.any() else 1.0
         wide = max(len(l2) / problem.n, 1.0)
         typical /= self.unit(problem)
-        return np.asarray(
-            wide / typical * np.geomspace(_TOP, _BOTTOM if wide == 1 else _WIDE_BOTTOM, count)
-        )
+        bottom = _BOTTOM if wide == 1 else _WIDE_BOTTOM
+        return np.asarray(wide / typical * np.geomspace(_TOP, bottom, count))
 
     def _decompose(self, problem: Problem) -> tuple[Floats, Floats, Flags]:
         """Return variances and directions that diagonalize both the loss and the penalty.
@@ -102,7 +101,7 @@ def _reweighted(
     """Ridge for a likelihood, in the directions that the rows span: at most n of them."""
     axes = np.hstack([directions, np.eye(len(free))[:, free] if free.any() else directions[:, :0]])
     columns, tracer, k = axes.T @ problem.plain(slice(None)), problem.tracer(), len(problem.basis)
-    unpenalized = np.vstack([problem.basis, columns[directions.shape[1] * (lams[-1] > 0) :]])
+    unpenalized = np.vstack([problem.basis, columns[directions.shape[1] if lams[-1] else 0 :]])
     if len(unpenalized) > k and problem.outcome.maximize(unpenalized, problem.weights) is None:
         raise Separation(SEPARATED)
     slots = tracer.grow(len(columns))
@@ -127,7 +126,6 @@ class Adaptive(Penalty):
         ridge = RidgePenalty(columns=own.columns, weights=np.ones(p), l1_ratio=0.0)
         first = ridge.solve(problem, np.array([lam * ridge.unit(problem)]), EXACT)[0]
         size = np.abs(first[len(first) - p :]) / (1.0 if likelihood else problem.norm)
-        weights = np.where(
-            np.isnan(own.weights), np.maximum(size, _LEAST_ESTIMATE) ** -self.gamma, own.weights
-        )
+        adaptive = np.maximum(size, _LEAST_ESTIMATE) ** -self.gamma
+        weights = np.where(np.isnan(own.weights), adaptive, own.weights)
         return Penalty(columns=own.columns, weights=weights)

@@ -39,9 +39,8 @@ class Path:
     @cached_property
     def df(self) -> Floats:
         """Degrees of freedom, those of the unpenalized part included."""
-        return (
-            self.penalty.df(self.problem, self.solutions, self.lams) + self.problem.design.absorbed
-        )
+        own = self.penalty.df(self.problem, self.solutions, self.lams)
+        return own + self.problem.design.absorbed
 
     def error(self, on: Resample) -> Floats:
         """The mean squared error, or mean deviance, on some rows."""
@@ -59,13 +58,8 @@ def trace(
     problem = pose(resample, target, penalty.columns)
     penalty = penalty.on(problem)
     lams = penalty.grid(problem) if lams is None else lams
-    tolerance = EXACT if exact or len(lams) <= _FEW else ALONG_PATH
-    return Path(
-        problem=problem,
-        penalty=penalty,
-        lams=lams,
-        solutions=penalty.solve(problem, lams, tolerance),
-    )
+    solutions = penalty.solve(problem, lams, EXACT if exact or len(lams) <= _FEW else ALONG_PATH)
+    return Path(problem=problem, penalty=penalty, lams=lams, solutions=solutions)
 
 
 def as_grid(lams: ArrayLike | None) -> Floats | None:
@@ -196,7 +190,7 @@ class InformationCriterion(Tuner):
         fit = n * problem.misfit(error)
         if self.name == "aicc":
             return np.where(df < n, fit + 2 * df * n / np.maximum(n - df, TINY), np.inf)
-        xi = min(max(1 - log(n) / (2 * log(p)), 0), 1) * (self.name == "ebic")
+        xi = min(max(1 - log(n) / (2 * log(p)), 0), 1) if self.name == "ebic" else 0
         return np.asarray(fit + df * (2 if self.name == "aic" else log(n) + 2 * xi * log(p)))
 
     def curve(self, penalty: Penalty, resample: Resample, target: int) -> Curve:
@@ -231,6 +225,5 @@ class LeaveOneOut(Tuner):
             )
         lams = self.grid(penalty, resample, target)
         errors = own.leave_one_out(problem, lams)
-        return Curve(
-            lams=lams, scores=errors.sum(axis=1), errors=errors.std(axis=1) * errors.shape[1] ** 0.5
-        )
+        spread = errors.std(axis=1) * errors.shape[1] ** 0.5
+        return Curve(lams=lams, scores=errors.sum(axis=1), errors=spread)

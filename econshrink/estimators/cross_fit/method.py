@@ -24,7 +24,9 @@ class CrossFit(Method[Estimate]):
         each = [
             regress_residuals(sample, treatments, split, controls, 0) for split in found.residuals
         ]
-        return Estimate(regressions=each, selections=found.selections, selected=controls)
+        return Estimate(
+            regressions=each, selections=found.selections, selected=controls, out_of_fold=[found]
+        )
 
     @property
     def facts(self) -> Facts:

@@ -51,14 +51,12 @@ class Debiased(Method[Estimate]):
             )
             error.targets = lost
             raise error
-        basis, directions = orthonormal(sample.values(outcome.selected))[0], v / left[:, None]
-        require_identified(
-            sample, self.targets[:0], e[None], np.flatnonzero(outcome.selected), len(basis)
-        )
+        controls = np.flatnonzero(outcome.selected)
+        basis, directions = orthonormal(sample.values(controls))[0], v / left[:, None]
+        require_identified(sample, self.targets[:0], e[None], controls, len(basis))
         fit = Regression(
             source=design,
             targets=self.targets,
-            controls=None,
             coef=outcome.post_coefficients[self.targets] + directions @ e,
             directions=directions,
             residual=e,
@@ -66,10 +64,8 @@ class Debiased(Method[Estimate]):
         )
         many = "With many targets, see adjusted_pvalues() and conf_int(simultaneous=True)."
         notes = [*self.left_out, many] if len(self.targets) > 1 else self.left_out
-        selections = [each.outline() for each in fits]
-        return Estimate(
-            regressions=[fit], selections=selections, selected=outcome.selected, notes=notes
-        )
+        kept = [each.outline() for each in fits]
+        return Estimate(regressions=[fit], selections=kept, selected=outcome.selected, notes=notes)
 
     @property
     def facts(self) -> Facts:

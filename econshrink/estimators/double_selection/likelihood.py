@@ -52,9 +52,8 @@ class LikelihoodSelection(DoubleSelection):
         first = self.equations[0]
         weights = among(find_duplicates(design, first.weights < np.inf).distinct())
         weights[self.treatments] = 0.0
-        fit = fit_penalty(
-            Resample(design), OUTCOME, [replace(first, weights=weights).penalty], first.rule
-        )
+        penalty = replace(first, weights=weights).penalty
+        fit = fit_penalty(Resample(design), OUTCOME, [penalty], first.rule)
         outcome = fit.outline(selected=fit.selected & (weights > 0))
         # 2. Select for each treatment, with the rows weighted by the outcome's fitted variance.
         variance = design.family.variance(fit.index(post=first.refits))
@@ -110,10 +109,9 @@ def _maximize(design: LikelihoodDesign, treatments: Ints) -> tuple[Regression, F
         working[rows] = index[rows] - own.offset + own.residual(index[rows]) / variance
         linear = design.least_squares().replaced(np.array([OUTCOME]), (working * root)[None])
         last = linear.take(rows, design.dependence.subset(rows), variance)
+        controls = np.arange(len(treatments) + 1, len(last.scale))
         with suppress(NoEstimate):
-            fit = regress(
-                Resample(last), treatments, np.arange(len(treatments) + 1, len(last.scale))
-            )
+            fit = regress(Resample(last), treatments, controls)
             noise = 1 / (last.scale[0] ** 2 * np.average(variance, weights=design.weights[rows]))
             return replace(fit, noise=noise), index, separated
     raise Separation(

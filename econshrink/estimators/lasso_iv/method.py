@@ -24,9 +24,8 @@ class BothSelected(InstrumentalVariables):
         # 2. Fit the outcome, and that prediction, on the controls.
         other = design.replaced(d, predicted * design.scale[d, None])
         second = self.on_controls(Resample(other), y, d)
-        explained = (
-            self.fitted(second) * (other.scale / design.scale.clip(TINY))[self.targets, None]
-        )
+        units = other.scale[self.targets] / design.scale[self.targets].clip(TINY)
+        explained = self.fitted(second) * units[:, None]
         # 3. What is left of the prediction instruments what is left of the treatment.
         left, z = design.values[self.targets] - explained, predicted - explained[1:]
         renamed = [fit.outline(name=f"predicted {fit.name}") for fit in second[1:]]

@@ -13,7 +13,7 @@ from econshrink.base.bootstrap import BootstrapResult
 from econshrink.base.inference import Details, InferenceResult
 from econshrink.data.options import Values, by_name
 from econshrink.errors import DataError, check_between, listing
-from econshrink.report.grid import Figure, Grid
+from econshrink.report.grid import Figure, simple_grid
 
 from .stages import InstrumentalVariables
 from .strength import FirstStage, first_stage, spanned
@@ -92,9 +92,7 @@ class IVResult(InferenceResult):
     @property
     def first_stage_params(self) -> pd.DataFrame:
         """OLS coefficients on the instruments in use, a column for each endogenous regressor."""
-        return pd.DataFrame(
-            self._first.params, self.selected_instruments, self.params.index, copy=True
-        )
+        return pd.DataFrame(self._first.params.copy(), self.selected_instruments, self.params.index)
 
     @cached_property
     def _sup_score(self) -> SupScore:
@@ -165,19 +163,13 @@ class IVResult(InferenceResult):
             )
         if len(self._names) == 1:
             found = self.robust_set(alpha)
-            notes.append(
-                f"{100 * (1 - alpha):g}% sup-score set, valid with weak instruments: {found}."
-                + (
-                    " Every effect is rejected, so some instrument may be invalid."
-                    if found.empty
-                    else ""
-                )
-            )
+            level = f"{100 * (1 - alpha):g}%"
+            notes.append(f"{level} sup-score set, valid with weak instruments: {found}.")
+            if found.empty:
+                notes[-1] += " Every effect is rejected, so some instrument may be invalid."
         else:
-            notes.append(
-                "Sup-score test of no effects, valid with weak instruments: "
-                f"p = {self.robust_test().pvalue:.3f}."
-            )
+            p = self.robust_test().pvalue
+            notes.append(f"Sup-score test of no effects, valid with weak instruments: p = {p:.3f}.")
         used = {"Instruments": self.selected_instruments, "Controls": self.selected_controls}
         notes += [f"{role}: {listing(names, 12)}." for role, names in used.items() if names]
         header = ("First stage", "Instruments", "Partial R2", "Effective F")
@@ -185,6 +177,4 @@ class IVResult(InferenceResult):
             ("Instruments", f"{instruments.sum():,} of {offered.instruments.sum():,}"),
             ("Controls", f"{controls.sum():,} of {offered.controls.sum():,}"),
         ]
-        return Details(
-            facts=facts, grids=[Grid(header=[header], sections=[rows], align="lrrr")], notes=notes
-        )
+        return Details(facts=facts, grids=[simple_grid(header, rows, "lrrr")], notes=notes)

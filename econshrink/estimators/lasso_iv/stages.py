@@ -97,11 +97,8 @@ class InstrumentalVariables(Method[Estimate]):
 
         If lassos have removed those already, `left` is what they left of the targets.
         """
-        design, d, (controls, instruments) = (
-            sample.design,
-            self.targets[1:],
-            self.in_use(sample, fits),
-        )
+        design, d = sample.design, self.targets[1:]
+        controls, instruments = self.in_use(sample, fits)
         basis, used = orthonormal(design.values[controls])[0], controls | instruments
         cleared = net(design.values[self.targets], basis)
         excluded = span(net(design.values[instruments], basis), design.n)

@@ -11,7 +11,7 @@ from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
 from econshrink.core.design.layout import Layout
 from econshrink.core.design.rank import net, orthonormal
 from econshrink.core.design.resample import Resample
-from econshrink.core.inference.estimate import Draw, FastPath, Method
+from econshrink.core.inference.estimate import Draw, FastPath, Method, as_draws
 from econshrink.core.lasso.batch import fit_draws
 from econshrink.core.lasso.equation import Equation, Rule, Selection
 from econshrink.core.lasso.fit import LassoFit, lasso
@@ -86,12 +86,8 @@ class ByEngine(Shrinkage):
         batch = fit_draws(design, counts, [self.equation], likely)
         coef = batch.coefficients[:, 0]
         params = self.layout.params(design, coef, design.on_basis(OUTCOME, coef, counts))
-        return [
-            Draw(params=each, selected=selected, failure=Stalled.reason if stalled else "")
-            for each, selected, stalled in zip(
-                params, batch.union, batch.stalled[:, 0], strict=True
-            )
-        ]
+        failures = np.where(batch.stalled[:, 0], Stalled.reason, "").tolist()
+        return as_draws(params, batch.union, failures)
 
 
 @record
@@ -138,6 +134,5 @@ def refit(design: Design, columns: Ints) -> Refit | None:
     directions = np.zeros((len(columns), design.n))
     directions[kept] = np.linalg.solve(basis @ values[columns[kept]].T, basis)
     coef[columns] = directions @ values[OUTCOME]
-    return Refit(
-        coef=coef, on_basis=np.zeros(k), influence=directions * net(values[OUTCOME], basis)
-    )
+    influence = directions * net(values[OUTCOME], basis)
+    return Refit(coef=coef, on_basis=np.zeros(k), influence=influence)

@@ -107,19 +107,18 @@ class Mode(Shrinkage):
 
     def estimate(self, sample: Resample) -> Solution:
         design, n, unit = sample.design, sample.n, sample.design.scale[OUTCOME]
-        fit = first = lasso(
-            sample, Equation(target=OUTCOME, weights=among(self.candidates), rule=PlugIn())
-        )
+        plain = Equation(target=OUTCOME, weights=among(self.candidates), rule=PlugIn())
+        fit = first = lasso(sample, plain)
         noise = max(float(fit.residual() ** 2 @ sample.times) / sample.total, _LEAST_NOISE)
         free, usable = n - design.absorbed - fit.selected.sum(), fit.candidates
-        sigma = self.sigma or unit * sqrt(noise * n / max(free, 1))
+        sigma = float(self.sigma or unit * sqrt(noise * n / max(free, 1)))
+        lam = sigma / n
 
         def solve(rates: Floats) -> Floats:
             nonlocal fit
             weights = among(usable)
             weights[usable] = rates
-            equation = Equation(target=OUTCOME, weights=weights, rule=float(sigma / n))
-            fit = lasso(sample, equation, likely=fit.selected)
+            fit = lasso(sample, replace(plain, weights=weights, rule=lam), likely=fit.selected)
             return np.asarray(np.abs(fit.coefficients * fit.spreads)[usable] * unit / sigma)
 
         settings = self.mixture.climb(solve, n, int(usable.sum())) | {"sigma": sigma}

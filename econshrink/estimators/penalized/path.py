@@ -14,7 +14,7 @@ from econshrink.core.design.layout import Layout
 from econshrink.core.lasso.tuning import InformationCriterion, Path
 from econshrink.report import plots
 from econshrink.report.frames import make_summary, name_index
-from econshrink.report.grid import Figure, Grid, figure
+from econshrink.report.grid import Figure, figure, simple_grid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,9 +68,8 @@ class PathResult:
     def rsquared(self) -> pd.Series:
         """The share of squared error, or deviance, that the penalized columns explain."""
         problem = self._path.problem
-        return self._by_lam(
-            1 - self._path.error(problem.resample) / problem.null_error(), "rsquared"
-        )
+        left = self._path.error(problem.resample) / problem.null_error()
+        return self._by_lam(1 - left, "rsquared")
 
     @property
     def statistics(self) -> pd.DataFrame:
@@ -108,16 +107,13 @@ class PathResult:
         for step in np.unique(steps)[:_SHOWN]:
             names = [str(name) for name in self.model.sample.named(columns[steps == step])]
             df, rsquared, bic = statistics.iloc[step][["df", "rsquared", "bic"]]
-            entering = ", ".join(names[:2]) + (
-                f" and {len(names) - 2} more" if len(names) > 2 else ""
-            )
+            more = f" and {len(names) - 2} more" if len(names) > 2 else ""
+            entering = ", ".join(names[:2]) + more
             lam = Figure(f"{self.lams[step]:.4g}")
             rows.append((lam, figure(df, 1), figure(rsquared), figure(bic, 1), entering))
         facts = [("Dep. variable", self.model.endog_names), ("No. observations", f"{self.nobs:,}")]
         facts += [(name, f"{value:.4g}") for name, value in self.settings.items()]
-        grid = Grid(
-            header=[("lam", "df", "R-squared", "BIC", "Entering")], sections=[rows], align="rrrrl"
-        )
+        grid = simple_grid(("lam", "df", "R-squared", "BIC", "Entering"), rows, "rrrrl")
         return make_summary(f"{self.title} path", facts, [grid], [])
 
     def __repr__(self) -> str:

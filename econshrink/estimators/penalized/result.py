@@ -73,12 +73,10 @@ class ShrinkageResult(Result):
         fit = self._estimate.fit
         if isinstance(fit, LassoFit) and fit.saturated:
             return [_SATURATED]
-        likelihood, cautions = (
-            isinstance(self._design, LikelihoodDesign),
-            remarks(fit.name, [fit])[1],
-        )
-        separated = likelihood and self._identified and self._refit is None
-        return [*cautions, _SEPARATION] if separated else cautions
+        cautions = remarks(fit.name, [fit])[1]
+        if isinstance(self._design, LikelihoodDesign) and self._identified and not self._refit:
+            cautions.append(_SEPARATION)
+        return cautions
 
     @property
     def _identified(self) -> bool:
@@ -98,9 +96,8 @@ class ShrinkageResult(Result):
         if self._refit is None:
             return self.params * np.nan
         coef, on_basis = self._refit.coef[None], self._refit.on_basis[None]
-        return series(
-            self._method.layout.params(self._design, coef, on_basis)[0], self.model.exog_names
-        )
+        params = self._method.layout.params(self._design, coef, on_basis)[0]
+        return series(params, self.model.exog_names)
 
     @property
     def df(self) -> float:
@@ -144,10 +141,8 @@ class ShrinkageResult(Result):
             )
         strength, spread = n * self.lam, 1.0
         if not isinstance(self._design, LikelihoodDesign):
-            rss = (
-                sample.by_row(self._design.weights)
-                * (sample.by_row(sample.outcome) - self.predict()) ** 2
-            ).sum()
+            residual = sample.by_row(sample.outcome).to_numpy() - np.asarray(self.predict())
+            rss = sample.by_row(self._design.weights).to_numpy() @ residual**2
             strength *= ((rss / n) ** 0.5 if penalty.root else 1.0) * max(n - self.df, 1) / rss
             spread = 1.0 if isinstance(penalty, RidgePenalty) else sample.design.scale[0]
         return priors.prior(strength * penalty.l1_ratio, strength * (1 - penalty.l1_ratio) / spread)
@@ -177,9 +172,8 @@ class ShrinkageResult(Result):
         """The penalty weights that were used. A dropped column has its twin's, or one."""
         own, twin, sample = self._estimate.loadings, self._estimate.twin, self.model.sample
         if self._groups is not None:
-            groups = (
-                pd.Series(own[1:]).groupby(pd.Series(self._groups, dtype=object), sort=False).min()
-            )
+            labels = pd.Series(self._groups, dtype=object)
+            groups = pd.Series(own[1:]).groupby(labels, sort=False).min()
             return series(groups.to_numpy(), groups.index.tolist())
         shared = np.full(len(twin), np.inf)
         np.minimum.at(shared, twin, own)
@@ -244,10 +238,8 @@ class ShrinkageResult(Result):
         facts = [*self._sample_facts(), ("Penalty", fit.rule), ("lam", f"{self.lam:.4g}")]
         facts += [(name, f"{value:.4g}") for name, value in solution.settings.items()]
         facts += [*self._counts(), ("Degrees of freedom", f"{self.df:,.4g}")]
-        table, notes = (
-            pd.DataFrame({"coef": self.params}),
-            self._cautions() + remarks(fit.name, [fit])[0],
-        )
+        table = pd.DataFrame({"coef": self.params})
+        notes = self._cautions() + remarks(fit.name, [fit])[0]
         if self._refit is not None:
             table[self._design.family.refit] = self.post_params
         elif not self._identified:

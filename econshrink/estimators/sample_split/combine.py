@@ -37,9 +37,8 @@ class Splits:
         from scipy.special import stdtrit
 
         half = stdtrit(self.df[:, None], 1 - alpha / (2 * self._factor)) * self.errors
-        return np.column_stack(
-            [-self._quantile(half - self.params), self._quantile(self.params + half)]
-        )
+        low, high = -self._quantile(half - self.params), self._quantile(self.params + half)
+        return np.column_stack([low, high])
 
     def implied_errors(self) -> tuple[Floats, float]:
         """The standard errors, and their degrees of freedom, that would give those intervals."""

@@ -48,15 +48,12 @@ class SplitEstimate(Estimate):
 
     @cached_property
     def combined(self) -> Splits:
-        errors, df = (
-            np.full((len(self.splits), len(self.reported)), np.inf),
-            np.ones(len(self.splits)),
-        )
+        params = np.array([each.params for each in self.splits])
+        errors, df = np.full(params.shape, np.inf), np.ones(len(params))
         for k, each in enumerate(self.splits):
             if each.covariance:
                 errors[k, each.tested], df[k] = each.covariance.errors, each.covariance.df
         tests = [1 if self.has_treatments else max(each.tested.sum(), 1) for each in self.splits]
-        params = np.array([each.params for each in self.splits])
         return Splits(params=params, errors=errors, df=df, tests=np.array(tests))
 
     def covariance(self, kind: str | None) -> Covariance:
@@ -67,9 +64,8 @@ class SplitEstimate(Estimate):
         if self.has_treatments:
             matrix = with_errors(np.mean([each.matrix for each in own], axis=0), errors)
         notes = tuple(dict.fromkeys(note for each in own for note in each.notes))
-        return Covariance(
-            matrix=matrix, kind=max((each.kind for each in own), default="none"), df=df, notes=notes
-        )
+        used = max((each.kind for each in own), default="none")
+        return Covariance(matrix=matrix, kind=used, df=df, notes=notes)
 
     @property
     def residual(self) -> Floats:
@@ -129,18 +125,14 @@ class SampleSplit(Method[SplitEstimate]):
         columns = np.concatenate([np.arange(count), np.flatnonzero(union(fits))])
         # 2. Run OLS on the second.
         rows = np.repeat(np.arange(design.n), (sample.times * held).astype(int))
-        dependence = (
-            design.dependence.subset(rows) if sample.counts is None else Dependence(n=len(rows))
-        )
+        copies = sample.counts is not None  # a draw needs no covariance, and so no dependence
+        dependence = Dependence(n=len(rows)) if copies else design.dependence.subset(rows)
         half = design.only(columns).take(rows, dependence)
         targets, controls = np.split(np.arange(1, len(columns)), [count - 1])
         if count == 1:
             targets, controls = controls[half.scale[controls] > 0], targets
-        params, tested, found = (
-            np.zeros(len(self.reported)),
-            np.zeros(len(self.reported), bool),
-            None,
-        )
+        params, found = np.zeros(len(self.reported)), None
+        tested = np.zeros(len(params), bool)
         with suppress(NoEstimate):  # where the half cannot tell the targets apart, it tests none
             if len(targets) and half.dependence.units() > 1:
                 ols, places = regress(Resample(half), targets, controls), columns[targets] - 1

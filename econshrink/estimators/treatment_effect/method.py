@@ -1,6 +1,7 @@
 """Average effects by cross-fitted, doubly robust scores (Chernozhukov and others, 2018, 5)."""
 
 from collections.abc import Sequence
+from functools import cached_property, partial
 from itertools import chain
 from typing import Literal
 
@@ -24,13 +25,26 @@ _CERTAIN = 1 - 1e-12  # a chance of the other arm at which a row's weight is as 
 
 @record
 class AverageEstimate(Estimate):
+    """Its `out_of_fold` has the assignment's predictions, and then each other variable's by arm."""
+
     compliers: Sequence[Regression]  # the denominator, in each split
-    propensity: Floats  # by split and row, before clipping
-    own_arm: Floats  # the outcome's residuals in each row's own arm, by split
+    on_treated: bool
+
+    @cached_property
+    def propensity(self) -> Floats:
+        """By split and row, before clipping."""
+        return self.out_of_fold[0].predictions()
 
     @property
     def residual(self) -> Floats:
-        return np.asarray(self.own_arm.mean(axis=0))
+        """Net of the mean in each row's own arm. On the treated, that is the other's, shifted."""
+        assignment, without = self.out_of_fold[0], self.out_of_fold[1].errors().mean(axis=0)
+        assigned = assignment.design.given(assignment.targets[0])
+        if self.on_treated:
+            share = np.median([fit.params for fit in self.compliers])
+            return np.asarray(without - assigned * self.params * share)
+        within = self.out_of_fold[2].errors().mean(axis=0)
+        return np.asarray(np.where(assigned > 0, within, without))
 
 
 @record
@@ -51,40 +65,34 @@ class AverageEffect(Method[AverageEstimate]):
         assigned = design.given(assignment.target)
         # 1. Out of fold, predict the assignment, and every other variable within each arm.
         propensity = self._predict(sample, assignment, None)
-        arms = [assigned == 0] if self.on_treated else [assigned == 0, assigned == 1]
         m = self._clipped(propensity.predictions(), assigned)
-        by_arm = [[self._predict(sample, each, arm) for arm in arms] for each in others]
+        arms = [assigned == 0] if self.on_treated else [assigned == 0, assigned == 1]
+        means = [[self._predict(sample, each, arm) for arm in arms] for each in others]
         # 2. Give each row a doubly robust score for the assignment's effect on those variables.
-        residuals = [[found.errors() for found in each] for each in by_arm]
-        scores = [_score(assigned, m, *each) for each in residuals]
-        # 3. Divide the outcome's mean score by the treatment's.
-        base = assigned if self.on_treated else np.ones(design.n)
-        top, bottom = scores[0], scores[1] if len(scores) > 1 else np.broadcast_to(base, m.shape)
-        weights, target = design.weights * sample.times, assignment.target
-        if not (np.abs(bottom @ weights) > _ZERO * design.n).all():
+        on_outcome, *rest = (_score(assigned, m, *by_arm) for by_arm in means)
+        population = assigned if self.on_treated else np.ones(design.n)
+        on_treatment = rest[0] if rest else np.broadcast_to(population, m.shape)
+        if not (np.abs(on_treatment @ (design.weights * sample.times)) > _ZERO * design.n).all():
             raise DataError("There are no compliers: the instrument does not move the treatment.")
-        fits = [fit for found in (propensity, *chain(*by_arm)) for fit in found.selections]
-        # On the treated, that arm's mean is the other's plus the effect.
-        shift = (top @ weights / (base @ weights))[:, None] if self.on_treated else 0.0
+        # 3. In each split, divide the outcome's mean score by the treatment's.
+        ratio = partial(ratio_of_means, sample, assignment.target)
+        predictions = [propensity, *chain(*means)]
+        fits = [fit for each in predictions for fit in each.selections]
         return AverageEstimate(
-            regressions=[
-                ratio_of_means(sample, target, *pair) for pair in zip(top, bottom, strict=True)
-            ],
-            compliers=[ratio_of_means(sample, target, each, base) for each in bottom],
+            regressions=list(map(ratio, on_outcome, on_treatment)),
+            compliers=[ratio(scores, population) for scores in on_treatment],
             selections=fits,
             selected=union(fits),
-            propensity=propensity.predictions(),
-            own_arm=np.where(assigned > 0, residuals[0][-1] - shift, residuals[0][0]),
+            out_of_fold=predictions,
+            on_treated=self.on_treated,
         )
 
     def _predict(self, sample: Resample, equation: Equation, arm: Flags | None) -> OutOfFold:
         """The outcome by least squares, and the treatment or instrument by a logit."""
         design = sample.design
         if equation.target != OUTCOME:
-            binary = Outcome(
-                family=BINOMIAL, y=design.given(equation.target), offset=np.zeros(design.n)
-            )
-            design = design.with_outcome(binary)
+            y, offset = design.given(equation.target), np.zeros(design.n)
+            design = design.with_outcome(Outcome(family=BINOMIAL, y=y, offset=offset))
         return self.cross_fitting.predict(Resample(design, sample.counts), [equation], arm)
 
     def _clipped(self, propensity: Floats, assigned: Floats) -> Floats:
@@ -111,15 +119,14 @@ class AverageEffect(Method[AverageEstimate]):
         return [("Estimand", self.estimand), *self.cross_fitting.facts]
 
 
-def _score(a: Floats, m: Floats, without: Floats, within: Floats | None = None) -> Floats:
-    """The score of a variable v, given assignment a, propensity m, and v - g0 and v - g1.
+def _score(a: Floats, m: Floats, g0: OutOfFold, g1: OutOfFold | None = None) -> Floats:
+    """The score of a variable v, given assignment a, propensity m, and v's means in the arms.
 
     On average:     g1 - g0 + a (v - g1) / m - (1 - a) (v - g0) / (1 - m)
     On the treated: a (v - g0) - m (1 - a) (v - g0) / (1 - m), which needs no g1
     """
-    control_weight = (1 - a) / np.where(a > 0, 1.0, 1 - m)
-    if within is None:
+    without, control_weight = g0.errors(), (1 - a) / np.where(a > 0, 1.0, 1 - m)
+    if g1 is None:
         return np.asarray((a - m * control_weight) * without)
-    return np.asarray(
-        without - within + a / np.where(a > 0, m, 1.0) * within - control_weight * without
-    )
+    within, treated_weight = g1.errors(), a / np.where(a > 0, m, 1.0)
+    return np.asarray(without - within + treated_weight * within - control_weight * without)

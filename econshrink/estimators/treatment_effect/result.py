@@ -12,7 +12,7 @@ import pandas as pd
 from econshrink.arrays import Flags, Floats, record
 from econshrink.base.inference import Details, InferenceResult
 from econshrink.report import plots
-from econshrink.report.grid import Figure, Grid
+from econshrink.report.grid import Figure, simple_grid
 
 from .method import AverageEffect, AverageEstimate, Estimand
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+_QUANTILES = 0, 0.05, 0.5, 0.95, 1
 _POOR_OVERLAP = 0.05  # share of rows trimmed
 _WEAK = 4.8  # t statistic of the compliers' share; its square is the bound on the effective F
 
@@ -72,9 +73,7 @@ class AverageEffectResult(InferenceResult):
         """The propensity's quantiles in each arm, with its `rows` and how many were `trimmed`."""
         name, assigned = self._assignment
         arms = {f"{name} = {arm}": assigned == arm for arm in (0, 1)}
-        quantiles = [
-            np.quantile(self._propensity[a], [0, 0.05, 0.5, 0.95, 1]) for a in arms.values()
-        ]
+        quantiles = [np.quantile(self._propensity[a], _QUANTILES) for a in arms.values()]
         table = pd.DataFrame(quantiles, list(arms), ["min", "5%", "median", "95%", "max"])
         return table.assign(
             rows=[arm.sum() for arm in arms.values()],
@@ -120,6 +119,6 @@ class AverageEffectResult(InferenceResult):
         )
         return Details(
             facts=[("Compliers' share", f"{share[0]:.3f} ({share[1]:.3f})")] if share else [],
-            grids=[Grid(header=[("Overlap", *table)], sections=[rows], align="lrrrrrrr")],
+            grids=[simple_grid(("Overlap", *table), rows, "lrrrrrrr")],
             notes=[trimming],
         )

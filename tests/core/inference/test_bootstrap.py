@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import econshrink as es
 from econshrink.core import parallel
@@ -202,3 +203,31 @@ def test_draws_that_omit_a_huge_outlier_still_see_its_column(options, intercept)
         i = boot.indices(k)
         fresh = es.DoubleSelection(y[i], d[i], X[i], intercept=intercept).fit(**options)
         assert boot.draws["d"][k] == pytest.approx(fresh.params["d"], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda y, d, X, folds: es.DoubleSelection(y, d, X).fit(guard=True),
+        lambda y, d, X, folds: es.PartiallingOut(y, d, X).fit(),
+        lambda y, d, X, folds: es.CrossFit(y, d, X).fit(folds=folds),
+        lambda y, d, X, folds: es.CrossFit(y, d, X).fit(folds=folds, learners=LinearRegression()),
+        lambda y, d, X, folds: es.DebiasedLasso(y, X).fit(targets=["x2", "x9"]),
+    ],
+)
+def test_a_draw_equals_a_fresh_fit(fit):
+    arrays = (*confounded(n=300, p=60), np.arange(300) % 4)
+    boot = fit(*arrays).bootstrap(4)
+    for k in range(4):
+        fresh = fit(*(array[boot.indices(k)] for array in arrays))
+        np.testing.assert_allclose(boot.draws.iloc[k], fresh.params, rtol=1e-7)
+
+
+def test_predictions_as_a_bootstrap_target():
+    y, _, X = confounded()
+    result = es.Lasso(y, X).fit()
+    boot = result.bootstrap(20).predict(X[:3])
+    i = boot.indices(5)
+    np.testing.assert_allclose(boot.params, result.predict(X[:3]))
+    np.testing.assert_allclose(boot.draws.iloc[5], es.Lasso(y[i], X[i]).fit().predict(X[:3]))
+    assert boot.conf_int().shape == (3, 2)
