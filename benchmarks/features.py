@@ -259,7 +259,7 @@ FEATURES = {
         "baseline",
         "y",
         es.DebiasedLasso,
-        lambda m: m.fit(targets=m.sample.names[1:6]).bse,
+        lambda m: m.fit(targets=m.exog_names[:5]).bse,
         debiased,
     ),
     "LassoIV": (
