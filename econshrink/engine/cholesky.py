@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from econshrink.arrays import Floats, Ints
 
 from .jit import helper, sqrt
@@ -16,6 +18,13 @@ class Factor(NamedTuple):
     position: Ints  # each column's place in order, or -1
     rank: Ints
     step: Floats  # right-hand sides in, solutions out
+
+
+def new_factor(capacity: int, step: Floats) -> Factor:
+    """An empty factor with room for `capacity` columns."""
+    upper = np.empty((capacity, capacity | 1))  # an odd stride avoids cache conflicts
+    order, position = np.empty(capacity + 1, np.int64), np.full(capacity + 1, -1)
+    return Factor(upper, order, position, np.zeros(1, np.int64), step)
 
 
 @helper
@@ -43,6 +52,15 @@ def backward(factor: Factor) -> None:
     for i in range(k - 1, -1, -1):
         row = factor.upper[i]
         step[i] = (step[i] - dot(step[i + 1 : k], row[i + 1 :])) / row[i]
+
+
+@helper
+def solve_factored(factor: Factor, right: Floats) -> None:
+    """Set step to the solution of U'U z = right[order]."""
+    for i in range(factor.rank[0]):
+        factor.step[i] = right[factor.order[i]]
+    forward(factor)
+    backward(factor)
 
 
 @helper

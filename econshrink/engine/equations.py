@@ -1,6 +1,6 @@
 """The settings and running state of several lassos that share one view."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,35 +66,17 @@ def new_equations(data: Data, view: View, rules: Records) -> Equations:
     """Allocate the state of len(rules) equations."""
     count, capacity, m = len(rules), len(view.gram), len(data.fourth)
     clusters = data.groups[0, -1] + 1 if len(data.groups) else 0
-    by_column = np.empty((4, count, m))
-    by_slot = np.empty((7, count, capacity + 1))
-    ints = np.empty((2, count, capacity + 1), np.int64)
-    by_row = aligned(2 * count, len(view.root))
-    return Equations(
-        rules,
-        np.zeros(count, STATE),
-        by_column[0],
-        by_column[1],
-        by_column[2],
-        by_column[3],
-        np.empty((2 * count + 2, m)),
-        by_slot[0],
-        by_slot[1],
-        by_slot[2],
-        by_slot[3],
-        by_slot[4],
-        by_slot[5],
-        by_slot[6],
-        ints[0],
-        ints[1],
+    by_column: list[Any] = [*np.empty((4, count, m)), np.empty((2 * count + 2, m))]
+    by_slot = [
+        *np.empty((7, count, capacity + 1)),  # from moment to step
+        *np.empty((2, count, capacity + 1), np.int64),  # order and position
         np.empty((count, 1), np.int64),
         np.empty((count, capacity), np.bool_),
         np.empty((count, capacity, capacity | 1)),  # an odd stride avoids cache conflicts
-        by_row[:count],
-        by_row[count:],
-        np.empty((count, clusters, len(view.basis))),
-        np.empty((count, len(view.basis), len(view.basis))),
-    )
+    ]
+    rows, k = aligned(2 * count, len(view.root)), len(view.basis)
+    by_row = [rows[:count], rows[count:], np.empty((count, clusters, k)), np.empty((count, k, k))]
+    return Equations(rules, np.zeros(count, STATE), *by_column, *by_slot, *by_row)
 
 
 @helper
@@ -105,12 +87,6 @@ def factor_of(eq: Equations, e: int) -> Factor:
 @helper
 def problem_of(view: View, eq: Equations, e: int) -> Problem:
     size = view.size[0]["in_gram"]
-    return Problem(
-        view.gram,
-        eq.moment[e, :size],
-        eq.l1[e, :size],
-        eq.l2[e, :size],
-        eq.coef[e, :size],
-        eq.gradient[e, :size],
-        eq.state[e]["norm"],
-    )
+    moment, l1, l2 = eq.moment[e, :size], eq.l1[e, :size], eq.l2[e, :size]
+    coef, gradient = eq.coef[e, :size], eq.gradient[e, :size]
+    return Problem(view.gram, moment, l1, l2, coef, gradient, eq.state[e]["norm"])

@@ -37,16 +37,10 @@ class Chain(NamedTuple):
 def new_chain(post: Posterior, members: Ints) -> Chain:
     """A chain that will start from these members."""
     width, room = len(post.gram) + len(post.columns), len(post.by_size) - 1
-    chain = Chain(
-        np.full(2, len(members)),
-        np.zeros(room + 1, np.int64),
-        np.empty(width, np.int64),
-        np.empty((room, width)),
-        np.empty((room, room)),
-        np.empty((4, width)),
-    )
-    chain.members[: len(members)] = members
-    return chain
+    padded, slot = np.zeros(room + 1, np.int64), np.empty(width, np.int64)
+    padded[: len(members)] = members
+    on_members, inverse = np.empty((room, width)), np.empty((room, room))
+    return Chain(np.full(2, len(members)), padded, slot, on_members, inverse, np.empty((4, width)))
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from econshrink.arrays import Floats, Ints
 
-from .cholesky import Factor, append, backward, clear, forward
+from .cholesky import Factor, append, clear, solve_factored
 from .jit import helper, sqrt
 from .solver import Problem, refresh
 from .vectors import add, assign, dot, fill
@@ -143,10 +143,7 @@ def _newton(problem: Problem, factor: Factor, groups: Groups, lam: float) -> Non
                 hessian[j, j] += bend
                 excess[j] = problem.gradient[j] - copysign(problem.l1[j], coef[j]) - bend * coef[j]
                 append(factor, hessian, j, _JITTER * hessian[j, j], 0.0)
-    for i in range(factor.rank[0]):
-        step[i] = excess[factor.order[i]]
-    forward(factor)
-    backward(factor)
+    solve_factored(factor, excess)
     assign(old, 1.0, coef)
     assign(slope, 1.0, problem.gradient)
     before, share, kink = group_penalty(groups, coef, lam), 1.0, 1.0

@@ -71,15 +71,11 @@ class _Notice(event.Listener):  # type: ignore[misc]
         if self.shown or not module.startswith(__package__):
             return
         self.shown = True
-        then = (
-            "Later runs reuse the result."
-            if self.kept
-            else "Set NUMBA_CACHE_DIR to a writable folder to keep the result."
-        )
-        print(
-            f"econshrink: compiling for this machine, up to half a minute. {then}",
-            file=sys.stderr,
-        )
+        then = "Later runs reuse the result."
+        if not self.kept:
+            then = "Set NUMBA_CACHE_DIR to a writable folder to keep the result."
+        notice = f"econshrink: compiling for this machine, up to half a minute. {then}"
+        print(notice, file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
         pass

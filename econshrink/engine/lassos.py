@@ -53,16 +53,10 @@ class Fits(NamedTuple):
 def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> Fits:
     """Fit the request on each row of counts."""
     draws, count, m = len(counts), len(rules), len(data.fourth)
-    fits = Fits(
-        np.empty((draws, count), STATE),
-        np.zeros((draws, 2, count, m)),
-        np.zeros((draws, m), np.bool_),
-        np.empty((draws, count, count)),
-        np.empty(draws, np.int64),
-        np.empty((count, m)),
-        np.empty(m),
-        np.empty(m, np.int64),
-    )
+    state, df = np.empty((draws, count), STATE), np.empty(draws, np.int64)
+    coef, union = np.zeros((draws, 2, count, m)), np.zeros((draws, m), np.bool_)
+    loadings, scale, twin = np.empty((count, m)), np.empty(m), np.empty(m, np.int64)
+    fits = Fits(state, coef, union, np.empty((draws, count, count)), df, loadings, scale, twin)
     done, capacity = 0, _SMALL_ROOM if draws == 1 and counts.shape[1] < _FEW_ROWS else _ROOM
     sparse, copies = len(data.starts) > 0, len(data.float32_columns) > 0
     while done < draws:

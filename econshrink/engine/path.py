@@ -7,7 +7,7 @@ import numpy as np
 
 from econshrink.arrays import AnyFloats, Floats, Ints, aligned
 
-from .cholesky import Factor, clear
+from .cholesky import Factor, clear, new_factor
 from .groups import Groups, group_penalty, solve_groups
 from .jit import helper, kernel, sqrt
 from .likelihood import Likelihood, evaluate, information, score
@@ -54,13 +54,7 @@ class Tracer:
         self.gram, self.columns = aligned(capacity, capacity), aligned(capacity, self.n)
         self.scaled = aligned(capacity if self.response else 0, self.n)
         self.rows, self.informed = aligned(4 if self.response else 0, self.n), np.zeros(1, np.int64)
-        self.factor = Factor(
-            np.empty((capacity, capacity | 1)),
-            np.empty(capacity + 1, np.int64),
-            np.full(capacity + 1, -1),
-            np.zeros(1, np.int64),
-            self.vectors[_STEP],
-        )
+        self.factor = new_factor(capacity, self.vectors[_STEP])
 
     def grow(self, count: int) -> slice:
         """Make room for more columns, and return their slots."""
@@ -98,15 +92,11 @@ class Tracer:
             self._cross(within_groups=by_residual)
         if len(self.weight):
             hessian, residual = np.empty_like(self.gram), np.empty(self.n if by_residual else 0)
-            spare = self.vectors[_SPARE:]
-            groups = Groups(
-                self.starts, self.weight, hessian, spare, self.columns, self.target, residual
-            )
+            by_row = self.columns, self.target, residual
+            groups = Groups(self.starts, self.weight, hessian, self.vectors[_SPARE:], *by_row)
         if self.response:
-            picks = np.arange(self.size)
-            model = Likelihood(
-                *self.response, self.columns, self.scaled, self.rows, self.informed, picks
-            )
+            workspace = self.scaled, self.rows, self.informed, np.arange(self.size)
+            model = Likelihood(*self.response, self.columns, *workspace)
         out = np.empty((len(lams), self.size))
         sigmas = np.full(len(lams), self.sigma if root else 1.0)
         settings = np.array(lams), self.norm, root, tolerance

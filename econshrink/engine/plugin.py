@@ -4,34 +4,11 @@ from math import erfc, inf, pi
 
 from econshrink.arrays import Floats, Ints, Records
 
-from .cholesky import Factor, append, backward, clear, forward
-from .equations import (
-    BRT,
-    FIXED,
-    GAUSSIAN,
-    GIVEN,
-    HOMOSKEDASTIC,
-    RUNNING,
-    SATURATED,
-    SOLVED,
-    UNCONVERGED,
-    Equations,
-    factor_of,
-    problem_of,
-)
+from . import equations, screening
+from .cholesky import Factor, append, clear, solve_factored
+from .equations import RUNNING, SATURATED, SOLVED, UNCONVERGED, Equations, factor_of, problem_of
 from .jit import exp, helper, inlined, log, sqrt
 from .reference import by_reference
-from .screening import (
-    FULL,
-    VIOLATED,
-    add_violators,
-    allow_column,
-    extend_equation,
-    penalty_factor,
-    renew_bounds,
-    renew_noise,
-    update_residual,
-)
 from .solver import solve_scaled
 from .vectors import BLUR, assign, dot, fill
 from .working_set import admit, extend_gram, fetch, residual
@@ -57,13 +34,13 @@ def upper_quantile(tail: float) -> float:
 
 @helper
 def penalty_level(rule: Records, n: float, p: int) -> float:
-    if rule["level"] == GIVEN:
+    if rule["level"] == equations.GIVEN:
         return float(rule["c"])
     tail = rule["gamma"] / (2.0 * p)
-    if rule["level"] == GAUSSIAN:
+    if rule["level"] == equations.GAUSSIAN:
         critical = upper_quantile(tail)
     else:
-        critical = sqrt(2.0 * log(p * n if rule["level"] == BRT else 1.0 / tail))
+        critical = sqrt(2.0 * log(p * n if rule["level"] == equations.BRT else 1.0 / tail))
     return float(rule["c"] * critical / sqrt(n))
 
 
@@ -94,7 +71,7 @@ def _start_equation(data: Data, view: View, eq: Equations, e: int, weights: Floa
     assign(eq.residual[e, : len(target)], 1.0, target)
     fill(eq.noise[e, : len(target)], 0.0)
     clear(by_reference(factor_of(eq, e)))
-    extend_equation(data, view, eq, e)
+    screening.extend_equation(data, view, eq, e)
     keys = view.keys[:m]
     assign(keys, 1.0, eq.gradient_bound[e])
     for s in range(state["ready"]):
@@ -112,7 +89,7 @@ def _start_equation(data: Data, view: View, eq: Equations, e: int, weights: Floa
             wanted -= 1
         else:  # only a bound so far
             slot = fetch(data, view, best)
-            if not allow_column(data, view, eq, e, best, inf):
+            if not screening.allow_column(data, view, eq, e, best, inf):
                 return False
             keys[best] = abs(eq.moment[e, slot])
     return True
@@ -121,10 +98,7 @@ def _start_equation(data: Data, view: View, eq: Equations, e: int, weights: Floa
 @helper
 def regress(factor: Factor, moments: Floats, out: Floats) -> None:
     """Write the least-squares coefficients on the factored columns."""
-    for i in range(factor.rank[0]):
-        factor.step[i] = moments[factor.order[i]]
-    forward(factor)
-    backward(factor)
+    solve_factored(factor, moments)
     fill(out, 0.0)
     for i in range(factor.rank[0]):
         out[factor.order[i]] = factor.step[i]
@@ -140,8 +114,8 @@ def _update_penalties(data: Data, view: View, eq: Equations, e: int) -> None:
     least = LEAST_LOADING * state["norm"]
     sigma = max(sqrt(dot(source, source)), least)
     state["lam"] = state["level"] * (rule["first"] if state["fits"] == 0 else 1.0)
-    renew_noise(data, view, eq, e, source)
-    if rule["loadings"] == HOMOSKEDASTIC:
+    screening.renew_noise(data, view, eq, e, source)
+    if rule["loadings"] == equations.HOMOSKEDASTIC:
         state["lam"] *= sigma
     elif rule["root"]:
         state["gain"] = 1.0 / sigma
@@ -153,7 +127,7 @@ def _update_penalties(data: Data, view: View, eq: Equations, e: int) -> None:
         l1, j = eq.l1[e, s], view.members[s]
         close = abs(eq.gradient[e, s]) > bar * l1 * state["sigma"]
         if eq.coef[e, s] != 0.0 or close or (state["fits"] == 0 and eq.weight[e, j] < inf):
-            eq.l1[e, s] = state["lam"] * penalty_factor(data, view, eq, e, j, s)
+            eq.l1[e, s] = state["lam"] * screening.penalty_factor(data, view, eq, e, j, s)
         else:
             eq.l1[e, s] = inf
 
@@ -174,11 +148,11 @@ def _finish_fit(view: View, eq: Equations, e: int) -> int:
         for i in range(len(noise)):
             change += (eq.residual[e, i] * view.lift[i] - noise[i]) ** 2
         settled = change <= rule["tolerance"] ** 2 * dot(noise, noise)
-    if rule["loadings"] != FIXED and 0 < size["rows"] - size["rank"] <= factor.rank[0]:
+    if rule["loadings"] != equations.FIXED and 0 < size["rows"] - size["rank"] <= factor.rank[0]:
         return SATURATED
     if factor.rank[0] == 0 and state["fits"] == 1 and rule["first"] < 1.0:
         state["lam"] /= rule["first"]  # empty at the full penalty too, so report that one
-    state["settled"] = settled or factor.rank[0] == 0 or rule["loadings"] == FIXED
+    state["settled"] = settled or factor.rank[0] == 0 or rule["loadings"] == equations.FIXED
     return SOLVED if state["settled"] or state["fits"] >= rule["max_fits"] else RUNNING
 
 
@@ -196,11 +170,11 @@ def fit_equations(data: Data, view: View, eq: Equations, weights: Floats, likely
                 return False
     extend_gram(data, view)
     for e in range(count):
-        extend_equation(data, view, eq, e)
+        screening.extend_equation(data, view, eq, e)
         state, factor = eq.state[e], by_reference(factor_of(eq, e))
         if state["norm"] ** 2 <= VANISHED:
             state["status"] = SOLVED
-        elif eq.rule[e]["loadings"] != FIXED:
+        elif eq.rule[e]["loadings"] != equations.FIXED:
             for s in range(state["ready"]):
                 if eq.l1[e, s] < inf:
                     append(factor, view.gram, s, 0.0, NEGLIGIBLE)
@@ -212,25 +186,24 @@ def fit_equations(data: Data, view: View, eq: Equations, weights: Floats, likely
         running = False
         for e in range(count):
             state = eq.state[e]
-            extend_equation(data, view, eq, e)
+            screening.extend_equation(data, view, eq, e)
             if state["status"] == RUNNING:
                 problem, root = by_reference(problem_of(view, eq, e)), eq.rule[e]["root"]
-                state["sigma"] = solve_scaled(
-                    problem, by_reference(factor_of(eq, e)), state["sigma"], root
-                )
+                factor = by_reference(factor_of(eq, e))
+                state["sigma"] = solve_scaled(problem, factor, state["sigma"], root)
                 if state["sigma"] < 0.0:
                     state["status"] = UNCONVERGED
-                update_residual(data, view, eq, e)
+                screening.update_residual(data, view, eq, e)
                 running = True
         if not running:
             break
-        renew_bounds(data, view, eq)
+        screening.renew_bounds(data, view, eq)
         for e in range(count):
             if eq.state[e]["status"] == RUNNING:
-                verdict = add_violators(data, view, eq, e)
-                if verdict == FULL:
+                verdict = screening.add_violators(data, view, eq, e)
+                if verdict == screening.FULL:
                     return False
-                if verdict != VIOLATED:
+                if verdict != screening.VIOLATED:
                     eq.state[e]["status"] = _finish_fit(view, eq, e)
                     if eq.state[e]["status"] == RUNNING:
                         _update_penalties(data, view, eq, e)

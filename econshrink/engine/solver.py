@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from econshrink.arrays import Floats
 
-from .cholesky import Factor, append, backward, clear, forward, remove
+from .cholesky import Factor, append, backward, clear, forward, remove, solve_factored
 from .jit import helper, sqrt
 from .vectors import add, assign, dot, rescale
 
@@ -151,7 +151,7 @@ def _solve_active(problem: Problem, factor: Factor, scale: float) -> None:
 
     On return the gradient is spoilt: its room holds the excesses, which a step only scales.
     """
-    coef, excess, step = problem.coef, problem.gradient, factor.step
+    coef, excess = problem.coef, problem.gradient
     gone = 0
     for j in range(len(coef)):
         if coef[j] != 0.0:
@@ -177,10 +177,7 @@ def _solve_active(problem: Problem, factor: Factor, scale: float) -> None:
         if j < len(coef):
             _trade(problem, factor, j)
             continue
-        for i in range(k):
-            step[i] = excess[factor.order[i]]
-        forward(factor)
-        backward(factor)
+        solve_factored(factor, excess)
         length = _move(problem, factor, k, 1.0)
         for i in range(k):
             excess[factor.order[i]] *= 1.0 - length

@@ -46,11 +46,8 @@ def solve_sparse(
     aside = np.zeros(columns.on_basis.shape[1])
     for i, lam in enumerate(lams):
         allowed = tolerance * lam * l1 + _SLACK * norm
-        calls = (
-            _sweeps(columns, residual, aside, lam * l1, lam * l2, allowed, coef)
-            for _ in range(_CALLS)
-        )
-        if not any(calls):
+        arguments = columns, residual, aside, lam * l1, lam * l2, allowed, coef
+        if not any(_sweeps(*arguments) for _ in range(_CALLS)):
             return out[:i]
         out[i] = coef
     return out

@@ -55,18 +55,12 @@ def enumerate_subsets(
 ) -> tuple[float, Sums]:
     """Add up the subsets that have the forced columns, and no other before `first`."""
     size = len(post.gram)
-    sums = Sums(
-        np.zeros((size + 1, size, size)),
-        np.zeros((size + 1, size, size)),
-        np.zeros((size + 1, 2)),
-        np.zeros((size + 1, 2), np.int64),
-        np.zeros(size - 1),
-        np.full(keep, -inf),
-        np.zeros(keep, np.int64),
-        marks,
-        np.full(len(marks), -1),
-    )
-    sums.schur[0] = post.gram + post.ridge * np.diag(np.arange(size) < size - 1)
+    schur, moments = np.zeros((size + 1, size, size)), np.zeros((size + 1, size, size))
+    schur[0] = post.gram + post.ridge * np.diag(np.arange(size) < size - 1)
+    levels, path = np.zeros((size + 1, 2)), np.zeros((size + 1, 2), np.int64)
+    best, best_subsets = np.full(keep, -inf), np.zeros(keep, np.int64)
+    inclusion, marked = np.zeros(size - 1), np.full(len(marks), -1)
+    sums = Sums(schur, moments, levels, path, inclusion, best, best_subsets, marks, marked)
     return _enumerate(post, sums, forced, first, reference), sums
 
 

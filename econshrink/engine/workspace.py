@@ -48,25 +48,30 @@ class View(NamedTuple):
     """Workspace for one resample at a time."""
 
     size: Records
+    # The rows in use:
     rows: NDArray[np.uint32]  # unsigned, so that numba does not test for negative indices
     starts: Ints  # where each cluster begins among the rows in use
     place: Ints  # for sparse columns: each row's place among those in use, or -1
     cluster: Ints  # and its cluster's
+    # By row in use:
     root: Floats  # sqrt(count / total weight)
     lift: Floats  # sqrt(total count / count): a squared score counts each copy once
     basis: Floats  # orthonormal
     targets: Floats
     spare: Floats
     vectors: AnyFloats  # full length, to multiply the shared columns
+    # By column:
     moments: Floats  # their products with the basis, then with the targets, from FIRST_MOMENT on
     scale: Floats  # standard deviation, exact once a column is read; 0 if constant
     offset: Floats  # length of the part that the basis explains, over scale
     twin: Ints  # equal for copies of one column
+    # The working set:
     slot: Ints  # a column's place in the block, or -1
     members: Ints  # the inverse
     block: Floats
     parts: Floats  # of each sparse member, on the basis
     gram: Floats
+    # Scratch:
     keys: Floats
     picks: Ints
 
@@ -81,30 +86,14 @@ def new_view(data: Data, equations: int, capacity: int, copies: bool) -> View:
     places = np.empty((2, n if len(data.starts) else 0), np.int64)
     size = np.zeros(1, _SIZE)
     size["copies"] = copies
-    return View(
-        size,
-        np.empty(n + 1, np.uint32),
-        np.empty(n + 1 if len(data.groups) else 0, np.int64),
-        places[0],
-        places[1],
-        room[0],
-        room[1],
-        room[4 : 4 + k],
-        room[4 + k : vectors],
-        room[2:4],
-        aligned(passes, n, np.float32),
-        floats[3:],
-        floats[0],
-        floats[1],
-        ints[0],
-        ints[1],
-        ints[2],
-        room[vectors:],
-        np.empty((capacity + 1, k)),
-        aligned(capacity, capacity),
-        floats[2],
-        ints[3],
-    )
+    starts = np.empty(n + 1 if len(data.groups) else 0, np.int64)
+    in_use = np.empty(n + 1, np.uint32), starts, places[0], places[1]
+    by_row = room[0], room[1], room[4 : 4 + k], room[4 + k : vectors], room[2:4]
+    by_column = floats[3:], floats[0], floats[1], ints[0]
+    parts, gram = np.empty((capacity + 1, k)), aligned(capacity, capacity)
+    working_set = ints[1], ints[2], room[vectors:], parts, gram
+    full_length, scratch = aligned(passes, n, np.float32), (floats[2], ints[3])
+    return View(size, *in_use, *by_row, full_length, *by_column, *working_set, *scratch)
 
 
 @helper
@@ -211,11 +200,8 @@ def _find_twins(data: Data, view: View) -> None:
             if view.twin[j] != j or view.keys[a] - view.keys[b] > _PROBE_GAP:
                 break
             other = view.picks[b]
-            gap = (
-                abs(view.moments[1, j]) / view.scale[j]
-                - abs(view.moments[1, other]) / view.scale[other]
-            )
-            if abs(gap) > _PROBE_GAP:
+            second_key = abs(view.moments[1, j]) / view.scale[j]
+            if abs(second_key - abs(view.moments[1, other]) / view.scale[other]) > _PROBE_GAP:
                 continue
             if not ready:
                 read_column(data, view, j, x)

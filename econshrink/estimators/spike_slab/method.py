@@ -12,7 +12,7 @@ from econshrink.arrays import TINY, Floats, Ints, record
 from econshrink.core import parallel
 from econshrink.core.design.design import Design
 from econshrink.engine import gibbs
-from econshrink.engine.cholesky import Factor
+from econshrink.engine.cholesky import new_factor
 from econshrink.engine.subsets import Posterior as Posterior
 from econshrink.engine.subsets import Sums, draw_coefficients, enumerate_subsets
 from econshrink.errors import DataError
@@ -218,7 +218,6 @@ def coefficient_draws(
     sizes, rng = [len(subset) for subset in subsets], np.random.default_rng([seed, 1])
     starts, members, room = np.r_[0, np.cumsum(sizes)], np.concatenate(subsets), max(sizes) + 1
     coef, variances = rng.standard_normal(len(members)), rng.chisquare(post.df, len(sizes))
-    order, position = np.zeros((2, room), np.int64)
-    factor = Factor(np.empty((room, room)), order, position, np.zeros(1, np.int64), np.empty(room))
+    factor = new_factor(room, np.empty(room))
     draw_coefficients(post, starts, members, factor, np.empty((room, room)), coef, variances)
     return starts, members, coef, variances
