@@ -136,10 +136,8 @@ def _start(
         stack.callback(pool.shutdown, cancel_futures=True)
         return pool.map(partial(_task, work), tasks)
     if hasattr(backend, "client"):  # Dask
-        work, tasks = (
-            _sent_once(partial(_by_number, work, tasks), backend.client),
-            range(len(tasks)),
-        )
+        work = _sent_once(partial(_by_number, work, tasks), backend.client)
+        tasks = range(len(tasks))
     parallel = Parallel(return_as="generator", batch_size=1, **options)
     jobs: Iterator[_Answer] = parallel(delayed(_task)(work, task) for task in tasks)
     return jobs

@@ -49,11 +49,8 @@ def check_targets(
             f"No degrees of freedom are left: {design.n:,} rows, and {design.absorbed:,} "
             "parameters in the intercept, `always` and `absorb`."
         )
-    described = [
-        f"{_WORDS.get(role, role)} {names[j]!r}"
-        for role, span in spans.items()
-        for j in span[:leading]
-    ][:leading]
+    roles = [_WORDS.get(role, role) for role, span in spans.items() for _ in span[:leading]]
+    described = [f"{roles[j]} {names[j]!r}" for j in range(leading)]
     for j, target in enumerate(described):
         if prepared.spread[j] == 0:
             raise DataError(
@@ -78,9 +75,8 @@ def check_targets(
         for j in spans.get("instrument", ()):  # everyone may comply
             allowed[1:, j] = -1.0
         for t, j in np.argwhere(1 - prepared.overlap**2 < np.minimum(allowed, _NEAR_COPY))[:1]:
-            net = (
-                ", net of `always` and `absorb`" if design.effects or len(design.basis) > 1 else ""
-            )
+            projected = design.effects or len(design.basis) > 1
+            net = ", net of `always` and `absorb`" if projected else ""
             raise DataError(
                 f"Column {names[j]!r} is a copy of the {described[t]}, perhaps rescaled or "
                 f"shifted{net}. Remove it."

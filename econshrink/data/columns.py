@@ -40,6 +40,10 @@ def _is_blank(value: object) -> bool:
     )
 
 
+def _is_real(value: object) -> bool:
+    return isinstance(value, Number | np.bool_) and not isinstance(value, complex | np.timedelta64)
+
+
 def is_category(column: pd.Series, name: Hashable) -> bool:
     """Whether a column holds categories rather than numbers. Raise if it holds neither clearly."""
     if is_plain(column.dtype):
@@ -47,11 +51,7 @@ def is_category(column: pd.Series, name: Hashable) -> bool:
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     values = list(column[~missing(column)].unique())
     text = [value for value in values if isinstance(value, str)]
-    numbers = [
-        v
-        for v in values
-        if isinstance(v, Number | np.bool_) and not isinstance(v, complex | np.timedelta64)
-    ]
+    numbers = [value for value in values if _is_real(value)]
     if declared and text and numbers:
         raise DataError(
             f"Column {name!r} is a partly labelled number: it has labels ({listing(text, 3)}) and "
@@ -90,6 +90,11 @@ def numbers(column: pd.Series) -> Floats:
 def categories(column: pd.Series) -> pd.Series:
     """Return a column as a categorical of the levels that it has, in their own or sorted order."""
     return column.astype("category").cat.remove_unused_categories()
+
+
+def dummy_names(name: Hashable, levels: pd.Index) -> list[str]:
+    """Name a dummy for each level but the first, as formulaic does."""
+    return [f"{name}[T.{level}]" for level in levels[1:]]
 
 
 def codes_among(column: pd.Series, levels: pd.Index, name: Hashable) -> Any:

@@ -77,14 +77,11 @@ def expand(
     >>> list(es.expand(people))
     ['age', 'union', 'age^2', 'age:union']
     """
-    for option, value, least in [
-        ("degree", degree, 1),
-        ("interactions", interactions, 1),
-        ("splines", splines, 0),
-        ("lags", lags, 0),
-        ("trends", trends, 0),
-    ]:
-        check_count(option, value, least)
+    check_count("degree", degree, 1)
+    check_count("interactions", interactions, 1)
+    check_count("splines", splines, 0)
+    check_count("lags", lags, 0)
+    check_count("trends", trends, 0)
     frame, _, index = as_frame(data, "data", "x")
     table = Table(frame)
     panel = Panel.read(table, unit, time, bool(lags or initial or means), trends, initial or means)
@@ -149,11 +146,8 @@ def _encode(column: pd.Series, name: Hashable, levels: pd.Index | None) -> Colum
     """A variable as float columns of its own."""
     if levels is not None:
         codes = column_types.codes_among(column, levels, name)
-        return {
-            f"{name}[T.{level}]": np.where(codes < 0, np.nan, codes == k)
-            for k, level in enumerate(levels)
-            if k
-        }
+        dummies = (np.where(codes < 0, np.nan, codes == k) for k in range(1, len(levels)))
+        return dict(zip(column_types.dummy_names(name, levels), dummies, strict=True))
     values = np.array(column_types.numbers(column))
     if np.isinf(values).any():
         raise DataError(
@@ -189,12 +183,10 @@ def _transforms(
             if not _is_dummy(values):
                 yield from ((f"{name}^{k}", centred[-1][name] ** k) for k in range(2, degree + 1))
                 levels = np.arange(1, splines + 1) / (splines + 1)
-                digits = _KNOT_DIGITS + int(
-                    np.log10(1 + abs(np.nanmean(values)) / (np.nanstd(values) or 1))
-                )
-                for knot in (
-                    np.unique(np.nanquantile(values, levels, method="lower")) if splines else ()
-                ):
+                knots = np.unique(np.nanquantile(values, levels, method="lower")) if splines else ()
+                mean_in_spreads = abs(np.nanmean(values)) / (np.nanstd(values) or 1)
+                digits = _KNOT_DIGITS + int(np.log10(1 + mean_in_spreads))
+                for knot in knots:
                     yield f"({name}{-knot + 0.0:+.{digits}g})+", np.maximum(values - knot, 0.0)
     for order in range(2, min(interactions, len(groups)) + 1):
         for chosen in combinations(centred, order):

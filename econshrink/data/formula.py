@@ -79,6 +79,10 @@ class _Module:
     name: str
 
 
+def _picklable(value: object) -> object:
+    return _Module(name=value.__name__) if isinstance(value, ModuleType) else value
+
+
 @dataclass(eq=False)
 class ByFormula:
     """The recipe for a formula's columns."""
@@ -121,9 +125,7 @@ class ByFormula:
 
     def evaluate(self, frame: pd.DataFrame) -> tuple[list[Hashable], Floats, list[Hashable]]:
         """Return the columns' names, their values on complete rows, and the term of each."""
-        cast = {
-            name: self._cast(column.reset_index(drop=True), name) for name, column in frame.items()
-        }
+        cast = {name: self._cast(column, name) for name, column in frame.items()}
         terms = [term for term in self.terms if str(term) != "1"]
         if all(_is_product(term, cast) for term in terms):  # formulaic takes 100 times as long
             values = np.ones((len(terms), len(frame)))
@@ -161,23 +163,18 @@ class ByFormula:
 
     def _cast(self, column: pd.Series, name: Hashable) -> Any:
         """Numbers become float64 first, since products of small integers overflow silently."""
+        column, kind = column.reset_index(drop=True), column.dtype.kind
         declared = name in self.declared
-        if declared and column.dtype.kind in "iu" and column.abs().max() > 2**53:
+        if declared and kind in "iu" and column.abs().max() > 2**53:
             return columns.categories(column)
         if (declared and not columns.is_plain(column.dtype)) or columns.is_category(column, name):
             return columns.categories(column)
-        narrow = column.dtype.kind == "b" or (
-            column.dtype.kind == "f" and column.dtype.itemsize == 4
-        )
+        narrow = kind == "b" or (kind == "f" and column.dtype.itemsize == 4)
         factors = (factor for term in self.terms for factor in term.factors) if narrow else ()
         uses = [factor.expr for factor in factors if name in _names_in(factor)]
-        if (
-            column.dtype.kind == "b"
-            and not column.hasnans
-            and any(re.search("[&|~]", use) for use in uses)
-        ):
+        if kind == "b" and not column.hasnans and any(re.search("[&|~]", use) for use in uses):
             return column.astype(bool)
-        if column.dtype.kind == "f" and any(map(_COMPARES.search, uses)):  # so that 0.1 equals 0.1
+        if kind == "f" and any(map(_COMPARES.search, uses)):  # so that 0.1 equals 0.1
             return columns.numbers(column).astype(np.float32).astype(str).astype(float)
         return columns.numbers(column)
 
@@ -213,13 +210,8 @@ class FormulaSource:
                 if name in table.known or factors[expr].eval_method.value == "lookup":
                     variables.append(name)
                 elif bare in scope and bare not in TRANSFORMS and _may_borrow(scope[bare]):
-                    value = scope[bare]
-                    context[bare] = (
-                        _Module(name=value.__name__) if isinstance(value, ModuleType) else value
-                    )
-                elif (
-                    bare == name and name not in TRANSFORMS and name not in ("int", "float", "str")
-                ):
+                    context[bare] = _picklable(scope[bare])
+                elif bare == name and name not in (*TRANSFORMS, "int", "float", "str"):
                     variables.append(name)
         self.frame = table.select(variables, role)
         self.variables = list(self.frame.columns)
@@ -232,15 +224,8 @@ class FormulaSource:
 
     def missing(self) -> dict[Hashable, Flags]:
         """An incomplete row is dropped before evaluation, or `x > 0` would turn NaN into False."""
-        needed = {
-            name
-            for expr, names in self.reads.items()
-            for name in names
-            if not re.search(
-                rf"{re.escape(name)}`?\.({_METHODS})\(|(lag|nan_to_num|isnan)\(`?{re.escape(name)}\W",
-                expr,
-            )
-        }
+        uses = ((expr, name) for expr, names in self.reads.items() for name in names)
+        needed = {name for expr, name in uses if not _handles_missing(expr, name)}
         return {name: m for name, m in missing_by_column(self.frame).items() if name in needed}
 
     def encode(self, rows: Ints) -> Block:
@@ -255,9 +240,8 @@ class FormulaSource:
                 levels[name] = columns.categories(frame[name]).cat.categories
                 counts[expr] = len(levels[name])
         width = sum(prod(counts.get(f.expr, 1) for f in term.factors) for term in self.terms)
-        check_size(
-            len(rows), width, f"The formula's dictionary ({listing(counts, 3) or 'all terms'})"
-        )
+        what = f"The formula's dictionary ({listing(counts, 3) or 'all terms'})"
+        check_size(len(rows), width, what)
         recipe = ByFormula(
             self.terms, self.variables, set(self.declared), self.context, levels, self.intercept
         )
@@ -267,13 +251,14 @@ class FormulaSource:
             some = values[:, computed[:: 1 + len(computed) // _EXAMPLES]][known]
             examples = known[np.union1d(some.argmin(axis=0), some.argmax(axis=0))]
             recipe.examples = frame.take(examples), values[examples]
-        return Block(
-            names=labels,
-            values=values,
-            rows=np.searchsorted(order, rows),
-            recipe=recipe,
-            terms=terms,
-        )
+        places = np.searchsorted(order, rows)
+        return Block(names=labels, values=values, rows=places, recipe=recipe, terms=terms)
+
+
+def _handles_missing(expr: str, name: str) -> bool:
+    """Whether a factor passes a variable to a lag, a fill or a test for missing values."""
+    name = re.escape(name)
+    return bool(re.search(rf"{name}`?\.({_METHODS})\(|(lag|nan_to_num|isnan)\(`?{name}\W", expr))
 
 
 def _may_borrow(value: object) -> bool:

@@ -68,11 +68,8 @@ class Table:
             dtypes = [part.dtype]
         else:
             places = {name: j for j, name in enumerate(self.names)}
-            part = (
-                self.data
-                if names == self.names
-                else self.data.take([places[n] for n in names], axis=1)
-            )
+            whole = names == self.names
+            part = self.data if whole else self.data.take([places[n] for n in names], axis=1)
             dtypes = part.dtypes.tolist()
         plain = all(isinstance(dtype, np.dtype) and is_plain(dtype) for dtype in set(dtypes))
         return part.to_numpy(float).reshape(len(self), len(names)) if plain else None
@@ -133,9 +130,8 @@ def as_frame(given: Any, role: str, stem: str) -> tuple[pd.DataFrame, bool, pd.I
             Table(given).require(given.columns.tolist(), role)
         return given, True, index
     if index is None:
-        given = as_matrix(
-            np.array(given, object) if isinstance(given, list | tuple) else given, role
-        )
+        array = np.array(given, object) if isinstance(given, list | tuple) else given
+        given = as_matrix(array, role)
     frame = pd.DataFrame(given).infer_objects()
     return frame.set_axis(default_names(stem, frame.shape[1]), axis=1), False, index
 
@@ -148,11 +144,8 @@ def is_sparse(given: Any) -> bool:
 def as_matrix(given: Any, role: str) -> Any:
     """Return an array-like as a two-dimensional array."""
     if is_sparse(given):
-        check_size(
-            given.shape[0],
-            given.shape[-1] ** (given.ndim - 1),
-            f"Made dense for this model, `{role}`",
-        )
+        width = given.shape[-1] ** (given.ndim - 1)
+        check_size(given.shape[0], width, f"Made dense for this model, `{role}`")
         given = given.toarray()
     if isinstance(given, np.ma.MaskedArray):
         given = np.ma.filled(given.astype(float), np.nan)

@@ -23,17 +23,18 @@ class Levels:
 
     def codes(self, frame: pd.DataFrame) -> Ints:
         """Return the code of each row of new data, or -1 if missing. Refuse new groups."""
-        keys, known = (
-            pd.Series(list(zip(*(f[c].tolist() for c in self.columns), strict=True)), dtype=object)
-            if len(self.columns) > 1
-            else f[self.columns[0]]
-            for f in (frame, self.values)
-        )
+        keys, known = self._keys(frame), self._keys(self.values)
         absent = np.any([columns.missing(frame[name]) for name in self.columns], axis=0)
         codes = np.full(len(frame), -1)
         levels = pd.Index(known.tolist(), dtype=object, tupleize_cols=False)
         codes[~absent] = columns.codes_among(keys[~absent], levels, _name(self.columns))
         return codes
+
+    def _keys(self, frame: pd.DataFrame) -> pd.Series:
+        parts = [frame[name] for name in self.columns]
+        if len(parts) == 1:
+            return parts[0]
+        return pd.Series(list(zip(*(part.tolist() for part in parts), strict=True)), dtype=object)
 
 
 def _name(way: tuple[Hashable, ...]) -> str:

@@ -57,9 +57,8 @@ def by_name(
     if np.isnan(numbers).any() or (finite and np.isinf(numbers).any()):
         raise DataError(f"`{option}` {'must be finite' if finite else 'has missing values'}.")
     if named:
-        for where, value in zip(
-            positions(given.keys(), names, option, terms), numbers, strict=True
-        ):
+        places = positions(given.keys(), names, option, terms)
+        for where, value in zip(places, numbers, strict=True):
             values[where] = value
     elif numbers.shape in ((), values.shape):
         values[:] = numbers
@@ -70,14 +69,12 @@ def by_name(
 
 def read_restrictions(given: Any, labels: Sequence[Hashable]) -> tuple[Floats, Floats]:
     """Read text, a matrix R, or a pair (R, q), as the R and q of ``R b = q``."""
-    if isinstance(given, str) or (
-        isinstance(given, list) and all(isinstance(g, str) for g in given)
-    ):
+    parts = [given] if isinstance(given, str) else given
+    if isinstance(parts, list) and all(isinstance(part, str) for part in parts):
         from formulaic.errors import FormulaicError
         from formulaic.utils.constraints import LinearConstraints
 
         names = [str(name) for name in labels]
-        parts = [given] if isinstance(given, str) else given
         text = ", ".join(f"`{part}`" if part in names else part for part in parts)
         try:
             parsed = LinearConstraints.from_spec(text, variable_names=names)

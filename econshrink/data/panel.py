@@ -42,11 +42,9 @@ class Panel:
                 raise DataError(
                     f"Column {name!r} identifies the panel, so it cannot have missing values."
                 )
-        units = (
-            np.zeros(len(frame), np.int64)
-            if unit is None
-            else labels(frame[unit], "unit").codes()[0]
-        )
+        units = np.zeros(len(frame), np.int64)
+        if unit is not None:
+            units = labels(frame[unit], "unit").codes()[0]
         panel = cls(units=units, periods=_periods(frame[time], time))
         if pd.Index(panel.keys).has_duplicates:
             raise DataError(
@@ -83,13 +81,10 @@ class Panel:
 
 def _periods(column: pd.Series, name: Hashable) -> Ints:
     """Count periods from the first. Whole numbers and pandas periods keep their gaps."""
+    ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
     if isinstance(column.dtype, pd.PeriodDtype):
         column = pd.Series(column.array.asi8)
-    elif (
-        column.dtype.kind == "M"
-        or isinstance(column.iloc[0], date)
-        or (isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered)
-    ):
+    elif column.dtype.kind == "M" or isinstance(column.iloc[0], date) or ordered:
         return np.asarray(pd.factorize(column, sort=True)[0], np.int64)
     elif columns.is_category(column, name):
         raise DataError(

@@ -48,9 +48,8 @@ def predict(
 
 def _or_within(given: Any, X: Any, sample: Sample, role: str) -> Any:
     """A role's new values: as given, or else among the named columns of X."""
-    if given is None and not (
-        as_frame(X, "X", "x")[1] and getattr(sample.recipes.get(role), "named", True)
-    ):
+    was_named = getattr(sample.recipes.get(role), "named", True)
+    if given is None and not (as_frame(X, "X", "x")[1] and was_named):
         raise DataError(
             f"The model has `{role}`, so pass its new values too: predict(X, {role}=...)."
         )

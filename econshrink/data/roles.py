@@ -12,11 +12,12 @@ from .frames import Table
 from .labels import named_labels
 from .sources import Source, from_table
 
-_LABELS = ("absorb", "cluster")
-_SINGLE = ("y", "weights", "offset")
+GROUPS = ("absorb", "cluster")
+SINGLE = ("y", "weights", "offset")
 _NUMERIC = ("always", "weights", "offset", "controls", "instrument")
 _PART = r"(?:`[^`]*`|\[[^\[\]]*\]|[^\[\]~`])+"
 _INSTRUMENTED = re.compile(rf"\[({_PART})~({_PART})\]")
+_ENCLOSED = re.compile(r"`[^`]*`|(?<=\w)\([^()]*\)|\{[^{}]*\}|(?<![\w)])\(([^()]*)\)")
 
 
 def split_formula(formula: str, *roles: str) -> dict[str, str]:
@@ -51,11 +52,10 @@ def resolve(
     resolved = dict(options)
     if twice := [role for role in sides if options.get(role) is not None]:
         raise DataError(f"The formula gives `{twice[0]}` already. Name it in one place.")
-    specs = {**{k: v for k, v in options.items() if k in _LABELS + _NUMERIC}, **sides}
+    specs = {**{k: v for k, v in options.items() if k in GROUPS + _NUMERIC}, **sides}
     specs = {role: specs[role] for role in (*sides, *specs)}
-    dotted = [
-        role for role, spec in specs.items() if isinstance(spec, str) and _has_dot(spec, table)
-    ]
+    formulas = {k: v for k, v in specs.items() if isinstance(v, str) and v not in table.known}
+    dotted = [role for role, text in formulas.items() if _has_dot(text)]
     if len(dotted) > 1:
         raise DataError(f"Only one of {dotted} can use `.` for all other columns.")
     for role in [role for role in specs if role not in dotted] + dotted:
@@ -63,16 +63,11 @@ def resolve(
         if isinstance(spec, tuple | pd.Index) and len(spec) != len(table):
             spec = list(spec)
         if isinstance(spec, str) or (isinstance(spec, list) and _are_names(spec, table)):
-            if role in _LABELS:
+            if role in GROUPS:
                 resolved[role] = named_labels(spec, table, role) if spec else None
                 used.update(resolved[role].frame.columns if spec else ())
                 continue
-            if (
-                role in _SINGLE
-                and isinstance(spec, str)
-                and spec not in table.known
-                and _has_operator(spec)
-            ):
+            if role in SINGLE and role in formulas and _has_operator(formulas[role]):
                 raise DataError(f"`{role}` must be one column. For arithmetic, write I({spec}).")
             others = [name for name in table.names if name not in used] if role in dotted else []
             resolved[role], names, intercept = _columns(spec, table, role, others, scope)
@@ -86,17 +81,13 @@ def resolve(
 
 def _has_operator(text: str) -> bool:
     """Whether a formula has an operator outside brackets and backticks."""
-    while (
-        shorter := re.sub(
-            r"`[^`]*`|(?<=\w)\([^()]*\)|\{[^{}]*\}|(?<![\w)])\(([^()]*)\)", r"\1", text
-        )
-    ) != text:
+    while (shorter := _ENCLOSED.sub(r"\1", text)) != text:
         text = shorter
     return re.search(r"[-+*/:^]", text) is not None
 
 
-def _has_dot(text: str, table: Table) -> bool:
-    if text in table.known or "." not in text:
+def _has_dot(text: str) -> bool:
+    if "." not in text:
         return False
     from .formula import has_dot
 
@@ -119,10 +110,10 @@ def _columns(
 ) -> tuple[Source, list[Hashable], bool]:
     """Return a role's source, the columns that it reads, and whether it leaves the intercept in."""
     names = spec
-    if isinstance(spec, str):
-        names = (
-            [spec] if spec in table.known else others if spec.strip() == "." else _plain_sum(spec)
-        )
+    if isinstance(spec, str) and spec in table.known:
+        names = [spec]
+    elif isinstance(spec, str):
+        names = others if spec.strip() == "." else _plain_sum(spec)
     if isinstance(names, list):  # formulaic is slow to import, and to parse thousands of names
         return from_table(table, names, role), names, True
     from .formula import FormulaSource

@@ -55,9 +55,8 @@ def choose_rows(
         if "weights" in sources and len(rows):
             rows = _drop(rows, _positive(sources["weights"].encode(rows)), lost, Loss.WEIGHT)
         if "absorb" in groups and drop_singletons and len(rows):
-            rows = _drop(
-                rows, without_singletons(all_codes["absorb"][:, rows]), lost, Loss.SINGLETON
-            )
+            keep = without_singletons(all_codes["absorb"][:, rows])
+            rows = _drop(rows, keep, lost, Loss.SINGLETON)
         if separated is not None:
             rows = _drop(rows, ~np.isin(rows, separated), lost, Loss.SEPARATED)
         if len(rows) < 2:

@@ -23,13 +23,13 @@ from .checks import check_coding, check_family, check_names, check_targets
 from .frames import is_sparse
 from .labels import Labels, Levels, labels
 from .options import positions
+from .roles import GROUPS, SINGLE
 from .rows import Rows, choose_rows
 from .sources import Block, Recipe, Source, source
 
 INTERCEPT = "Intercept"
 _STEMS = {"y": "y", "d": "d", "X": "x", "Z": "z", "instrument": "z", "always": "w"}
 CANDIDATES = ("X", "Z")
-_SINGLE = ("y", "weights", "offset")
 
 
 class _Sparse(Protocol):
@@ -126,9 +126,8 @@ class Sample:
             raise DataError(
                 f"The index of `{option}` differs from that of the data. Align them first."
             )
-        codes = np.asarray(
-            pd.factorize(wrapped.frame.iloc[self.rows.positions, 0], sort=True)[0], np.int64
-        )
+        on_sample = wrapped.frame.iloc[self.rows.positions, 0]
+        codes = np.asarray(pd.factorize(on_sample, sort=True)[0], np.int64)
         if codes.min() < 0 or codes.max() == 0:
             raise DataError(f"`{option}` has missing labels, or only one.")
         check_whole_clusters(codes, self.design.dependence, option)
@@ -158,16 +157,14 @@ def build_sample(
 ) -> Sample:
     """Clean the data. `variables` has the outcome first, then other targets, then candidates."""
     roles = {**FAMILY_DEFAULTS, **roles}
-    family, offset, absorb, intercept = (
-        roles[k] for k in ("family", "offset", "absorb", "intercept")
-    )
+    family, absorb, intercept = roles["family"], roles["absorb"], roles["intercept"]
     if absorb is not None and not intercept:
         raise ValueError(
             "Fixed effects include an intercept, so it cannot be left out with `absorb`."
         )
     check_choice("family", family, list(FAMILIES))
     likelihood = each if isinstance(each := FAMILIES[family], Likelihood) else None
-    if not likelihood and offset is not None:
+    if not likelihood and roles["offset"] is not None:
         raise ValueError(
             "`offset` is for a likelihood. With least squares, subtract it from the outcome."
         )
@@ -183,29 +180,24 @@ def build_sample(
         for role, value in given.items()
         if value is not None or role in ("y", "d", "Z")
     }
-    groups = {
-        way: labels(roles[way], way) for way in ("absorb", "cluster") if roles[way] is not None
-    }
+    groups = {role: labels(roles[role], role) for role in GROUPS if roles[role] is not None}
     drop_singletons = roles["drop_singletons"]
     rows, blocks, codes = choose_rows(sources, groups, drop_singletons, separated)
-    for role in _SINGLE:
-        if role in blocks and (
-            len(blocks[role].names) != 1 or blocks[role].terms not in (None, blocks[role].names)
-        ):
-            found = listing(blocks[role].terms or blocks[role].names) or "none"
+    singles = {role: blocks[role] for role in SINGLE if role in blocks}
+    for role, column in singles.items():
+        if len(column.names) != 1 or column.terms not in (None, column.names):
+            found = listing(column.terms or column.names) or "none"
             raise DataError(f"`{role}` must be one column of numbers. Found: {found}.")
 
     n, role_names = len(rows.positions), {role: way.names for role, way in groups.items()}
     dependence = dependence_of(n, codes.get("cluster"), groups.get("cluster"), roles["hac"])
-    effects = (
-        Effects(codes=codes["absorb"], drop_singletons=drop_singletons)
-        if "absorb" in codes
-        else None
-    )
+    effects = None
+    if "absorb" in codes:
+        effects = Effects(codes=codes["absorb"], drop_singletons=drop_singletons)
     check_coding(blocks, intercept)
     recipes = {role: block.recipe for role, block in blocks.items()}
-    role_names |= {role: [str(blocks[role].names[0])] for role in _SINGLE if role in blocks}
-    single = {role: blocks[role].values[blocks[role].rows, 0] for role in _SINGLE if role in blocks}
+    role_names |= {role: [str(column.names[0])] for role, column in singles.items()}
+    single = {role: column.values[column.rows, 0] for role, column in singles.items()}
     extra = blocks.get("always")
     blocks = {role: blocks[role] for role in variables if role in blocks}
     names: list[Hashable] = []
@@ -218,9 +210,8 @@ def build_sample(
             names += block.names
             terms += block.terms or block.names
     leading = sum(len(span) for role, span in spans.items() if role not in CANDIDATES)
-    raw = (
-        np.hstack([b.values[b.rows] for b in (*blocks.values(), extra) if b]) if keep_raw else None
-    )
+    parts = filter(None, (*blocks.values(), extra))
+    raw = np.hstack([part.values[part.rows] for part in parts]) if keep_raw else None
     prepared = prepare(
         _stack(list(blocks.values()), n),
         names,
@@ -235,9 +226,8 @@ def build_sample(
     centred, always_names = intercept and not effects, extra.names if extra else []
     if likelihood:
         check_family(single["y"], names[0], likelihood)
-        outcome = Outcome(
-            family=likelihood, y=single["y"], offset=single.get("offset", np.zeros(n))
-        )
+        offset = single.get("offset", np.zeros(n))
+        outcome = Outcome(family=likelihood, y=single["y"], offset=offset)
         prepared = replace(prepared, design=prepared.design.with_outcome(outcome))
     sample = Sample(
         prepared=prepared,
@@ -283,8 +273,6 @@ def dependence_of(
     for name, way in zip(cluster.names, codes, strict=True):
         if way.max() == 0:
             raise DataError(f"Column {name!r} has only one cluster. Inference needs several.")
-    return (
-        Clustered(n=n, codes=codes[0])
-        if len(codes) == 1
-        else TwoWay(n=n, codes=codes[0], second=codes[1])
-    )
+    if len(codes) == 1:
+        return Clustered(n=n, codes=codes[0])
+    return TwoWay(n=n, codes=codes[0], second=codes[1])

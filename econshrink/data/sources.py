@@ -125,12 +125,8 @@ class Numbers:
         return {} if self.finite else not_numbers(self.names, self.values)
 
     def encode(self, rows: Ints) -> Block:
-        return Block(
-            names=self.names,
-            values=self.values,
-            rows=rows,
-            recipe=ByColumn(names=self.names, named=self.named),
-        )
+        recipe = ByColumn(names=self.names, named=self.named)
+        return Block(names=self.names, values=self.values, rows=rows, recipe=recipe)
 
 
 class Sparse(Numbers):
@@ -192,22 +188,12 @@ class Mixed:
         levels = {name: columns.categories(frame[name]).cat.categories for name in self.categorical}
         width = frame.shape[1] + sum(len(each) - 2 for each in levels.values())
         check_size(len(frame), width, "With their dummies, the columns")
-        pairs = [
-            (label, name)
-            for name in frame.columns
-            for label in (
-                [f"{name}[T.{x}]" for x in levels[name][1:]] if name in levels else [name]
-            )
-        ]
+        dummies = {name: columns.dummy_names(name, each) for name, each in levels.items()}
+        pairs = [(label, name) for name in frame.columns for label in dummies.get(name, [name])]
         recipe = ByColumn(names=list(frame.columns), named=self.named, levels=levels)
         names, terms = [label for label, _ in pairs], [name for _, name in pairs]
-        return Block(
-            names=names,
-            values=recipe.build(frame, ""),
-            rows=np.arange(len(rows)),
-            recipe=recipe,
-            terms=terms,
-        )
+        values, in_order = recipe.build(frame, ""), np.arange(len(rows))
+        return Block(names=names, values=values, rows=in_order, recipe=recipe, terms=terms)
 
 
 def missing_by_column(frame: pd.DataFrame) -> dict[Hashable, Flags]:
