@@ -57,31 +57,22 @@ def coefficient_table(
 
 def frame_grid(table: pd.DataFrame, corner: str = "") -> Grid:
     """Lay out a frame of numbers. Test statistics and p-values get three decimals."""
-    short = [label in _THREE_DECIMALS for label in table.columns]
-    rows = [
-        (
-            str(name),
-            *(
-                Figure(f"{v:.3f}") if s and v == v else figure(v)
-                for v, s in zip(row, short, strict=True)
-            ),
-        )
-        for name, row in zip(table.index, table.to_numpy(float).tolist(), strict=True)
-    ]
-    return Grid(
-        header=[(corner, *map(str, table.columns))],
-        sections=[rows],
-        align="l" + "r" * table.shape[1],
-    )
+    labels = table.columns.tolist()
+    numbers = zip(table.index, table.to_numpy(float).tolist(), strict=True)
+    rows = [(str(name), *map(_cell, row, labels)) for name, row in numbers]
+    header = [(corner, *map(str, labels))]
+    return Grid(header=header, sections=[rows], align="l" + "r" * len(labels))
+
+
+def _cell(value: float, label: Hashable) -> Figure:
+    return Figure(f"{value:.3f}") if label in _THREE_DECIMALS and value == value else figure(value)
 
 
 def tuning_table(tuning: Tuning) -> pd.DataFrame:
     """What a rule tried: any other setting that it varied, `lam`, its `score` and `se`."""
-    several = len(tuning.curves) > 1
-    tables = [
-        pd.DataFrame(
-            (c.setting if several else {}) | {"lam": c.lams, "score": c.scores, "se": c.errors}
-        )
-        for c in tuning.curves
-    ]
+    tables = []
+    for curve in tuning.curves:
+        setting = curve.setting if len(tuning.curves) > 1 else {}
+        scores = {"lam": curve.lams, "score": curve.scores, "se": curve.errors}
+        tables.append(pd.DataFrame(setting | scores))
     return pd.concat(tables, ignore_index=True)

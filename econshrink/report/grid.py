@@ -58,28 +58,20 @@ def spreadsheet(rows: Iterable[Sequence[str]]) -> str:
     """Write CSV in which no text can be taken for a formula."""
 
     def cell(text: str) -> str:
+        text = text if isinstance(text, Figure) else one_line(text)
         risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
         number = isinstance(text, Figure) and not text.endswith("*")
         return "'" + text if risky and not number else text
 
     out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(
-        [cell(text if isinstance(text, Figure) else one_line(text)) for text in row] for row in rows
-    )
+    csv.writer(out, lineterminator="\n").writerows(map(cell, row) for row in rows)
     return out.getvalue()
 
 
 def wrap(notes: Iterable[str], width: int) -> list[str]:
-    return [
-        line.replace("*\0", "* ")
-        for note in notes
-        for line in textwrap.wrap(
-            one_line(note).replace("* ", "*\0"),
-            width,
-            subsequent_indent="  ",
-            break_on_hyphens=False,
-        )
-    ]
+    wrapper = textwrap.TextWrapper(width, subsequent_indent="  ", break_on_hyphens=False)
+    glued = (one_line(note).replace("* ", "*\0") for note in notes)  # stars stay with their level
+    return [line.replace("*\0", "* ") for note in glued for line in wrapper.wrap(note)]
 
 
 def _width(text: str) -> int:
@@ -138,24 +130,20 @@ class Grid:
         if self.header:
             lines += ["<thead>", *(line(row, "th") for row in self.header), "</thead>"]
         for section in filter(None, self.sections):
-            lines += [
-                '<tbody style="border-top:1px solid">',
-                *(line(row, "td") for row in section),
-                "</tbody>",
-            ]
+            body = (line(row, "td") for row in section)
+            lines += ['<tbody style="border-top:1px solid">', *body, "</tbody>"]
         return "\n".join([*lines, "</table>"])
 
     def latex(self) -> str:
         """A booktabs tabular."""
-        parts = [
-            "\n".join(" & ".join(map(latex, row)) + r" \\" for row in part)
-            for part in (self.header, *self.sections)
-            if part
-        ]
+
+        def line(row: Sequence[str]) -> str:
+            return " & ".join(map(latex, row)) + r" \\"
+
+        parts = ("\n".join(map(line, part)) for part in (self.header, *self.sections) if part)
         body = "\n\\midrule\n".join(parts)
-        return (
-            f"\\begin{{tabular}}{{{self.align}}}\n\\toprule\n{body}\n\\bottomrule\n\\end{{tabular}}"
-        )
+        begin = rf"\begin{{tabular}}{{{self.align}}}"
+        return "\n".join([begin, r"\toprule", body, r"\bottomrule", r"\end{tabular}"])
 
     def markdown(self) -> str:
         lines = ["| " + " | ".join(map(markdown, row)) + " |" for row in self.rows]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vP*"
 _GREY = "#B8B8B8"
+_BAND = {"color": _COLOURS[0], "alpha": 0.2, "linewidth": 0}
 
 
 def _axes(ax: Axes | None, xlabel: str, ylabel: str = "", rows: int = 0) -> Axes:
@@ -85,23 +86,15 @@ def validation(ax: Axes | None, table: pd.DataFrame, lam: float, ylabel: str) ->
         style = {"color": _COLOURS[i % 7], "linestyle": "-" if i < 7 else "--", "label": label}
         ax.plot(curve.lam, curve.score, marker="o" if len(curve) < 15 else None, **style)
         if len(curves) == 1 and curve.se.notna().all():
-            band = {
-                "color": _COLOURS[0],
-                "alpha": 0.2,
-                "linewidth": 0,
-                "label": "±1 standard error",
-            }
-            ax.fill_between(curve.lam, curve.score - curve.se, curve.score + curve.se, **band)
+            low, high = curve.score - curve.se, curve.score + curve.se
+            ax.fill_between(curve.lam, low, high, label="±1 standard error", **_BAND)
     ax.axvline(lam, color="black", linestyle=":", linewidth=1, label=f"Chosen: {lam:.3g}")
     _falling_log(ax, table.lam.to_numpy())
-    best, rise = (
-        table.score.min(),
-        table.score[table.lam == table.lam.max()].max() - table.score.min(),
-    )
+    best = table.score.min()
+    rise = table.score[table.lam == table.lam.max()].max() - best
     if table.score.max() > best + 2 * rise > best:  # overfitting would flatten all the rest
-        ax.set_ylim(
-            best - max(0.3 * rise, 1.5 * table.se.fillna(0)[table.score.idxmin()]), best + 2 * rise
-        )
+        error = table.se.fillna(0)[table.score.idxmin()]
+        ax.set_ylim(best - max(0.3 * rise, 1.5 * error), best + 2 * rise)
     ax.legend(frameon=False, fontsize="small")
     return ax
 
@@ -113,21 +106,13 @@ def distribution(
     low, high = draws.quantile([0.025, 0.975])
     shown = draws[draws.between(2 * low - high, 2 * high - low)]  # or outliers would flatten it
     beyond = draws.count() - len(shown)
-    ax = _axes(
-        ax,
-        f"{draws.name} ({beyond:,} draws lie further out)" if beyond else f"{draws.name}",
-        "Draws",
-    )
+    remark = f" ({beyond:,} draws lie further out)" if beyond else ""
+    ax = _axes(ax, f"{draws.name}{remark}", "Draws")
     top = ax.hist(shown, bins=40, color=_GREY, edgecolor="white", linewidth=0.3)[0].max()
     ax.axvline(estimate, color="black", linewidth=1, label="Estimate")
     for i, (label, bounds) in enumerate(intervals.items()):
-        style = {
-            "color": _COLOURS[i],
-            "marker": "|",
-            "linestyle": ("-", "--")[i % 2],
-            "label": label,
-        }
-        ax.plot(bounds, [-0.04 * top * (i + 1)] * 2, **style)
+        style = {"color": _COLOURS[i], "marker": "|", "linestyle": ("-", "--")[i % 2]}
+        ax.plot(bounds, [-0.04 * top * (i + 1)] * 2, label=label, **style)
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
     ax.legend(frameon=False, fontsize="small")
     return ax
@@ -147,11 +132,10 @@ def frequencies(ax: Axes | None, shares: pd.Series, most: int, label: str) -> Ax
 
 def sensitivity(ax: Axes | None, table: pd.DataFrame, name: Hashable, alpha: float) -> Axes:
     """Draw an estimate and its interval at each multiple of the penalty."""
-    ax = _axes(
-        ax, "Multiple of the penalty", f"Effect of {name}, with {100 * (1 - alpha):g}% interval"
-    )
+    ylabel = f"Effect of {name}, with {100 * (1 - alpha):g}% interval"
+    ax = _axes(ax, "Multiple of the penalty", ylabel)
     steps, low, high = np.arange(len(table)), table.iloc[:, 4], table.iloc[:, 5]
-    ax.fill_between(steps, low, high, color=_COLOURS[0], alpha=0.2, linewidth=0)
+    ax.fill_between(steps, low, high, **_BAND)
     ax.plot(steps, table["coef"], color=_COLOURS[0], marker="o", markersize=3)
     fitted = steps[table.index == 1]
     ax.plot(fitted, table["coef"].iloc[fitted], "D", color=_COLOURS[1], label="As fitted")
@@ -253,10 +237,9 @@ def coefplot(
         ax.plot(params[label].reindex(keep), y, _MARKERS[i % 7], **style)
         if has_errors(fit):
             level = alpha if hasattr(fit, "bse") else 1 - alpha  # linearmodels takes the coverage
-            bounds = pd.DataFrame(np.asarray(fit.conf_int(level)), params[label].index).reindex(
-                keep
-            )
-            ax.hlines(y, bounds[0], bounds[1], color=_COLOURS[i % 7], linewidth=1.2)
+            bounds = pd.DataFrame(np.asarray(fit.conf_int(level)), params[label].index)
+            shown = bounds.reindex(keep)
+            ax.hlines(y, shown[0], shown[1], color=_COLOURS[i % 7], linewidth=1.2)
     ax.axvline(0, color="black", linewidth=0.5)
     ax.set_yticks(range(len(keep)), [_text(name, 32) for name in keep])
     ax.set_ylim(len(keep) - 0.5, -0.5)

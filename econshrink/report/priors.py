@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+_NAMES = {"norm": "normal", "laplace": "Laplace", "lognorm": "log-normal"}
+
 
 class _ElasticNet(stats.rv_continuous):  # type: ignore[misc]
     """The density proportional to exp(-a |x| - x^2 / 2)."""
@@ -95,10 +97,8 @@ def _text(frozen: Any) -> str:
         return type(frozen).__name__
     parts = [f"{value:.4g}" for value in frozen.args if np.ndim(value) == 0]
     parts += [f"{name}={value:.4g}" for name, value in frozen.kwds.items() if np.ndim(value) == 0]
-    name = {"norm": "normal", "laplace": "Laplace", "lognorm": "log-normal"}
-    return str(name.get(frozen.dist.name, frozen.dist.name)) + (
-        f"({', '.join(parts)})" if parts else ""
-    )
+    name = str(_NAMES.get(frozen.dist.name, frozen.dist.name))
+    return f"{name}({', '.join(parts)})" if parts else name
 
 
 class Priors(dict[Hashable, Any]):

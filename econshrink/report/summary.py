@@ -67,17 +67,13 @@ class Summary(StatsmodelsSummary):  # type: ignore[misc]
 
     def as_html(self) -> str:
         tables = [t.grid.html("" if i else self.title) for i, t in enumerate(self.tables)]
-        return "\n".join(
-            tables + [f"<p>{html.escape(note)}</p>" for note in self.extra_txt.splitlines()]
-        )
+        notes = [f"<p>{html.escape(note)}</p>" for note in self.extra_txt.splitlines()]
+        return "\n".join(tables + notes)
 
     def as_latex(self) -> str:
-        tables = _centred(
-            f"\\textbf{{{latex(self.title)}}}", *(t.grid.latex() for t in self.tables)
-        )
-        return "\n\n".join(
-            [tables, *(f"\\noindent {latex(n)}" for n in self.extra_txt.splitlines())]
-        )
+        tables = [table.grid.latex() for table in self.tables]
+        notes = [f"\\noindent {latex(note)}" for note in self.extra_txt.splitlines()]
+        return "\n\n".join([_centred(f"\\textbf{{{latex(self.title)}}}", *tables), *notes])
 
     def as_csv(self) -> str:
         rows: list[Any] = [[self.title]]

@@ -47,9 +47,8 @@ class Table:
 
     def as_html(self) -> str:
         """Return HTML."""
-        return "\n".join(
-            [self.grid.html(self.title), *(f"<p>{html.escape(n)}</p>" for n in self.notes)]
-        )
+        notes = [f"<p>{html.escape(note)}</p>" for note in self.notes]
+        return "\n".join([self.grid.html(self.title), *notes])
 
     def as_markdown(self) -> str:
         """Return a pipe table."""
@@ -121,29 +120,22 @@ def table(
         body.append((label.get(name, str(name)), *estimates))
         if any(errors):
             body.append(("", *errors))
-    foot = [
-        (
-            f"Fixed effects: {label.get(name, name)}",
-            *("" if e is None else "Yes" if name in e else "No" for e in effects),
-        )
-        for name in absorbed
-    ]
+    foot = []
+    for name in absorbed:
+        answers = ("" if each is None else "Yes" if name in each else "No" for each in effects)
+        foot.append((f"Fixed effects: {label.get(name, name)}", *answers))
     for key in "Observations", "Clusters", "Weights", "Candidates", "Selected", "Covariance":
         if any(key in each for each in facts):
             foot.append((key, *(each.get(key, "") for each in facts)))
     outcomes = [label.get(y, y) for y in outcomes]
     header = [("", *headings), ("", *outcomes)] if any(outcomes) else [("", *headings)]
     remarks = []
-    shown = [
-        (h, fit)
-        for h, fit, c in zip(headings, fits, cells, strict=True)
-        if any(e for _, e in c.values())
-    ]
+    columns = zip(headings, fits, cells, strict=True)
+    shown = [(h, fit) for h, fit, column in columns if any(error for _, error in column.values())]
     bayesian = [heading for heading, fit in shown if getattr(fit, "_bayesian", False)]
     if len(shown) > len(bayesian):
-        legend = ", ".join(
-            f"{'*' * (i + 1)} p<{p:g}" for i, p in enumerate(sorted(stars, reverse=True))
-        )
+        levels = enumerate(sorted(stars, reverse=True), 1)
+        legend = ", ".join(f"{'*' * count} p<{level:g}" for count, level in levels)
         remarks.append("Standard errors in parentheses." + (f" {legend}." if legend else ""))
     plain = [h for h, fit in shown if h not in bayesian and not hasattr(fit, "pvalues")]
     if plain and stars:
@@ -153,11 +145,8 @@ def table(
             f"Posterior standard deviations in parentheses, without stars: {', '.join(bayesian)}."
         )
     remarks += [notes] if isinstance(notes, str) else notes
-    return Table(
-        grid=Grid(header=header, sections=[body, foot], align="l" + "c" * len(fits)),
-        title=title,
-        notes=remarks,
-    )
+    grid = Grid(header=header, sections=[body, foot], align="l" + "c" * len(fits))
+    return Table(grid=grid, title=title, notes=remarks)
 
 
 def _cells(fit: Any, digits: int, stars: Sequence[float]) -> dict[Hashable, tuple[str, str]]:
