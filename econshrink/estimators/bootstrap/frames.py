@@ -21,14 +21,11 @@ def changed(table: Table, rows: Ints | None, new: dict[Any, Any]) -> Any:
     if not table.is_pandas:
         frame = table.data if rows is None else table.data[rows]
         backend = nw.get_native_namespace(frame)
-        return frame.with_columns(
-            *(nw.new_series(k, v, backend=backend) for k, v in new.items())
-        ).to_native()
+        replaced = [nw.new_series(name, values, backend=backend) for name, values in new.items()]
+        return frame.with_columns(*replaced).to_native()
     frame = table.data.copy() if rows is None else table.data.take(rows)
-    if table.levels.intersection(new):
-        raise DataError(
-            f"{listing(table.levels.intersection(new))} is in the index. Call reset_index() first."
-        )
+    if in_index := table.levels.intersection(new):
+        raise DataError(f"{listing(in_index)} is in the index. Call reset_index() first.")
     if rows is not None and not table.levels:
         frame.index = pd.RangeIndex(len(frame))
     for name, values in new.items():
@@ -44,9 +41,8 @@ class DrawnRows:
 
     def __call__(self, scheme: Scheme, k: int) -> Any:
         rows, drawn = scheme.dependence.expand(scheme.picks(k))
-        return changed(
-            self.table, self.order[rows], dict(zip(self.clusters, drawn.groups, strict=False))
-        )
+        labels = dict(zip(self.clusters, drawn.groups, strict=False))
+        return changed(self.table, self.order[rows], labels)
 
 
 @record
@@ -81,9 +77,8 @@ def new_noise(
             "Neither takes `hac`."
         )
     given, column = source(fitted, "fitted", "fitted"), table.select([outcome], "outcome")[outcome]
-    if len(given) != len(table) or not (
-        given.index is None or table.index is None or given.index.equals(table.index)
-    ):
+    aligned = given.index is None or table.index is None or given.index.equals(table.index)
+    if len(given) != len(table) or not aligned:
         raise DataError(
             "`fitted` must have the data's length and, if it has an index, the same index."
         )

@@ -118,9 +118,8 @@ def descend(objective: Objective, start: Point) -> tuple[Point, bool]:
             share /= _SHORTEN
         if previous is None or previous[1] is not gradient or share < _STALLED_SHARE:
             if fresh or gain < _NEARLY_SOLVED:
-                return Point(
-                    x=x, steps=steps, curvature=curvature, scores=scores
-                ), gain < _NEARLY_SOLVED
+                point = Point(x=x, steps=steps, curvature=curvature, scores=scores)
+                return point, gain < _NEARLY_SOLVED
             curvature = previous = None
         elif gain > _FAR_GAIN * len(x):
             curvature = previous = None

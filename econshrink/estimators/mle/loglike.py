@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,15 +51,9 @@ class ByName:
         return vars(self) | {"function": function}
 
 
-@record
-class _FamilyLikelihood:
+def _family_likelihood(model: Any, theta: Floats) -> Any:
     """statsmodels' GLM has no loglikeobs, but its family has."""
-
-    model: Any
-
-    def __call__(self, theta: Floats) -> Any:
-        model = self.model
-        return model.family.loglike_obs(model.endog, model.predict(theta), model.var_weights, 1.0)
+    return model.family.loglike_obs(model.endog, model.predict(theta), model.var_weights, 1.0)
 
 
 def from_statsmodels(model: Any) -> tuple[Callable[[Any], Any], list[Hashable], list[Hashable]]:
@@ -80,7 +75,7 @@ def from_statsmodels(model: Any) -> tuple[Callable[[Any], Any], list[Hashable], 
     if type(model) is GLM and type(model.family).__name__ in _KNOWN_SCALE:
         if (model.freq_weights != 1).any():
             raise DataError("With freq_weights a row is not one observation. Repeat the rows.")
-        return _FamilyLikelihood(model=model), names, []
+        return partial(_family_likelihood, model), names, []
     raise DataError(
         f"This {type(model).__name__} has no likelihood for each observation with a vector of "
         "parameters and a known scale. Pass a function that gives one, and `cluster` for dependent "

@@ -67,9 +67,8 @@ class Refit(Statistic):
 
     def draw(self, scheme: Scheme, k: int) -> Draw:
         rows = scheme.dependence.expand(scheme.picks(k))[0]
-        found = self.method.estimate(
-            self.start, np.bincount(rows, minlength=scheme.dependence.n).astype(float)
-        )
+        counts = np.bincount(rows, minlength=scheme.dependence.n).astype(float)
+        found = self.method.estimate(self.start, counts)
         return Draw(params=found.params, selected=found.point.x != 0)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -54,18 +54,14 @@ def with_kinks(
         noise = LAST_DIGITS * abs(values[0]) / steps[1]
         if noise < fine < np.inf and abs(coarse / fine - 1) < _SAME_SLOPE:
             kinks[j] = coarse
-    smooth = _WithoutKinks(function=function, center=center, kinks=kinks)
-    return ParameterPenalty(center=center, rough=kinks, power=1.0, smooth=smooth, foreign=True)
+    smooth = partial(_without_kinks, function, center, kinks)
+    return ParameterPenalty(center=center, rough=kinks, smooth=smooth, foreign=True)
 
 
-@record
-class _WithoutKinks:
-    function: Callable[[Floats], float]
-    center: Floats
-    kinks: Floats
-
-    def __call__(self, theta: Floats) -> float:
-        return float(self.function(theta) - self.kinks @ np.abs(theta - self.center))
+def _without_kinks(
+    function: Callable[[Floats], float], center: Floats, kinks: Floats, theta: Floats
+) -> float:
+    return float(function(theta) - kinks @ np.abs(theta - center))
 
 
 @record

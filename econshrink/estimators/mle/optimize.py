@@ -107,9 +107,8 @@ def _in_doubt(objective: Objective, point: Point) -> bool:
     along = axes @ point.scores[:, :-1]
     if np.linalg.eigvalsh(along * objective.weights[:-1] @ along.T)[0] < _LEAST_INFORMATION:
         return True
-    rises = [
-        objective.rise(point.x + sign * axis, point.x, terms) for axis in axes for sign in (-1, 1)
-    ]
+    moves = [sign * axis for axis in axes for sign in (-1, 1)]
+    rises = [objective.rise(point.x + move, point.x, terms) for move in moves]
     return not min(rises) > _CLEAR_RISE or np.abs(axes[:, objective.positive]).max(initial=0.0) > 1
 
 
@@ -261,11 +260,8 @@ def _check_far(objective: Objective, point: Point) -> None:
         probes += [(x + sign * _FAR_OUT * unit, x + sign * _FURTHER_OUT * unit) for sign in (-1, 1)]
     for near, far in probes:
         first, second = (objective.penalty(objective.theta(at)) for at in (near, far))
-        if (
-            second < first - _SLIGHT_RISE
-            and objective.rise(far, x, terms) < objective.rise(near, x, terms) < np.inf
-        ):
+        falls = second < first - _SLIGHT_RISE
+        if falls and objective.rise(far, x, terms) < objective.rise(near, x, terms) < np.inf:
             parameters = np.flatnonzero(far != x)
-            raise NoMinimum(
-                "collapse" if objective.positive[parameters[0]] else "unbounded", parameters
-            )
+            shrinking = objective.positive[parameters[0]]
+            raise NoMinimum("collapse" if shrinking else "unbounded", parameters)

@@ -47,11 +47,8 @@ def read_penalty(
     if isinstance(given, str) and given == "log":
         raise ValueError(_IMPROPER)
     named = isinstance(given, str | Real)
-    takes = {
-        "center": named,
-        "penalty_weights": named,
-        "l1_ratio": named and given == "elastic_net",
-    }
+    mixed = named and given == "elastic_net"
+    takes = {"center": named, "penalty_weights": named, "l1_ratio": mixed}
     if unused := [name for name, value in options.items() if value is not None and not takes[name]]:
         raise ValueError(f"This penalty takes no {listing(unused)}.")
     if not named:
@@ -60,36 +57,27 @@ def read_penalty(
     if (weights < 0).any():
         raise DataError("`penalty_weights` cannot be negative.")
     if given == "log_squared":
-        return _log_squared(
-            by_name(options["center"], names, "center", np.nan), weights, names, positive
-        )
+        center = by_name(options["center"], names, "center", np.nan)
+        return _log_squared(center, weights, names, positive)
     center = by_name(options["center"], names, "center", 0.0)
-    if given == "elastic_net":
+    if mixed:
         mix = 0.5 if options["l1_ratio"] is None else options["l1_ratio"]
         check_between("l1_ratio", mix, 0, 1, closed=True)
         smooth = partial(_power, center, weights * (1 - mix), 2.0)
+        penalty = ParameterPenalty(center=center, rough=weights * mix, smooth=smooth)
         priors = partial(_priors, center, weights, positive, 1.0, mix)
-        return Chosen(
-            penalty=ParameterPenalty(center=center, rough=weights * mix, power=1.0, smooth=smooth),
-            label=f"elastic net, {mix:g}",
-            priors=priors,
-        )
+        return Chosen(penalty=penalty, label=f"elastic net, {mix:g}", priors=priors)
     if isinstance(given, str):
         check_choice("penalty, unless a power, a distribution or a function,", given, NAMES)
     power = {"l1": 1.0, "l2": 2.0}.get(given, given)
     check_between("A power, as the penalty,", power, 0)
     penalty = ParameterPenalty(center=center, rough=weights, power=power)
     if power >= 2:
-        penalty = ParameterPenalty(
-            center=center,
-            rough=0 * weights,
-            power=1.0,
-            smooth=partial(_power, center, weights, power),
-        )
+        smooth = partial(_power, center, weights, power)
+        penalty = ParameterPenalty(center=center, rough=0 * weights, smooth=smooth)
     label = given if isinstance(given, str) else f"power {power:g}"
-    return Chosen(
-        penalty=penalty, label=label, priors=partial(_priors, center, weights, positive, power, 1.0)
-    )
+    priors = partial(_priors, center, weights, positive, power, 1.0)
+    return Chosen(penalty=penalty, label=label, priors=priors)
 
 
 def _power(center: Floats, weights: Floats, power: float, theta: Floats) -> float:
@@ -115,12 +103,9 @@ def _log_squared(center: Floats, weights: Floats, names: list[Hashable], positiv
             f"a plausible size. Give {listing(names[j] for j in wrong)} both, or a weight of 0."
         )
     smooth = partial(_log_distance, used, center[used], weights[used])
-    penalty = ParameterPenalty(
-        center=np.zeros(len(names)), rough=0 * weights, power=1.0, smooth=smooth
-    )
-    return Chosen(
-        penalty=penalty, label="log_squared", priors=partial(_log_normals, center, weights)
-    )
+    penalty = ParameterPenalty(center=np.zeros(len(names)), rough=0 * weights, smooth=smooth)
+    priors = partial(_log_normals, center, weights)
+    return Chosen(penalty=penalty, label="log_squared", priors=priors)
 
 
 def _log_distance(used: Flags, center: Floats, weights: Floats, theta: Floats) -> float:
@@ -150,16 +135,12 @@ def _foreign(given: Any, names: list[Hashable], start: Floats, positive: Flags) 
         center = np.array([np.broadcast_to(m, len(names))[j] for j, m in enumerate(middles)])
         if np.ndim(middles[0]):  # each parameter has its own arguments
             each = [_component(given, j, len(names)) for j in range(len(names))]
-        label, priors = "distribution", partial(_as_given, each)
+        label = "distribution"
     elif callable(given):
-        center = np.zeros(len(names))
-        function = partial(
-            _total, ByName(function=given, places={name: j for j, name in enumerate(names)})
-        )
-        label, priors = (
-            getattr(given, "__name__", "function"),
-            partial(_as_given, [None] * len(names)),
-        )
+        each, center = [None] * len(names), np.zeros(len(names))
+        places = {name: j for j, name in enumerate(names)}
+        function = partial(_total, ByName(function=given, places=places))
+        label = getattr(given, "__name__", "function")
     else:
         raise ValueError(
             f"penalty must be one of {listing(NAMES)}, a power, a scipy.stats distribution or a "
@@ -170,12 +151,8 @@ def _foreign(given: Any, names: list[Hashable], start: Floats, positive: Flags) 
             raise DataError(
                 "The penalty is not finite at `start`. Start inside the prior's support."
             )
-        return Chosen(
-            penalty=with_kinks(function, center, start, positive),
-            label=label,
-            priors=priors,
-            density=density,
-        )
+        penalty = with_kinks(function, center, start, positive)
+    return Chosen(penalty=penalty, label=label, priors=partial(_as_given, each), density=density)
 
 
 def _component(frozen: Any, j: int, count: int) -> Any:

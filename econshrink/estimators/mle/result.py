@@ -13,14 +13,7 @@ from econshrink.arrays import Floats, Ints, record
 from econshrink.base.bootstrap import BootstrapResult, Source
 from econshrink.core.inference.bootstrap import Scheme, run_draws
 from econshrink.core.inference.estimate import Facts
-from econshrink.report import plots
-from econshrink.report.frames import (
-    coefficient_table,
-    frame_grid,
-    make_summary,
-    series,
-    tuning_table,
-)
+from econshrink.report import frames, plots
 
 from .method import Optimum, PenalizedLikelihood, Refit, covariance
 from .penalties import LARGEST_LOG, Chosen
@@ -59,7 +52,7 @@ class MLEResult(Source):
     @property
     def params(self) -> pd.Series:
         """The estimates."""
-        return series(self._optimum.params, self._names)
+        return frames.series(self._optimum.params, self._names)
 
     @property
     def lam(self) -> float:
@@ -98,7 +91,7 @@ class MLEResult(Source):
     @property
     def tuning(self) -> pd.DataFrame | None:
         """What cross-validation tried: `lam`, its `score` (the loss out of fold) and `se`."""
-        return tuning_table(self._optimum.tuning) if self._optimum.tuning else None
+        return frames.tuning_table(self._optimum.tuning) if self._optimum.tuning else None
 
     def plot_validation(self, ax: Axes | None = None) -> Axes:
         """Draw the score against lam."""
@@ -130,14 +123,13 @@ class MLEResult(Source):
     @property
     def bse(self) -> pd.Series:
         """Standard errors at lam=0. Under a smooth penalty, approximate posterior deviations."""
-        return series(np.sqrt(self._covariance[0].diagonal()), self._names)
+        return frames.series(np.sqrt(self._covariance[0].diagonal()), self._names)
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         dependence = self._method.dependence
         df = dependence.units() - 1 if dependence.dependent else np.inf
-        table = coefficient_table(
-            self.params.to_numpy(), self.bse.to_numpy(), df, self._names, alpha
-        )
+        estimates, errors = self.params.to_numpy(), self.bse.to_numpy()
+        table = frames.coefficient_table(estimates, errors, df, self._names, alpha)
         positive = self._optimum.objective.positive  # their intervals are symmetric in logarithms
         centre, bounds = table.iloc[positive, :1].to_numpy(), table.iloc[positive, 4:].to_numpy()
         table.iloc[positive, 4:] = centre * np.exp(np.minimum(bounds / centre - 1, LARGEST_LOG))
@@ -163,15 +155,11 @@ class MLEResult(Source):
         run side by side.
         """
         method, objective = self._method, self._optimum.objective
-        scheme, again = (
-            Scheme(dependence=method.dependence, seed=seed),
-            Refit(method=method, start=self._optimum.point),
-        )
-        draws, penalized = (
-            run_draws(again, scheme, len(self._names), reps, n_jobs),
-            self.lam or method.rule,
-        )
-        shares = series(np.broadcast_to(draws.inclusion, len(self._names)), self._names)
+        scheme = Scheme(dependence=method.dependence, seed=seed)
+        refit = Refit(method=method, start=self._optimum.point)
+        draws = run_draws(refit, scheme, len(self._names), reps, n_jobs)
+        penalized = self.lam or method.rule
+        shares = frames.series(np.broadcast_to(draws.inclusion, len(self._names)), self._names)
         return BootstrapResult(
             _title="Penalized likelihood" if penalized else "Maximum likelihood",
             _params=self.params,
@@ -205,7 +193,7 @@ class MLEResult(Source):
             facts.append(("Covariance", "sandwich" if self._robust else "inverse Hessian"))
         notes += [f"Prior: {self.prior}."] if self.lam else []
         title = "Penalized likelihood" if self.lam else "Maximum likelihood"
-        return make_summary(title, facts, [frame_grid(table)], notes + self._notes)
+        return frames.make_summary(title, facts, [frames.frame_grid(table)], notes + self._notes)
 
     def __repr__(self) -> str:
         penalty = f"{self._penalty.label}, lam {self.lam:.4g}"

@@ -74,24 +74,20 @@ class SpikeSlabResult(Fitted):
     def bse(self) -> pd.Series:
         """Posterior standard deviations. Those of the intercept and `always` come from draws."""
         spread = self.model.sample.design.in_units(0, self._by_variable(self._averages.spread))
-        return series(
-            np.r_[self._draws[0].std(axis=0), spread[self._layout.reported]], self.model.exog_names
-        )
+        values = np.r_[self._draws[0].std(axis=0), spread[self._layout.reported]]
+        return series(values, self.model.exog_names)
 
     @cached_property
     def _draws(self) -> tuple[Floats, Any]:
         """Draws of the unpenalized coefficients, and a sparse matrix of the candidates'."""
         from scipy.sparse import csr_array
 
-        design = self.model.sample.design
-        starts, members, coef, variances = coefficient_draws(
-            self._posterior, self._averages.subsets(), self._seed
-        )
+        design, subsets = self.model.sample.design, self._averages.subsets()
+        starts, members, coef, variances = coefficient_draws(self._posterior, subsets, self._seed)
         columns, shape = self._columns[members], (len(variances), len(design.scale))
         slopes = csr_array((coef * design.scale[0] / design.scale[columns], columns, starts), shape)
-        normal = np.random.default_rng([self._seed, 2]).standard_normal(
-            (shape[0], len(design.basis))
-        )
+        rng = np.random.default_rng([self._seed, 2])
+        normal = rng.standard_normal((shape[0], len(design.basis)))
         shift = (normal * np.sqrt(design.n * variances[:, None])) @ design.recipe * design.scale[0]
         fixed = design.explained[:, 0] - slopes @ design.explained.T + shift
         return fixed, slopes.tocsc()[:, self._layout.reported]
@@ -127,11 +123,10 @@ class SpikeSlabResult(Fitted):
     @property
     def diagnostics(self) -> pd.DataFrame | None:
         """After sampling, each inclusion's Monte Carlo error `mcse`, its `ess` and its `rhat`."""
-        found = self._averages.diagnostics
+        if (found := self._averages.diagnostics) is None:
+            return None
         names = self.model.sample.named(self._columns)
-        return (
-            None if found is None else pd.DataFrame(found.T.copy(), names, ["mcse", "ess", "rhat"])
-        )
+        return pd.DataFrame(found.T.copy(), names, ["mcse", "ess", "rhat"])
 
     def predict(
         self, X: Data | None = None, *, always: Data | None = None, absorb: Data | None = None
@@ -170,14 +165,10 @@ class SpikeSlabResult(Fitted):
             facts += [("Largest MC error", f"{found[0].max():.4f}")]
         if len(inclusion) > _MOST_ROWS:
             notes.append(f"Only the {_MOST_ROWS} likeliest candidates are shown.")
-        best = self.best_models(3)
-        rows = [
-            (str(i + 1), Figure(f"{p:.4f}"), Figure(f"{k:,}"))
-            for i, (p, k, _) in enumerate(best.values)
-        ]
-        notes += [f"Model {i + 1}: {listing(c, 12) or 'none'}." for i, c in best["columns"].items()]
-        grids = [
-            frame_grid(table),
-            Grid(header=[("Best models", "probability", "size")], sections=[rows], align="lrr"),
-        ]
-        return make_summary(self.title, facts, grids, notes + self._sample_notes())
+        rows = []
+        for rank, (probability, size, names) in enumerate(self.best_models(3).values, 1):
+            rows.append((str(rank), Figure(f"{probability:.4f}"), Figure(f"{size:,}")))
+            notes.append(f"Model {rank}: {listing(names, 12) or 'none'}.")
+        best = Grid(header=[("Best models", "probability", "size")], sections=[rows], align="lrr")
+        notes += self._sample_notes()
+        return make_summary(self.title, facts, [frame_grid(table), best], notes)

@@ -92,9 +92,8 @@ class Lagged:
     def project(self, coef: Floats, shocks: Floats) -> Floats:
         """Continue the series under each draw of coef, with shocks by draw, step and series."""
         start = (self.values[: -self.lags - 1 : -1] - self.level).reshape(1, 1, -1)
-        return (
-            propagate(coef[:, 1:], start, (shocks + coef[:, :1])[:, :, None])[:, :, 0] + self.level
-        )
+        paths = propagate(coef[:, 1:], start, (shocks + coef[:, :1])[:, :, None])
+        return paths[:, :, 0] + self.level
 
 
 def propagate(slopes: Floats, start: Floats, shocks: Floats) -> Floats:
@@ -194,9 +193,8 @@ def _update(data: Lagged, prior: Prior, rows: Floats, triangular: int) -> Poster
     k, m, lags, level = data.k, data.m, data.lags, data.level
     root, own = np.sqrt(prior.scales), np.arange(m)
     slopes = (np.arange(1, lags + 1)[:, None] ** (prior.decay / 2) * root).ravel() / prior.tightness
-    upper = np.diag(
-        np.concatenate([[(prior.intercept_variance or _DIFFUSE) ** -0.5], slopes, root])
-    )
+    constant = (prior.intercept_variance or _DIFFUSE) ** -0.5
+    upper = np.diag(np.concatenate([[constant], slopes, root]))
     upper[1 + own, k + own] = prior.own_lag * slopes[:m]
     if prior.intercept_variance:  # it is stated for the series as given, not from their level
         upper[0, 1:] = -upper[0, 0] * np.tile(level, lags + 1)

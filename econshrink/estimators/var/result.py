@@ -40,9 +40,8 @@ class Bands:
         return self._frame(self._values.copy())
 
     def _frame(self, values: Floats) -> pd.DataFrame:
-        return pd.DataFrame(
-            values.reshape(len(self._index), -1), self._index, self._columns, copy=False
-        )
+        by_step = values.reshape(len(self._index), -1)
+        return pd.DataFrame(by_step, self._index, self._columns, copy=False)
 
     @cached_property
     def _sorted(self) -> Floats:
@@ -204,19 +203,12 @@ class VARResult:
         """Return a statsmodels Summary, with a table for each equation."""
         data, dates, prior = self._posterior.data, self._series.dates, self._posterior.prior
         first, last = dates[[data.lags, -1]].astype(str)
-        facts = [
-            ("Series", str(data.m)),
-            ("Lags", str(data.lags)),
-            ("First", first),
-            ("Last", last),
-        ]
-        facts += [("No. observations", f"{data.n:,}")]
+        facts = [("Series", str(data.m)), ("Lags", str(data.lags))]
+        facts += [("First", first), ("Last", last), ("No. observations", f"{data.n:,}")]
         facts += [("Log marginal lik.", f"{self.log_marginal_likelihood:,.3f}")]
-        facts += [
-            (name.replace("_", " ").capitalize(), f"{getattr(prior, name):.4g}")
-            for name in (*BOUNDS, "decay")
-            if getattr(prior, name) is not None
-        ]
+        for name in (*BOUNDS, "decay"):
+            if (value := getattr(prior, name)) is not None:
+                facts.append((name.replace("_", " ").capitalize(), f"{value:.4g}"))
         params, errors = self.params, self.bse
         grids = [
             frame_grid(pd.DataFrame({"mean": params[name], "sd": errors[name]}), f"Equation {name}")
