@@ -68,7 +68,58 @@ class CandidateModel(Model):
 
     @classmethod
     def from_formula(cls, formula: str, data: Data, **roles: Unpack[Roles]) -> Self:
-        """Build the model from ``"y ~ candidates"`` and a frame. Roles may name its columns."""
+        """Build the model from ``"y ~ candidates"`` and a frame.
+
+        Formulas are formulaic's, so ``a:b``, ``(a + b)**2``, ``np.log(a)`` and ``C(a)`` all work. A
+        role may name the frame's columns, or hold data of its own. `SpikeSlab` refuses `cluster`
+        and `hac`.
+
+        Parameters
+        ----------
+        formula : str
+            The outcome, a tilde, and the candidates. ``"y ~ ."`` takes every column that has no
+            other role.
+        data : frame
+            A pandas or polars frame. Rows with a missing value in any role are dropped.
+        always : str, list or array_like, optional
+            Columns that are always in the model, and are never penalized.
+        absorb : str, list or array_like, optional
+            Fixed effects, such as ``"state + year"``. ``"state:year"`` interacts two identifiers.
+        cluster : str, list or array_like, optional
+            One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+            folds, standard errors and bootstrap allow for that.
+        weights : str or array_like, optional
+            Sampling weights. Their scale does not matter, and a zero drops the row.
+        hac : int, optional
+            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+            bootstrap draws blocks. It cannot be combined with `cluster`.
+        intercept : bool, default True
+            False, or ``- 1`` in the formula, leaves the intercept out.
+        drop_singletons : bool, default True
+            False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+        Returns
+        -------
+        Self
+            The model, ready for `fit`.
+
+        Raises
+        ------
+        DataError
+            If the formula cannot be read, a column is not in the frame, or the data cannot be used.
+        ValueError
+            If a role is refused, or conflicts with another.
+        TypeError
+            If a keyword is not one of the roles.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd, econshrink as es
+        >>> values = np.random.default_rng(0).standard_normal((100, 5))
+        >>> data = pd.DataFrame(values, columns=["y", "d", "a", "b", "z"])
+        >>> es.DebiasedLasso.from_formula("y ~ a * b", data).exog_names
+        ['a', 'b', 'a:b']
+        """
         return cls(**read_formula(formula, data, roles, "X"))
 
     @property

@@ -32,10 +32,58 @@ class TreatmentModel(Model):
     def from_formula(
         cls, formula: str, data: Data, *, controls: Data | None, **roles: Unpack[Roles]
     ) -> Self:
-        """Build the model from ``"y ~ treatments"`` and a pandas or polars frame.
+        """Build the model from ``"y ~ treatments"`` and a frame.
 
-        `controls` is a formula, a list of columns, or a frame; ``"."`` means every column that
-        has no other role. The other roles may name columns too: ``absorb="state + year"``.
+        Formulas are formulaic's, so ``a:b``, ``(a + b)**2``, ``np.log(a)`` and ``C(a)`` all work. A
+        role may name the frame's columns, or hold data of its own.
+
+        Parameters
+        ----------
+        formula : str
+            The outcome, a tilde, and the treatments.
+        data : frame
+            A pandas or polars frame. Rows with a missing value in any role are dropped.
+        controls : str, list or frame
+            The candidate controls: a formula, a list of columns, or a frame. ``"."`` means every
+            column that has no other role.
+        always : str, list or array_like, optional
+            Columns that are always in the model, and are never penalized.
+        absorb : str, list or array_like, optional
+            Fixed effects, such as ``"state + year"``. ``"state:year"`` interacts two identifiers.
+        cluster : str, list or array_like, optional
+            One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+            folds, standard errors and bootstrap allow for that.
+        weights : str or array_like, optional
+            Sampling weights. Their scale does not matter, and a zero drops the row.
+        hac : int, optional
+            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+            bootstrap draws blocks. It cannot be combined with `cluster`.
+        intercept : bool, default True
+            False, or ``- 1`` in the formula, leaves the intercept out.
+        drop_singletons : bool, default True
+            False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+        Returns
+        -------
+        Self
+            The model, ready for `fit`.
+
+        Raises
+        ------
+        DataError
+            If the formula cannot be read, a column is not in the frame, or the data cannot be used.
+        ValueError
+            If a role is refused, or conflicts with another.
+        TypeError
+            If a keyword is not one of the roles.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd, econshrink as es
+        >>> values = np.random.default_rng(0).standard_normal((100, 5))
+        >>> data = pd.DataFrame(values, columns=["y", "d", "a", "b", "z"])
+        >>> es.PartiallingOut.from_formula("y ~ d", data, controls="a * b").exog_names
+        ['d']
         """
         return cls(**read_formula(formula, data, {"controls": controls, **roles}, "d"))
 

@@ -26,11 +26,56 @@ _LIGHTER = PlugIn(c=0.75, first=1.0, max_fits=2)
 
 
 class DebiasedLasso(CandidateModel):
-    """Inference on many coefficients of one regression (Zhang and Zhang, 2014).
+    """Inference on many coefficients of one regression.
 
-    ``theta_j = b_j + v_j'e / v_j'x_j``, where b and e are the post-lasso coefficients and residual
-    of y, and v_j is the post-lasso residual of x_j on the other columns. Arguments are those of
-    `Lasso`, for least squares.
+    In ``y = X theta + e``, a lasso's coefficients are biased by selection, so each is corrected::
+
+        theta_j = b_j + v_j'e / v_j'x_j
+
+    Here b and e are the post-lasso coefficients and residual of y, and v_j is the post-lasso
+    residual of x_j on the other columns. A post-lasso is OLS on the columns that a lasso selected.
+    It assumes that a few columns capture nearly all that can be predicted of y, and of each x_j. It
+    is for least squares.
+
+    `fit` returns an `InferenceResult`, with the coefficients and their standard errors.
+
+    Parameters
+    ----------
+    y : array_like
+        The outcome.
+    X : array_like
+        The candidate columns. They may outnumber the rows.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths. The message
+        names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Zhang and Zhang (2014). Confidence intervals for low dimensional parameters in high
+      dimensional linear models. Journal of the Royal Statistical Society, Series B.
 
     Examples
     --------
@@ -57,11 +102,62 @@ class DebiasedLasso(CandidateModel):
         targets: Iterable[Hashable] | None = None,
         cov_type: CovType | None = None,
     ) -> InferenceResult:
-        """Estimate the coefficients of `targets`, a list of names; by default, all there are.
+        """Estimate the coefficients of the target columns, with standard errors.
 
-        A mapping in `lam` takes "outcome" and "treatment", the latter for every target's own
-        lasso, where "plugin" means ``PlugIn(c=0.75, first=1, max_fits=2)``: a lighter penalty
-        leaves less bias. `cov_type` is as for `DoubleSelection.fit`.
+        Each target's estimate is::
+
+            theta_j = b_j + v_j'e / v_j'x_j
+
+        Here b and e are the post-lasso coefficients and residual of y, and v_j is the post-lasso
+        residual of x_j on the other columns. A post-lasso is OLS on the columns that a lasso
+        selected.
+
+        The default penalty is "plugin". For the targets' own lassos, it means
+        ``PlugIn(c=0.75, first=1, max_fits=2)``: a lighter penalty leaves less bias.
+
+        Parameters
+        ----------
+        lam : float, "plugin", "cv", "aic", "aicc", "bic", "ebic", rule or mapping
+            The penalty level, or what sets it: theory ("plugin"), cross-validation or an
+            information criterion. A rule is a `PlugIn`, `CV`, `HoldOut`, `Rolling` or
+            `InformationCriterion`. A mapping takes "outcome", or "treatment" for all targets.
+        targets : list of names, optional
+            The columns whose coefficients are wanted. By default, all that are identified.
+        cov_type : str, optional
+            The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
+            "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". With very many fixed
+            effects, the default is "HC1" or "CV1", and the summary says so.
+
+        Returns
+        -------
+        InferenceResult
+            The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
+            `bootstrap()`. With many targets, use `adjusted_pvalues()` and
+            ``conf_int(simultaneous=True)``.
+
+        Raises
+        ------
+        DataError
+            If a named target is unknown, constant, absorbed, a duplicate or reproduced by other
+            columns, or if there is no target.
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Zhang and Zhang (2014). Confidence intervals for low dimensional parameters in high
+          dimensional linear models. Journal of the Royal Statistical Society, Series B.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> es.DebiasedLasso(y, X).fit(targets=["x1", "x2"]).params.round().tolist()
+        [2.0, -1.0]
         """
         sample, usable = self.sample, self.sample.duplicates.distinct()
         outcome, own = by_equation(lam, "lam", [("outcome",) * 2, ("treatment",) * 2], "plugin")

@@ -37,34 +37,67 @@ class _Nonlinear(Roles, total=False):
 class DoubleSelection(TreatmentModel, Generic[_Result]):
     """The effect of a treatment, with controls chosen from many candidates.
 
-    One lasso finds the controls that predict the outcome, and one for each treatment finds
-    those that predict it. OLS with all of them gives an estimate whose usual standard errors
-    are valid, although the data chose the model (Belloni, Chernozhukov and Hansen, 2014).
+    The model, in which theta is the effect, is::
+
+        y = d theta + g(X) + e,    d = m(X) + v
+
+    One lasso finds the controls that predict the outcome, and one for each treatment finds those
+    that predict it. OLS with all of them gives an estimate whose usual standard errors are valid,
+    although the data chose the model. It assumes that no confounder lies outside X, and that a few
+    of the candidates capture nearly all of g and m.
+
+    For a binary or count outcome, the outcome's equation is a logit or a Poisson regression, and
+    the treatments' lassos are weighted by its fitted variance.
+
+    `fit` returns a `DoubleSelectionResult` or, for those outcomes, a `LikelihoodResult`, which also
+    has `ratios()` and `marginal_effects()`.
 
     Parameters
     ----------
-    y, d, X : array_like
-        The outcome, one or several treatments, and the candidate controls.
+    y : array_like
+        The outcome.
+    d : array_like
+        One or several treatments, whose effects are wanted.
+    X : array_like
+        The candidate controls, among which the data choose. They may outnumber the rows.
     family : {"gaussian", "binomial", "poisson"}
-        The last two make the outcome's equation a logit or a Poisson regression, and weight the
-        treatments' by its fitted variance (Belloni, Chernozhukov and Wei, 2016). Their result
-        also has `ratios()` and `marginal_effects()`. They take no `absorb`.
+        The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
+        regression for counts. The last two take no `absorb`.
     offset : array_like, optional
-        Added to a likelihood's index: the log of exposure, say.
+        Added to the index of a logit or Poisson regression: the log of exposure, say.
     always : array_like, optional
-        Controls that are never penalized.
+        Columns that are always in the model, and are never penalized.
     absorb : array_like, optional
-        Fixed effects: a column of labels for each.
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
     cluster : array_like, optional
-        One or two columns of labels. They enter the loadings, the errors and the bootstrap.
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
     weights : array_like, optional
-        Sampling weights. Their scale does not matter.
+        Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order.
-    intercept : bool
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
         False leaves the intercept out.
-    drop_singletons : bool
+    drop_singletons : bool, default True
         False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths, or if a
+        treatment is constant or absorbed. The message names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Belloni, Chernozhukov and Hansen (2014). Inference on treatment effects after selection among
+      high-dimensional controls. Review of Economic Studies.
+    - Belloni, Chernozhukov and Wei (2016). Post-selection inference for generalized linear models
+      with many controls. Journal of Business & Economic Statistics.
 
     Examples
     --------
@@ -105,10 +138,63 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
     ) -> _ByMLE: ...
     @classmethod
     def from_formula(cls, formula: str, data: Data, *, controls: Data | None, **roles: Any) -> Any:
-        """Build the model from ``"y ~ treatments"`` and a pandas or polars frame.
+        """Build the model from ``"y ~ treatments"`` and a frame.
 
-        `controls` is a formula, a list of columns, or a frame; ``"."`` means every column that
-        has no other role. The other roles may name columns too: ``absorb="state + year"``.
+        Formulas are formulaic's, so ``a:b``, ``(a + b)**2``, ``np.log(a)`` and ``C(a)`` all work. A
+        role may name the frame's columns, or hold data of its own.
+
+        Parameters
+        ----------
+        formula : str
+            The outcome, a tilde, and the treatments.
+        data : frame
+            A pandas or polars frame. Rows with a missing value in any role are dropped.
+        controls : str, list or frame
+            The candidate controls: a formula, a list of columns, or a frame. ``"."`` means every
+            column that has no other role.
+        family : {"gaussian", "binomial", "poisson"}
+            The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
+            regression for counts. The last two take no `absorb`.
+        offset : str or array_like, optional
+            Added to the index of a logit or Poisson regression: the log of exposure, say.
+        always : str, list or array_like, optional
+            Columns that are always in the model, and are never penalized.
+        absorb : str, list or array_like, optional
+            Fixed effects, such as ``"state + year"``. ``"state:year"`` interacts two identifiers.
+        cluster : str, list or array_like, optional
+            One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+            folds, standard errors and bootstrap allow for that.
+        weights : str or array_like, optional
+            Sampling weights. Their scale does not matter, and a zero drops the row.
+        hac : int, optional
+            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+            bootstrap draws blocks. It cannot be combined with `cluster`.
+        intercept : bool, default True
+            False, or ``- 1`` in the formula, leaves the intercept out.
+        drop_singletons : bool, default True
+            False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+        Returns
+        -------
+        Self
+            The model, ready for `fit`.
+
+        Raises
+        ------
+        DataError
+            If the formula cannot be read, a column is not in the frame, or the data cannot be used.
+        ValueError
+            If a role is refused, or conflicts with another.
+        TypeError
+            If a keyword is not one of the roles.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd, econshrink as es
+        >>> values = np.random.default_rng(0).standard_normal((100, 5))
+        >>> data = pd.DataFrame(values, columns=["y", "d", "a", "b", "z"])
+        >>> es.DoubleSelection.from_formula("y ~ d", data, controls="a * b").exog_names
+        ['d']
         """
         return cls(**read_formula(formula, data, {"controls": controls, **roles}, "d"))
 
@@ -123,23 +209,64 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
     ) -> _Result:
         """Select the controls and estimate the effects.
 
+        In ``y = d theta + g(X) + e``, theta is estimated by OLS of y on d and on every control that
+        a lasso selected for y or for a treatment. For a binary or count outcome, maximum likelihood
+        takes the place of OLS. The default penalty is "plugin".
+
         Parameters
         ----------
-        lam : float, str, rule, or a mapping
-            As for `Lasso.fit`. One rule for all equations, or rules under "outcome",
-            "treatment" or a target's name.
-        guard : bool
-            Also control for the next predictors of the treatment, about one for 12 rows. That
-            protects against confounders just under the lasso's threshold. The default is the
-            published estimator, whose summary shows the guarded one too.
+        lam : float, "plugin", "cv", "aic", "aicc", "bic", "ebic", rule or mapping
+            The penalty level, or what sets it: theory ("plugin"), cross-validation or an
+            information criterion. A rule is a `PlugIn`, `CV`, `HoldOut`, `Rolling` or
+            `InformationCriterion`. A mapping takes "outcome", "treatment" or a variable's name.
+        guard : bool, default False
+            Also control for the next predictors of the treatment, about one for 12 rows (or
+            events). That protects against confounders just under the lasso's threshold. The default
+            is the published estimator, whose summary shows the guarded one too.
         cov_type : str, optional
-            "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`: "jackknife" (the
-            default), "CV1" or "CV0". With `hac`: "HAC".
+            The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
+            "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". With very many fixed
+            effects, the default is "HC1" or "CV1", and the summary says so.
         selector : {"lasso", "sqrt"}
-            Select by the lasso or by the square-root lasso.
+            Select by the lasso (the default) or, for least squares, by the square-root lasso.
         keep : list of names, optional
             Candidates that join the final regression even if no lasso selects them. Unlike
             `always`, they play no special part in the lassos.
+
+        Returns
+        -------
+        DoubleSelectionResult or LikelihoodResult
+            The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
+            `bootstrap()`. It also has `selected` and `guarded`. Least squares adds `sensitivity()`,
+            and a likelihood adds `ratios()` and `marginal_effects()`.
+
+        Raises
+        ------
+        DataError
+            If the selected controls reproduce a treatment or the outcome, or leave no degrees of
+            freedom, or if a treatment predicts a binary or count outcome perfectly.
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Belloni, Chernozhukov and Hansen (2014). Inference on treatment effects after selection
+          among high-dimensional controls. Review of Economic Studies.
+        - Belloni, Chernozhukov and Wei (2016). Post-selection inference for generalized linear
+          models with many controls. Journal of Business & Economic Statistics.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((500, 20))
+        >>> d = X[:, 0] + rng.standard_normal(500)
+        >>> y = 2 * d + X[:, 0] + X[:, 1] + rng.standard_normal(500)
+        >>> result = es.DoubleSelection(y, d, X).fit(lam={"outcome": "bic"}, cov_type="HC1")
+        >>> round(result.params["d"]), result.cov_type
+        (2, 'HC1')
         """
         check_choice("selector", selector, ("lasso", "sqrt"))
         if guard not in (True, False):

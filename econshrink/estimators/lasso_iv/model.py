@@ -25,18 +25,62 @@ _BY_SELECTION: dict[tuple[bool, bool], type[InstrumentalVariables]] = {  # of co
 class LassoIV(Model):
     """Effects of endogenous regressors, with instruments and controls chosen by lassos.
 
-    A lasso on instruments and controls predicts each regressor (Belloni, Chen, Chernozhukov and
-    Hansen, 2012). Two more clear the outcome and that prediction of the controls, and what is
-    left of the prediction is the instrument (Chernozhukov, Hansen and Spindler, 2015).
+    The model, in which v may be correlated with e but Z and X are not, is::
+
+        y = d theta + X b + e,    d = Z p + X c + v
+
+    A lasso on instruments and controls predicts each regressor. Two more clear the outcome and that
+    prediction of the controls, and what is left of the prediction is the instrument. It assumes
+    that every instrument is valid given the controls, and that a few of each carry most of the
+    signal. Exogenous regressors that need no selection go in `always`.
+
+    `fit` returns an `IVResult`, with the effects, the first stage's strength, and a confidence set
+    that is robust to weak instruments.
 
     Parameters
     ----------
-    y, d, Z : array_like
-        The outcome, one or several endogenous regressors, and the candidate instruments.
+    y : array_like
+        The outcome.
+    d : array_like
+        One or several endogenous regressors.
+    Z : array_like
+        The candidate instruments.
     X : array_like, optional
-        Candidate controls. An instrument that is also a control counts as a control.
-    **roles
-        As for `DoubleSelection`. Exogenous regressors that need no selection go in `always`.
+        The candidate controls. An instrument that is also a control counts as a control.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths, or if there
+        are fewer usable instruments than endogenous regressors. The message names the column and
+        the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Belloni, Chen, Chernozhukov and Hansen (2012). Sparse models and methods for optimal
+      instruments with an application to eminent domain. Econometrica.
+    - Chernozhukov, Hansen and Spindler (2015). Post-selection and post-regularization inference in
+      linear models with many controls and instruments. American Economic Review.
 
     Examples
     --------
@@ -68,9 +112,59 @@ class LassoIV(Model):
     def from_formula(
         cls, formula: str, data: Data, *, controls: Data | None = None, **roles: Unpack[Roles]
     ) -> Self:
-        """Build the model from ``"y ~ w + [d ~ z1 + z2]"``, as in linearmodels.
+        """Build the model from ``"y ~ w + [d ~ z1 + z2]"``, as in linearmodels, and a frame.
 
-        Terms outside the brackets are `always`. `controls` is as for `DoubleSelection`.
+        Formulas are formulaic's, so ``a:b``, ``(a + b)**2``, ``np.log(a)`` and ``C(a)`` all work. A
+        role may name the frame's columns, or hold data of its own.
+
+        Parameters
+        ----------
+        formula : str
+            The brackets hold the endogenous regressors, a tilde, and the candidate instruments.
+            Terms outside them are `always`, which cannot then be given as well.
+        data : frame
+            A pandas or polars frame. Rows with a missing value in any role are dropped.
+        controls : str, list or frame, optional
+            The candidate controls: a formula, a list of columns, or a frame. ``"."`` means every
+            column that has no other role.
+        always : str, list or array_like, optional
+            Columns that are always in the model, and are never penalized.
+        absorb : str, list or array_like, optional
+            Fixed effects, such as ``"state + year"``. ``"state:year"`` interacts two identifiers.
+        cluster : str, list or array_like, optional
+            One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+            folds, standard errors and bootstrap allow for that.
+        weights : str or array_like, optional
+            Sampling weights. Their scale does not matter, and a zero drops the row.
+        hac : int, optional
+            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+            bootstrap draws blocks. It cannot be combined with `cluster`.
+        intercept : bool, default True
+            False, or ``- 1`` in the formula, leaves the intercept out.
+        drop_singletons : bool, default True
+            False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+        Returns
+        -------
+        Self
+            The model, ready for `fit`.
+
+        Raises
+        ------
+        DataError
+            If the formula cannot be read, a column is not in the frame, or the data cannot be used.
+        ValueError
+            If a role is refused, or conflicts with another.
+        TypeError
+            If a keyword is not one of the roles.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd, econshrink as es
+        >>> values = np.random.default_rng(0).standard_normal((100, 5))
+        >>> data = pd.DataFrame(values, columns=["y", "d", "a", "b", "z"])
+        >>> es.LassoIV.from_formula("y ~ a + [d ~ z]", data, controls="b").exog_names
+        ['d']
         """
         return cls(**read_formula(formula, data, {"controls": controls, **roles}, "d", "Z"))
 
@@ -84,20 +178,66 @@ class LassoIV(Model):
     ) -> IVResult:
         """Select, and estimate the effects. They are NaN if too few instruments are selected.
 
+        By default the estimate is ``theta = (z'v)^-1 z'u``. Here z is the prediction of d from the
+        instruments and controls, less its fit on the controls; v is d less that same fit; and u is
+        y less its own fit on the controls. Each fit is OLS on the columns that a lasso selected,
+        which is called a post-lasso. Standard errors use the second stage's leverage.
+
+        The default penalty is "plugin". In `lam`, "instrument" is for the instruments' lassos on
+        the controls, and a name is that of the outcome or a regressor. If there are no controls, or
+        with ``select="instruments"``, only the regressors have equations.
+
         Parameters
         ----------
-        lam : float, str, rule, or a mapping
-            As for `Lasso.fit`. One rule for all equations, or rules under "outcome", "treatment"
-            (or its name) and "instrument", which is for the instruments' lassos on the controls.
+        lam : float, "plugin", "cv", "aic", "aicc", "bic", "ebic", rule or mapping
+            The penalty level, or what sets it: theory ("plugin"), cross-validation or an
+            information criterion. A rule is a `PlugIn`, `CV`, `HoldOut`, `Rolling` or
+            `InformationCriterion`. A mapping takes "outcome", "treatment", "instrument" or a name.
         select : {"both", "instruments", "controls", "none"}
-            What is not selected among is used whole, so "none" is two-stage least squares. With
-            many instruments, that and "controls" have its bias.
+            What the lassos choose among; by default both. The rest is used whole, so "none" is
+            two-stage least squares, and takes no `lam` or `method`. With many instruments, that and
+            "controls" have the bias of two-stage least squares.
         method : {"post-lasso", "lasso", "union"}
-            Work with post-lasso fits, or with the lassos' own; or run two-stage least squares with
-            every column that a lasso selected, as in pdslasso's PDS row. The lassos' own fits
-            carry their shrinkage into the estimate, and are here for replication.
+            Use post-lasso fits (the default); or the lassos' own, which carry their shrinkage into
+            the estimate and are here for replication; or two-stage least squares with every column
+            that a lasso selected, as in pdslasso's PDS row.
         cov_type : str, optional
-            As for `DoubleSelection.fit`. Leverage is that of the second stage.
+            The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
+            "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". With very many fixed
+            effects, the default is "HC1" or "CV1", and the summary says so.
+
+        Returns
+        -------
+        IVResult
+            The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
+            `bootstrap()`. It also has `selected_instruments`, `selected_controls`, `first_stage`
+            and `robust_set()`.
+
+        Raises
+        ------
+        DataError
+            If the selected controls reproduce the outcome, or leave no degrees of freedom.
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Belloni, Chen, Chernozhukov and Hansen (2012). Sparse models and methods for optimal
+          instruments with an application to eminent domain. Econometrica.
+        - Chernozhukov, Hansen and Spindler (2015). Post-selection and post-regularization inference
+          in linear models with many controls and instruments. American Economic Review.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> Z, u = rng.standard_normal((500, 20)), rng.standard_normal(500)
+        >>> d = Z[:, 0] + u
+        >>> result = es.LassoIV(2 * d + u, d, Z).fit(select="instruments")
+        >>> round(result.params["d"]), result.selected_instruments
+        (2, ['z1'])
         """
         sample = self.sample
         check_choice("select", select, ("both", "instruments", "controls", "none"))

@@ -32,22 +32,43 @@ from .result import MLEResult
 
 
 class PenalizedMLE:
-    """Minimize ``-sum(loglike(theta)) + lam * P(theta)``: the mode under the prior exp(-lam P).
+    """Maximum likelihood for a model of your own, with any penalty on its parameters.
 
-    No derivatives are needed. A parameter that collapses to its boundary, or an objective without
-    a minimum, raises `ConvergenceError`.
+    It minimizes::
+
+        -sum(loglike(theta)) + lam * P(theta)
+
+    The minimum is the posterior mode under the prior ``exp(-lam P)``. No derivatives are needed. If
+    a parameter collapses to its boundary, or the objective has no minimum, `fit` raises
+    `ConvergenceError`.
+
+    `fit` takes the penalty P and its level, and returns an `MLEResult` with the estimates.
 
     Parameters
     ----------
     loglike : callable, or a statsmodels likelihood model
-        Returns a value for each observation, and is smooth. Its argument is an array which, if
-        `start` has names, can also be read by name: ``theta["alpha"]``.
-    start : array_like or mapping
-        Optional for a statsmodels model.
-    positive : bool, or names
-        The parameters that must be above zero. Unnamed ones are "theta1", "theta2", ...
+        It returns a log-likelihood for each observation, and is smooth. Its argument is an array
+        which, if `start` has names, can also be read by name: ``theta["alpha"]``.
+    start : array_like or mapping, optional
+        The parameters' starting values, which only a statsmodels model may leave out. Unnamed
+        parameters are called "theta1", "theta2", and so on.
+    positive : bool or list of names, default False
+        The parameters that must be above zero. True means all of them.
     cluster : array_like, optional
-        A label for each observation. Folds and draws keep clusters whole.
+        A label for each observation. Folds and bootstrap draws keep clusters whole.
+
+    Raises
+    ------
+    DataError
+        If `loglike` does not give a finite value for each observation at `start`, or if `start` or
+        `cluster` does not suit the model.
+    ValueError
+        If `loglike` is neither a function with a `start` nor a statsmodels model.
+
+    References
+    ----------
+    - Fan and Li (2001). Variable selection via nonconcave penalized likelihood and its oracle
+      properties. Journal of the American Statistical Association.
 
     Examples
     --------
@@ -125,25 +146,71 @@ class PenalizedMLE:
         l1_ratio: float | None = None,
         cov_type: Literal["nonrobust", "HC0"] | None = None,
     ) -> MLEResult:
-        """Find the minimum.
+        """Set the penalty and find the minimum.
+
+        It minimizes::
+
+            -sum(loglike(theta)) + lam * P(theta)
+
+        With ``t = theta - center``, and ``a`` the `l1_ratio`, `penalty` gives P as follows::
+
+            "l2"              sum t^2
+            "l1"              sum |t|, which sets some t to exactly zero
+            "elastic_net"     sum (a |t| + (1 - a) t^2)
+            a number q        sum |t|^q
+            "log_squared"     sum log(theta / center)^2, for positive parameters
+            a distribution    minus its log density
+            a function        its value at theta
 
         Parameters
         ----------
         penalty : str, float, distribution, mapping or callable
-            With ``t = theta - center``: "l2" is ``sum(t^2)``; "l1", ``sum|t|``; "elastic_net",
-            ``sum(a |t| + (1 - a) t^2)`` with ``a`` the `l1_ratio`; and a number q, ``sum|t|^q``.
-            "log_squared" is ``sum(log(theta / center)^2)``. A scipy.stats distribution, or some by
-            name, gives minus the log density. A function of theta is used as it is.
+            One of those above; by default "l2". A distribution is one of scipy.stats, and a mapping
+            gives distributions by the parameters' names.
         lam : float, "cv" or CV, optional
-            By default "cv", or 1 for a distribution. Zero gives maximum likelihood.
-        center, penalty_weights : optional
-            One number, or numbers by position or by name. Parameters are penalized as they are,
-            intercepts included: a weight of zero exempts one.
+            The penalty level, or cross-validation to set it. The default is "cv", or 1 for a
+            distribution. Zero gives maximum likelihood.
+        center : float, array_like or mapping, optional
+            What a named penalty or a power shrinks toward: one number, or numbers by position or by
+            name. The default is zero, but "log_squared" needs one above zero.
+        penalty_weights : float, array_like or mapping, optional
+            Factors on the terms of such a penalty, given the same way. Parameters are penalized as
+            they are, intercepts included: a weight of zero exempts one.
         l1_ratio : float, optional
-            One half by default.
+            The share ``a`` in "elastic_net". The default is one half.
         cov_type : {"nonrobust", "HC0"}, optional
-            For lam=0: the inverse Hessian (the default) or the sandwich. With `cluster`, the
-            sandwich is clustered, and is the only choice.
+            For ``lam=0``: the inverse Hessian (the default) or the sandwich. With `cluster` it must
+            be left out, as the clustered sandwich is the only choice.
+
+        Returns
+        -------
+        MLEResult
+            It has `params`, `lam`, `llf`, `prior`, `summary()` and `bootstrap()`. At ``lam=0`` it
+            has standard errors `bse` and `pvalues`. Under a smooth penalty, `bse` approximates the
+            posterior's deviations.
+
+        Raises
+        ------
+        ConvergenceError
+            If a parameter collapses to its boundary, the objective is flat or keeps falling, or the
+            search stalls.
+        DataError
+            If `center`, `penalty_weights` or the folds do not suit the model.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Fan and Li (2001). Variable selection via nonconcave penalized likelihood and its oracle
+          properties. Journal of the American Statistical Association.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> y = np.array([1.0, 2.0, 3.0])
+        >>> model = es.PenalizedMLE(lambda theta: -((y - theta["mean"]) ** 2) / 2, {"mean": 0})
+        >>> float(model.fit(penalty="l1", lam=1.5).params["mean"].round(4))
+        1.5
         """
         options = {"center": center, "penalty_weights": penalty_weights, "l1_ratio": l1_ratio}
         chosen = read_penalty(penalty, options, self.names, self._start, self._positive)

@@ -11,10 +11,58 @@ from . import method
 
 
 class PartiallingOut(TreatmentModel):
-    """Regress the outcome's post-lasso residual on the treatment's (Chernozhukov, Hansen and
-    Spindler, 2015).
+    """The effect of a treatment, from residuals that lassos have cleared of the controls.
 
-    It is asymptotically the same as `DoubleSelection`, whose arguments it takes.
+    The model, in which theta is the effect, is::
+
+        y = d theta + g(X) + e,    d = m(X) + v
+
+    The outcome's post-lasso residual is regressed on the treatment's. A post-lasso is OLS on the
+    columns that a lasso selected. The estimator is asymptotically the same as double selection. It
+    assumes that no confounder lies outside X, and that a few of the candidates capture nearly all
+    of g and m.
+
+    `fit` returns a `SelectionResult`, with the effects and their standard errors.
+
+    Parameters
+    ----------
+    y : array_like
+        The outcome.
+    d : array_like
+        One or several treatments, whose effects are wanted.
+    X : array_like
+        The candidate controls, among which the data choose. They may outnumber the rows.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths, or if a
+        treatment is constant or absorbed. The message names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Chernozhukov, Hansen and Spindler (2015). Post-selection and post-regularization inference in
+      linear models with many controls and instruments. American Economic Review.
 
     Examples
     --------
@@ -26,6 +74,53 @@ class PartiallingOut(TreatmentModel):
     """
 
     def fit(self, *, lam: Lams = "plugin", cov_type: CovType | None = None) -> SelectionResult:
-        """Estimate the effects. The options are those of `DoubleSelection.fit`."""
+        """Clear the outcome and the treatments of the controls, and estimate the effects.
+
+        The estimate is ``theta = (v'v)^-1 v'u``, where u and v are the residuals of y and d from
+        OLS on the controls that each one's own lasso selected. The default penalty is "plugin".
+
+        Parameters
+        ----------
+        lam : float, "plugin", "cv", "aic", "aicc", "bic", "ebic", rule or mapping
+            The penalty level, or what sets it: theory ("plugin"), cross-validation or an
+            information criterion. A rule is a `PlugIn`, `CV`, `HoldOut`, `Rolling` or
+            `InformationCriterion`. A mapping takes "outcome", "treatment" or a variable's name.
+        cov_type : str, optional
+            The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
+            "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". With very many fixed
+            effects, the default is "HC1" or "CV1", and the summary says so.
+
+        Returns
+        -------
+        SelectionResult
+            The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
+            `bootstrap()`. It also has the `selected` controls, and `sensitivity()` to the penalty.
+
+        Raises
+        ------
+        DataError
+            If the selected controls reproduce a treatment or the outcome, or leave no degrees of
+            freedom.
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Chernozhukov, Hansen and Spindler (2015). Post-selection and post-regularization inference
+          in linear models with many controls and instruments. American Economic Review.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((500, 20))
+        >>> d = X[:, 0] + rng.standard_normal(500)
+        >>> y = 2 * d + X[:, 0] + X[:, 1] + rng.standard_normal(500)
+        >>> result = es.PartiallingOut(y, d, X).fit()
+        >>> round(result.params["d"]), result.selected
+        (2, ['x1', 'x2'])
+        """
         steps = method.PartiallingOut(equations=self._equations(lam))
         return SelectionResult._of(self, steps, cov_type)

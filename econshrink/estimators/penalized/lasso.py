@@ -19,22 +19,67 @@ from .result import ShrinkageResult
 
 
 class Lasso(Penalized):
-    """The lasso: minimize ``RSS/(2n) + lam * sum f_j |t_j|`` (Tibshirani, 1996).
+    """The lasso: a regression that sets some coefficients to exactly zero.
 
-    Here ``t_j = s_j (b_j - prior_mean_j)``, where ``s_j`` is column j's standard deviation, so
-    nothing needs normalizing. ``f_j`` is its penalty weight.
+    A penalty on the coefficients' absolute sizes shrinks them, and selects among the columns. It
+    suits an outcome that a few of many candidates predict.
+
+    It minimizes::
+
+        RSS/(2n) + lam * sum f_j |t_j|
+
+    Here RSS is the sum of squared residuals over n rows, and ``t_j = s_j (b_j - prior_mean_j)``,
+    where ``b_j`` is column j's coefficient and ``s_j`` its standard deviation, so nothing needs
+    normalizing. ``f_j`` is its penalty weight. For a binary or count outcome, minus the mean
+    log-likelihood takes the place of ``RSS/(2n)``.
+
+    `fit` returns a `ShrinkageResult`, with the coefficients and predictions but no standard errors.
+    `path` gives the coefficients at many penalty levels.
 
     Parameters
     ----------
-    y, X : array_like
-        The outcome, and the candidate columns.
+    y : array_like
+        The outcome.
+    X : array_like
+        The candidate columns. They may outnumber the rows.
     family : {"gaussian", "binomial", "poisson"}
-        The last two put minus the mean log-likelihood in place of ``RSS/(2n)``.
+        The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
+        regression for counts. The last two take no `absorb`.
     offset : array_like, optional
-        Added to a likelihood's index: the log of exposure, say.
-    **roles
-        `always`, `absorb`, `cluster`, `weights`, `hac`, `intercept` and `drop_singletons`,
-        as for `DoubleSelection`.
+        Added to the index of a logit or Poisson regression: the log of exposure, say.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths. The message
+        names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Tibshirani (1996). Regression shrinkage and selection via the lasso. Journal of the Royal
+      Statistical Society, Series B.
+    - Belloni, Chen, Chernozhukov and Hansen (2012). Sparse models and methods for optimal
+      instruments with an application to eminent domain. Econometrica.
 
     Examples
     --------
@@ -55,27 +100,128 @@ class Lasso(Penalized):
         penalty_weights: Values | None = None,
         prior_mean: Values | None = None,
     ) -> ShrinkageResult:
-        """Estimate the model.
+        """Set the penalty level and estimate the coefficients.
+
+        It minimizes::
+
+            RSS/(2n) + lam * sum f_j |t_j|
+
+        Here RSS is the sum of squared residuals over n rows, and
+        ``t_j = s_j (b_j - prior_mean_j)``, where ``b_j`` is column j's coefficient and ``s_j`` its
+        standard deviation, so nothing needs normalizing. ``f_j`` is its penalty weight. For a
+        binary or count outcome, minus the mean log-likelihood takes the place of ``RSS/(2n)``.
+
+        The default penalty is "plugin".
 
         Parameters
         ----------
-        lam : float, str or rule
-            The penalty level, or what sets it: "plugin", "cv", "aic", "aicc", "bic", "ebic", or a
-            `PlugIn`, `CV`, `HoldOut`, `Rolling` or `InformationCriterion`.
+        lam : float, "plugin", "cv", "aic", "aicc", "bic", "ebic" or rule
+            The penalty level, or what sets it: theory ("plugin"), cross-validation or an
+            information criterion. A rule is a `PlugIn`, `CV`, `HoldOut`, `Rolling` or
+            `InformationCriterion`.
         penalty_weights : array_like or mapping, optional
             The ``f_j``, by position or by name (one for the rest). Zero leaves a column
             unpenalized, and infinity leaves it out. They multiply a plug-in rule's loadings.
         prior_mean : array_like or mapping, optional
-            What each coefficient is shrunk toward, in the data's units (zero for the rest).
+            What each coefficient is shrunk toward, in the data's units, by position or by name
+            (zero for the rest).
+
+        Returns
+        -------
+        ShrinkageResult
+            It has the shrunken `params`, their unpenalized refit `post_params`, `selected`, `lam`,
+            `predict()`, `summary()` and `bootstrap()`. It has no standard errors, since none would
+            be valid.
+
+        Raises
+        ------
+        DataError
+            If `penalty_weights` or `prior_mean` does not match the columns, or a weight is
+            negative, or if unpenalized columns predict a binary or count outcome perfectly.
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Tibshirani (1996). Regression shrinkage and selection via the lasso. Journal of the Royal
+          Statistical Society, Series B.
+        - Belloni, Chen, Chernozhukov and Hansen (2012). Sparse models and methods for optimal
+          instruments with an application to eminent domain. Econometrica.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> es.Lasso(y, X).fit().selected
+        ['x1', 'x2']
+        >>> es.Lasso(y, X).fit(penalty_weights={"x3": 0}).selected
+        ['x1', 'x2', 'x3']
         """
         return self._fit_lasso(lam, prior_mean, penalty_weights, False)
 
 
 class SqrtLasso(Penalized):
-    """The square-root lasso: minimize ``sqrt(RSS/n) + lam * sum f_j |t_j|``.
+    """The square-root lasso, whose penalty level needs no estimate of the noise.
 
-    Its penalty level needs no estimate of the noise (Belloni, Chernozhukov and Wang, 2011).
-    Arguments and notation are those of `Lasso`, for least squares only.
+    A penalty on the coefficients' absolute sizes sets some to exactly zero. The fit is measured by
+    the root of the mean squared residual, so the right level does not depend on the noise's scale.
+
+    It minimizes::
+
+        sqrt(RSS/n) + lam * sum f_j |t_j|
+
+    Here RSS is the sum of squared residuals over n rows, and ``t_j = s_j (b_j - prior_mean_j)``,
+    where ``b_j`` is column j's coefficient and ``s_j`` its standard deviation, so nothing needs
+    normalizing. ``f_j`` is its penalty weight.
+
+    `fit` returns a `ShrinkageResult`, with the coefficients and predictions but no standard errors.
+    `path` gives the coefficients at many penalty levels.
+
+    Parameters
+    ----------
+    y : array_like
+        The outcome.
+    X : array_like
+        The candidate columns. They may outnumber the rows.
+    family : {"gaussian"}
+        This model is fitted by least squares only.
+    offset : None
+        It must be left out. With least squares, subtract an offset from the outcome.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths. The message
+        names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Belloni, Chernozhukov and Wang (2011). Square-root lasso: pivotal recovery of sparse signals
+      via conic programming. Biometrika.
 
     Examples
     --------
@@ -94,7 +240,62 @@ class SqrtLasso(Penalized):
         penalty_weights: Values | None = None,
         prior_mean: Values | None = None,
     ) -> ShrinkageResult:
-        """Estimate the model. The options are those of `Lasso.fit`."""
+        """Set the penalty level and estimate the coefficients.
+
+        It minimizes::
+
+            sqrt(RSS/n) + lam * sum f_j |t_j|
+
+        Here RSS is the sum of squared residuals over n rows, and
+        ``t_j = s_j (b_j - prior_mean_j)``, where ``b_j`` is column j's coefficient and ``s_j`` its
+        standard deviation, so nothing needs normalizing. ``f_j`` is its penalty weight.
+
+        The default penalty is "plugin".
+
+        Parameters
+        ----------
+        lam : float, "plugin", "cv", "aic", "aicc", "bic", "ebic" or rule
+            The penalty level, or what sets it: theory ("plugin"), cross-validation or an
+            information criterion. A rule is a `PlugIn`, `CV`, `HoldOut`, `Rolling` or
+            `InformationCriterion`.
+        penalty_weights : array_like or mapping, optional
+            The ``f_j``, by position or by name (one for the rest). Zero leaves a column
+            unpenalized, and infinity leaves it out. They multiply a plug-in rule's loadings.
+        prior_mean : array_like or mapping, optional
+            What each coefficient is shrunk toward, in the data's units, by position or by name
+            (zero for the rest).
+
+        Returns
+        -------
+        ShrinkageResult
+            It has the shrunken `params`, their unpenalized refit `post_params`, `selected`, `lam`,
+            `predict()`, `summary()` and `bootstrap()`. It has no standard errors, since none would
+            be valid.
+
+        Raises
+        ------
+        DataError
+            If `penalty_weights` or `prior_mean` does not match the columns, or a weight is
+            negative.
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Belloni, Chernozhukov and Wang (2011). Square-root lasso: pivotal recovery of sparse
+          signals via conic programming. Biometrika.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> es.SqrtLasso(y, X).fit().selected
+        ['x1', 'x2']
+        """
         return self._fit_lasso(lam, prior_mean, penalty_weights, True)
 
     def _penalties(self, design: Design, base: Penalty) -> list[Penalty]:
@@ -102,11 +303,67 @@ class SqrtLasso(Penalized):
 
 
 class AdaptiveLasso(Penalized):
-    """The lasso with ``f_j = 1 / |first estimate of t_j / s_y|^gamma`` (Zou, 2006).
+    """The adaptive lasso, which penalizes large coefficients less than small ones.
 
-    The first estimate is OLS (for a likelihood, ridge at 1/n) or, if the candidates outnumber
-    half of the rows, ridge at p/n. It is redone in every fold and draw. Arguments and notation
-    are those of `Lasso`.
+    A first estimate sets each column's penalty weight. A lasso with those weights then sets some
+    coefficients to exactly zero, and shrinks the large ones little.
+
+    It minimizes::
+
+        RSS/(2n) + lam * sum f_j |t_j|,    f_j = 1 / |first estimate of t_j / s_y|^gamma
+
+    Here RSS is the sum of squared residuals over n rows, and ``t_j = s_j (b_j - prior_mean_j)``,
+    where ``b_j`` is column j's coefficient and ``s_j`` its standard deviation, so nothing needs
+    normalizing. ``s_y`` is the outcome's standard deviation (one, for a likelihood). The first
+    estimate is OLS (for a likelihood, ridge at 1/n) or, if the p candidates outnumber half of the
+    rows, ridge at p/n. It is redone in every fold and bootstrap draw. For a binary or count
+    outcome, minus the mean log-likelihood takes the place of ``RSS/(2n)``.
+
+    `fit` returns a `ShrinkageResult`, with the coefficients and predictions but no standard errors.
+    `path` gives the coefficients at many penalty levels.
+
+    Parameters
+    ----------
+    y : array_like
+        The outcome.
+    X : array_like
+        The candidate columns. They may outnumber the rows.
+    family : {"gaussian", "binomial", "poisson"}
+        The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
+        regression for counts. The last two take no `absorb`.
+    offset : array_like, optional
+        Added to the index of a logit or Poisson regression: the log of exposure, say.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths. The message
+        names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Zou (2006). The adaptive lasso and its oracle properties. Journal of the American Statistical
+      Association.
 
     Examples
     --------
@@ -126,7 +383,68 @@ class AdaptiveLasso(Penalized):
         penalty_weights: Values | None = None,
         prior_mean: Values | None = None,
     ) -> ShrinkageResult:
-        """Estimate the model. A column's `penalty_weights` replaces its adaptive weight."""
+        """Set the penalty level and estimate the coefficients.
+
+        It minimizes::
+
+            RSS/(2n) + lam * sum f_j |t_j|,    f_j = 1 / |first estimate of t_j / s_y|^gamma
+
+        Here RSS is the sum of squared residuals over n rows, and
+        ``t_j = s_j (b_j - prior_mean_j)``, where ``b_j`` is column j's coefficient and ``s_j`` its
+        standard deviation, so nothing needs normalizing. ``s_y`` is the outcome's standard
+        deviation (one, for a likelihood). The first estimate is OLS (for a likelihood, ridge at
+        1/n) or, if the p candidates outnumber half of the rows, ridge at p/n. It is redone in every
+        fold and bootstrap draw. For a binary or count outcome, minus the mean log-likelihood takes
+        the place of ``RSS/(2n)``.
+
+        The default penalty is "cv".
+
+        Parameters
+        ----------
+        lam : float, "cv", "aic", "aicc", "bic", "ebic" or rule
+            The penalty level, or what sets it: cross-validation or an information criterion. A rule
+            is a `CV`, `HoldOut`, `Rolling` or `InformationCriterion`.
+        gamma : float, default 1.0
+            The power in the weights, strictly between 0 and 10. A larger one favours the columns
+            with large first estimates more.
+        penalty_weights : array_like or mapping, optional
+            Values of ``f_j``, by position or by name, that replace those columns' adaptive weights.
+            Zero leaves a column unpenalized, and infinity leaves it out.
+        prior_mean : array_like or mapping, optional
+            What each coefficient is shrunk toward, in the data's units, by position or by name
+            (zero for the rest).
+
+        Returns
+        -------
+        ShrinkageResult
+            It has the shrunken `params`, their unpenalized refit `post_params`, `selected`, `lam`,
+            `predict()`, `summary()` and `bootstrap()`. It has no standard errors, since none would
+            be valid.
+
+        Raises
+        ------
+        DataError
+            If `penalty_weights` or `prior_mean` does not match the columns, or a weight is
+            negative, or if unpenalized columns predict a binary or count outcome perfectly.
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Zou (2006). The adaptive lasso and its oracle properties. Journal of the American
+          Statistical Association.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> es.AdaptiveLasso(y, X).fit(lam=0.1, gamma=2).selected
+        ['x1', 'x2']
+        """
         return self._fit(lam, prior_mean, penalty_weights=penalty_weights, gamma=gamma)
 
     def _weights(self, given: Values | None) -> Floats:

@@ -33,11 +33,64 @@ class _PosteriorMode(Penalized):
 
 
 class SpikeSlabLasso(_PosteriorMode):
-    """The mode under a mixture of a wide and a narrow Laplace prior (Rockova and George, 2018).
+    """The posterior mode under a mixture of a wide and a narrow Laplace prior.
 
-    Large coefficients meet the slab's light penalty, and small ones the spike's. The spike is
-    sharpened in 20 steps, each starting from the last mode. The arguments are those of `Lasso`,
-    for least squares.
+    Large coefficients meet the light penalty of the wide prior, the slab. Small ones meet the heavy
+    penalty of the narrow one, the spike, and are set to zero.
+
+    It minimizes::
+
+        RSS / (2 sigma^2) - sum log prior(t_j / sigma)
+        prior(u) = pi slab/2 exp(-slab |u|) + (1 - pi) spike/2 exp(-spike |u|)
+
+    Here RSS is the sum of squared residuals, sigma is the noise's standard deviation, and
+    ``t_j = s_j b_j`` is column j's coefficient times its standard deviation. pi is the prior
+    probability of the slab. The spike is sharpened in 20 steps, each starting from the last mode.
+    The mode is local.
+
+    `fit` returns a `ShrinkageResult`, with the coefficients and predictions but no standard errors.
+
+    Parameters
+    ----------
+    y : array_like
+        The outcome.
+    X : array_like
+        The candidate columns. They may outnumber the rows.
+    family : {"gaussian"}
+        This model is fitted by least squares only.
+    offset : None
+        It must be left out. With least squares, subtract an offset from the outcome.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths. The message
+        names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Rockova and George (2018). The spike-and-slab lasso. Journal of the American Statistical
+      Association.
 
     Examples
     --------
@@ -57,16 +110,60 @@ class SpikeSlabLasso(_PosteriorMode):
         inclusion_prior: InclusionPrior | None = None,
         sigma: float | None = None,
     ) -> ShrinkageResult:
-        """Find the mode.
+        """Find the posterior mode, by a sequence of weighted lassos.
+
+        It minimizes::
+
+            RSS / (2 sigma^2) - sum log prior(t_j / sigma)
+            prior(u) = pi slab/2 exp(-slab |u|) + (1 - pi) spike/2 exp(-spike |u|)
+
+        Here RSS is the sum of squared residuals, sigma is the noise's standard deviation, and
+        ``t_j = s_j b_j`` is column j's coefficient times its standard deviation. pi is the prior
+        probability of the slab. The spike is sharpened in 20 steps, each starting from the last
+        mode. The mode is local.
 
         Parameters
         ----------
-        slab, spike : float
-            The Laplace rates of a standardized coefficient over sigma. The spike's default is n.
+        slab : float, default 1.0
+            The wide prior's Laplace rate, for a standardized coefficient over sigma.
+        spike : float, optional
+            The narrow prior's rate, which is at least `slab`. The default is the number of rows, or
+            twice `slab` if that is larger.
         inclusion_prior : float or (a, b), optional
-            As for `SpikeSlab.fit`. The default is (1, p).
+            Each column's prior probability of being in the model, or the (a, b) of a beta prior on
+            that probability. The default is (1, p), for p candidates.
         sigma : float, optional
-            The noise's standard deviation; by default that of the plug-in post-lasso.
+            The noise's standard deviation. By default it is that of the plug-in post-lasso.
+
+        Returns
+        -------
+        ShrinkageResult
+            It has the shrunken `params`, their unpenalized refit `post_params`, `selected`, `lam`,
+            `predict()`, `summary()` and `bootstrap()`. It has no standard errors, since none would
+            be valid.
+
+        Raises
+        ------
+        DataError
+            If the selected columns leave no degrees of freedom.
+        ConvergenceError
+            If the reweighting does not settle, or a lasso does not reach its optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Rockova and George (2018). The spike-and-slab lasso. Journal of the American Statistical
+          Association.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> es.SpikeSlabLasso(y, X).fit(inclusion_prior=0.1).selected
+        ['x1', 'x2']
         """
         check_between("slab", slab, 0)
         if spike is not None:
@@ -76,11 +173,62 @@ class SpikeSlabLasso(_PosteriorMode):
 
 
 class HierarchicalLasso(_PosteriorMode):
-    """The hierarchical adaptive lasso (Lee, Caron, Doucet and Holmes, 2010).
+    """The hierarchical adaptive lasso: a posterior mode that shrinks large coefficients little.
 
-    Each coefficient has a Laplace prior whose own scale is inverse gamma. That amounts to the
-    penalty ``(shape + 1) log(scale + |t_j| / sigma)``, whose mode is sought from zero. The
-    arguments are those of `Lasso`, for least squares.
+    Each coefficient has a Laplace prior whose own scale is inverse gamma. That amounts to a
+    logarithmic penalty, which sets small coefficients to zero and flattens out for large ones.
+
+    It minimizes::
+
+        RSS / (2 sigma^2) + (shape + 1) sum log(scale + |t_j| / sigma)
+
+    Here RSS is the sum of squared residuals, sigma is the noise's standard deviation, and
+    ``t_j = s_j b_j`` is column j's coefficient times its standard deviation. The mode is sought
+    from zero, and is local.
+
+    `fit` returns a `ShrinkageResult`, with the coefficients and predictions but no standard errors.
+
+    Parameters
+    ----------
+    y : array_like
+        The outcome.
+    X : array_like
+        The candidate columns. They may outnumber the rows.
+    family : {"gaussian"}
+        This model is fitted by least squares only.
+    offset : None
+        It must be left out. With least squares, subtract an offset from the outcome.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths. The message
+        names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Lee, Caron, Doucet and Holmes (2010). A hierarchical Bayesian framework for constructing
+      sparsity-inducing priors. arXiv:1009.1914.
 
     Examples
     --------
@@ -95,9 +243,55 @@ class HierarchicalLasso(_PosteriorMode):
     def fit(
         self, *, shape: float = 2.0, scale: float | None = None, sigma: float | None = None
     ) -> ShrinkageResult:
-        """Find the mode. `sigma` is as for `SpikeSlabLasso.fit`.
+        """Find the posterior mode, by a sequence of weighted lassos.
 
-        The default `scale` makes the first step a lasso at ``sigma sqrt(2 log(2p) / n)``.
+        It minimizes::
+
+            RSS / (2 sigma^2) + (shape + 1) sum log(scale + |t_j| / sigma)
+
+        Here RSS is the sum of squared residuals, sigma is the noise's standard deviation, and
+        ``t_j = s_j b_j`` is column j's coefficient times its standard deviation. The mode is sought
+        from zero, and is local.
+
+        Parameters
+        ----------
+        shape : float, default 2.0
+            The shape of the inverse gamma prior. At a given `scale`, a larger one penalizes more.
+        scale : float, optional
+            Its scale. The default makes the first step a lasso at ``sigma sqrt(2 log(2p) / n)``,
+            for p candidates and n rows.
+        sigma : float, optional
+            The noise's standard deviation. By default it is that of the plug-in post-lasso.
+
+        Returns
+        -------
+        ShrinkageResult
+            It has the shrunken `params`, their unpenalized refit `post_params`, `selected`, `lam`,
+            `predict()`, `summary()` and `bootstrap()`. It has no standard errors, since none would
+            be valid.
+
+        Raises
+        ------
+        DataError
+            If the selected columns leave no degrees of freedom.
+        ConvergenceError
+            If the reweighting does not settle, or a lasso does not reach its optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Lee, Caron, Doucet and Holmes (2010). A hierarchical Bayesian framework for constructing
+          sparsity-inducing priors. arXiv:1009.1914.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> es.HierarchicalLasso(y, X).fit(shape=1).params[["x1", "x2"]].round().tolist()
+        [2.0, -1.0]
         """
         check_between("shape", shape, 0)
         if scale is not None:

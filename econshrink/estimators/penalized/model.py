@@ -65,15 +65,107 @@ class Penalized(CandidateModel):
 
     @classmethod
     def from_formula(cls, formula: str, data: Data, **roles: Unpack[FamilyRoles]) -> Self:
-        """Build the model from ``"y ~ candidates"`` and a frame. Roles may name its columns."""
+        """Build the model from ``"y ~ candidates"`` and a frame.
+
+        Formulas are formulaic's, so ``a:b``, ``(a + b)**2``, ``np.log(a)`` and ``C(a)`` all work. A
+        role may name the frame's columns, or hold data of its own. `SqrtLasso`, `FusedLasso`,
+        `SpikeSlabLasso` and `HierarchicalLasso` are for least squares, so they refuse any other
+        `family`, and an `offset`.
+
+        Parameters
+        ----------
+        formula : str
+            The outcome, a tilde, and the candidates. ``"y ~ ."`` takes every column that has no
+            other role.
+        data : frame
+            A pandas or polars frame. Rows with a missing value in any role are dropped.
+        family : {"gaussian", "binomial", "poisson"}
+            The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
+            regression for counts. The last two take no `absorb`.
+        offset : str or array_like, optional
+            Added to the index of a logit or Poisson regression: the log of exposure, say.
+        always : str, list or array_like, optional
+            Columns that are always in the model, and are never penalized.
+        absorb : str, list or array_like, optional
+            Fixed effects, such as ``"state + year"``. ``"state:year"`` interacts two identifiers.
+        cluster : str, list or array_like, optional
+            One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+            folds, standard errors and bootstrap allow for that.
+        weights : str or array_like, optional
+            Sampling weights. Their scale does not matter, and a zero drops the row.
+        hac : int, optional
+            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+            bootstrap draws blocks. It cannot be combined with `cluster`.
+        intercept : bool, default True
+            False, or ``- 1`` in the formula, leaves the intercept out.
+        drop_singletons : bool, default True
+            False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+        Returns
+        -------
+        Self
+            The model, ready for `fit`.
+
+        Raises
+        ------
+        DataError
+            If the formula cannot be read, a column is not in the frame, or the data cannot be used.
+        ValueError
+            If a role is refused, or conflicts with another.
+        TypeError
+            If a keyword is not one of the roles.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd, econshrink as es
+        >>> values = np.random.default_rng(0).standard_normal((100, 5))
+        >>> data = pd.DataFrame(values, columns=["y", "d", "a", "b", "z"])
+        >>> es.Lasso.from_formula("y ~ a * b", data, always="z").exog_names
+        ['Intercept', 'z', 'a', 'b', 'a:b']
+        """
         return cls(**read_formula(formula, data, roles, "X"))
 
     def path(
         self, lams: ArrayLike | None = None, *, prior_mean: Values | None = None, **options: Any
     ) -> PathResult:
-        """Fit each of `lams`; by default 100 levels, from the empty model down.
+        """Fit the model at many penalty levels, to show how its coefficients shrink.
 
-        It takes the options of `fit`, other than `lam`, each with one value.
+        No level is chosen: `fit` does that.
+
+        Parameters
+        ----------
+        lams : array_like, optional
+            The levels, which are put in falling order. The default is 100 levels, from the empty
+            model down or, for ridge, from almost no fit to almost no penalty.
+        prior_mean : array_like or mapping, optional
+            What each coefficient is shrunk toward, in the data's units, by position or by name
+            (zero for the rest).
+        **options : Any
+            `penalty_weights` and, if the model has one, a single `l1_ratio` or `gamma`. They define
+            the penalty, and have the defaults that they have in `fit`.
+
+        Returns
+        -------
+        PathResult
+            It has `params`, with a row for each of `lams`, and `df`, `entry`, `plot()` and
+            `summary()`.
+
+        Raises
+        ------
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If a level is negative or not finite, or an option has several values.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> path = es.Lasso(y, X).path([0.5, 1.5, 5.0])
+        >>> (path.params.drop(columns="Intercept") != 0).sum(axis=1).tolist()
+        [0, 1, 2]
         """
         design, layout = self._centred(prior_mean)
         penalties = self._on_distinct(design, **options)[0]

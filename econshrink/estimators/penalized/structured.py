@@ -30,16 +30,71 @@ from .result import ShrinkageResult
 
 
 class GroupLasso(Penalized):
-    """The group lasso (Yuan and Lin, 2006), and the sparse group lasso (Simon and others, 2013).
+    """The group lasso, which selects whole groups of columns.
 
-    The penalty is ``lam * ((1 - a) sum_g f_g sqrt(size_g) norm(t_g) + a sum |t_j|)``, with ``a``
-    the `l1_ratio`. Other arguments and notation are those of `Lasso`.
+    The columns of a group, such as a categorical's dummies, enter or leave together. With an
+    `l1_ratio` above zero it is the sparse group lasso, which also selects within groups.
+
+    It minimizes::
+
+        RSS/(2n) + lam * ((1 - a) sum_g f_g sqrt(size_g) norm(t_g) + a sum |t_j|)
+
+    Here RSS is the sum of squared residuals over n rows, and ``t_j = s_j (b_j - prior_mean_j)``,
+    where ``b_j`` is column j's coefficient and ``s_j`` its standard deviation, so nothing needs
+    normalizing. Group g has ``size_g`` columns, whose ``t_j`` make the vector ``t_g``, and the
+    penalty weight ``f_g``. ``a`` is the `l1_ratio`. For a binary or count outcome, minus the mean
+    log-likelihood takes the place of ``RSS/(2n)``.
+
+    `fit` returns a `ShrinkageResult`, with the coefficients and predictions but no standard errors.
+    `path` gives the coefficients at many penalty levels.
 
     Parameters
     ----------
+    y : array_like
+        The outcome.
+    X : array_like
+        The candidate columns. They may outnumber the rows.
     groups : array_like or mapping, optional
         A label for each column, or labels by name. Otherwise a formula's term, such as a
         categorical with all its dummies, is a group, and any other column is one alone.
+    family : {"gaussian", "binomial", "poisson"}
+        The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
+        regression for counts. The last two take no `absorb`.
+    offset : array_like, optional
+        Added to the index of a logit or Poisson regression: the log of exposure, say.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths. The message
+        names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Yuan and Lin (2006). Model selection and estimation in regression with grouped variables.
+      Journal of the Royal Statistical Society, Series B.
+    - Simon, Friedman, Hastie and Tibshirani (2013). A sparse-group lasso. Journal of Computational
+      and Graphical Statistics.
 
     Examples
     --------
@@ -75,7 +130,65 @@ class GroupLasso(Penalized):
     def from_formula(
         cls, formula: str, data: Data, *, groups: Data | None = None, **roles: Unpack[FamilyRoles]
     ) -> Self:
-        """Build the model from ``"y ~ candidates"`` and a frame. By default a term is a group."""
+        """Build the model from ``"y ~ candidates"`` and a frame. By default a term is a group.
+
+        Formulas are formulaic's, so ``a:b``, ``(a + b)**2``, ``np.log(a)`` and ``C(a)`` all work. A
+        role may name the frame's columns, or hold data of its own.
+
+        Parameters
+        ----------
+        formula : str
+            The outcome, a tilde, and the candidates. ``"y ~ ."`` takes every column that has no
+            other role.
+        data : frame
+            A pandas or polars frame. Rows with a missing value in any role are dropped.
+        groups : array_like or mapping, optional
+            A label for each column, or labels by name. Otherwise a formula's term, such as a
+            categorical with all its dummies, is a group, and any other column is one alone.
+        family : {"gaussian", "binomial", "poisson"}
+            The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
+            regression for counts. The last two take no `absorb`.
+        offset : str or array_like, optional
+            Added to the index of a logit or Poisson regression: the log of exposure, say.
+        always : str, list or array_like, optional
+            Columns that are always in the model, and are never penalized.
+        absorb : str, list or array_like, optional
+            Fixed effects, such as ``"state + year"``. ``"state:year"`` interacts two identifiers.
+        cluster : str, list or array_like, optional
+            One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+            folds, standard errors and bootstrap allow for that.
+        weights : str or array_like, optional
+            Sampling weights. Their scale does not matter, and a zero drops the row.
+        hac : int, optional
+            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+            bootstrap draws blocks. It cannot be combined with `cluster`.
+        intercept : bool, default True
+            False, or ``- 1`` in the formula, leaves the intercept out.
+        drop_singletons : bool, default True
+            False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+        Returns
+        -------
+        Self
+            The model, ready for `fit`.
+
+        Raises
+        ------
+        DataError
+            If the formula cannot be read, a column is not in the frame, or the data cannot be used.
+        ValueError
+            If a role is refused, or conflicts with another.
+        TypeError
+            If a keyword is not one of the roles.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd, econshrink as es
+        >>> values = np.random.default_rng(0).standard_normal((100, 5))
+        >>> data = pd.DataFrame(values, columns=["y", "d", "a", "b", "z"])
+        >>> es.GroupLasso.from_formula("y ~ a + b + z", data, groups=[1, 1, 2]).exog_names
+        ['Intercept', 'a', 'b', 'z']
+        """
         return cls(groups=groups, **read_formula(formula, data, roles, "X"))
 
     def fit(
@@ -86,9 +199,69 @@ class GroupLasso(Penalized):
         penalty_weights: Values | None = None,
         prior_mean: Values | None = None,
     ) -> ShrinkageResult:
-        """Estimate the model. `penalty_weights` go by group: by label, or in order of appearance.
+        """Set the penalty level and estimate the coefficients.
 
-        Several values of `l1_ratio` are tuned over. Other options are those of `Lasso.fit`.
+        It minimizes::
+
+            RSS/(2n) + lam * ((1 - a) sum_g f_g sqrt(size_g) norm(t_g) + a sum |t_j|)
+
+        Here RSS is the sum of squared residuals over n rows, and
+        ``t_j = s_j (b_j - prior_mean_j)``, where ``b_j`` is column j's coefficient and ``s_j`` its
+        standard deviation, so nothing needs normalizing. Group g has ``size_g`` columns, whose
+        ``t_j`` make the vector ``t_g``, and the penalty weight ``f_g``. ``a`` is the `l1_ratio`.
+        For a binary or count outcome, minus the mean log-likelihood takes the place of
+        ``RSS/(2n)``.
+
+        The default penalty is "cv".
+
+        Parameters
+        ----------
+        lam : float, "cv", "aic", "aicc", "bic", "ebic" or rule
+            The penalty level, or what sets it: cross-validation or an information criterion. A rule
+            is a `CV`, `HoldOut`, `Rolling` or `InformationCriterion`.
+        l1_ratio : float or array_like, default 0.0
+            The share ``a``, from 0 (the group lasso) to 1 (the lasso). Several values are tuned
+            over by the rule in `lam`, or by cross-validation if that is a number.
+        penalty_weights : array_like or mapping, optional
+            The ``f_g``, by the groups' labels (one for the rest) or in their order of appearance.
+            Zero lifts a group's penalty but for the `l1_ratio` part, and infinity leaves the group
+            out.
+        prior_mean : array_like or mapping, optional
+            What each coefficient is shrunk toward, in the data's units, by position or by name
+            (zero for the rest).
+
+        Returns
+        -------
+        ShrinkageResult
+            It has the shrunken `params`, their unpenalized refit `post_params`, `selected`, `lam`,
+            `predict()`, `summary()` and `bootstrap()`. It has no standard errors, since none would
+            be valid.
+
+        Raises
+        ------
+        DataError
+            If `penalty_weights` or `prior_mean` does not match the columns, or a weight is
+            negative, or if unpenalized columns predict a binary or count outcome perfectly.
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Yuan and Lin (2006). Model selection and estimation in regression with grouped variables.
+          Journal of the Royal Statistical Society, Series B.
+        - Simon, Friedman, Hastie and Tibshirani (2013). A sparse-group lasso. Journal of
+          Computational and Graphical Statistics.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> es.GroupLasso(y, X, groups=list("aaabbbcccc")).fit(lam=0.4).selected
+        ['x1', 'x2', 'x3']
         """
         return self._fit(lam, prior_mean, penalty_weights=penalty_weights, l1_ratio=l1_ratio)
 
@@ -120,11 +293,64 @@ class GroupLasso(Penalized):
 
 
 class FusedLasso(Penalized):
-    """The fused lasso, for columns in a natural order (Tibshirani and others, 2005).
+    """The fused lasso, for columns in a natural order, such as lags or age groups.
 
-    The penalty is ``lam * sum f_j |t_j| + lam_fused * sum |b_(j+1) - b_j|``. Neighbours are
-    compared in the data's units, where "equal" has a meaning. The columns on either side of a
-    dropped one become neighbours. Arguments and notation are those of `Lasso`, for least squares.
+    One penalty sets some coefficients to exactly zero, and another makes some neighbours exactly
+    equal.
+
+    It minimizes::
+
+        RSS/(2n) + lam * sum f_j |t_j| + lam_fused * sum |b_(j+1) - b_j|
+
+    Here RSS is the sum of squared residuals over n rows, and ``t_j = s_j (b_j - prior_mean_j)``,
+    where ``b_j`` is column j's coefficient and ``s_j`` its standard deviation, so nothing needs
+    normalizing. ``f_j`` is its penalty weight. Neighbours are compared in the data's units, where
+    "equal" has a meaning. The columns on either side of a dropped one become neighbours.
+
+    `fit` returns a `ShrinkageResult`, with the coefficients and predictions but no standard errors.
+    `path` gives the coefficients at many penalty levels.
+
+    Parameters
+    ----------
+    y : array_like
+        The outcome.
+    X : array_like
+        The candidate columns. They may outnumber the rows.
+    family : {"gaussian"}
+        This model is fitted by least squares only.
+    offset : None
+        It must be left out. With least squares, subtract an offset from the outcome.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths. The message
+        names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Tibshirani, Saunders, Rosset, Zhu and Knight (2005). Sparsity and smoothness via the fused
+      lasso. Journal of the Royal Statistical Society, Series B.
 
     Examples
     --------
@@ -145,18 +371,107 @@ class FusedLasso(Penalized):
         penalty_weights: Values | None = None,
         prior_mean: Values | None = None,
     ) -> ShrinkageResult:
-        """Estimate the model.
+        """Set the penalty level and estimate the coefficients.
 
-        `lam_fused` is one value, or several to tune over; by default eight. They are tuned by
-        the rule in `lam`, or by cross-validation if that is a number. `prior_mean` must be the
-        same for all columns. Other options are those of `Lasso.fit`.
+        It minimizes::
+
+            RSS/(2n) + lam * sum f_j |t_j| + lam_fused * sum |b_(j+1) - b_j|
+
+        Here RSS is the sum of squared residuals over n rows, and
+        ``t_j = s_j (b_j - prior_mean_j)``, where ``b_j`` is column j's coefficient and ``s_j`` its
+        standard deviation, so nothing needs normalizing. ``f_j`` is its penalty weight. Neighbours
+        are compared in the data's units, where "equal" has a meaning. The columns on either side of
+        a dropped one become neighbours.
+
+        The default penalty is "cv".
+
+        Parameters
+        ----------
+        lam : float, "cv", "aic", "aicc", "bic", "ebic" or rule
+            The penalty level, or what sets it: cross-validation or an information criterion. A rule
+            is a `CV`, `HoldOut`, `Rolling` or `InformationCriterion`.
+        lam_fused : float or array_like, optional
+            The penalty on neighbours' differences: one value, or several (by default, eight).
+            Several values are tuned over by the rule in `lam`, or by cross-validation if that is a
+            number.
+        penalty_weights : array_like or mapping, optional
+            The ``f_j``, by position or by name (one for the rest). Zero exempts a column from `lam`
+            but not from fusion, and infinity leaves it out.
+        prior_mean : float, optional
+            What the coefficients are shrunk toward, in the data's units (by default, zero). It must
+            be the same for all columns.
+
+        Returns
+        -------
+        ShrinkageResult
+            It has the shrunken `params`, their unpenalized refit `post_params`, `selected`, `lam`,
+            `predict()`, `summary()` and `bootstrap()`. It has no standard errors, since none would
+            be valid.
+
+        Raises
+        ------
+        DataError
+            If `penalty_weights` or `prior_mean` does not match the columns, or a weight is
+            negative.
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Tibshirani, Saunders, Rosset, Zhu and Knight (2005). Sparsity and smoothness via the fused
+          lasso. Journal of the Royal Statistical Society, Series B.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> result = es.FusedLasso(y, X).fit(lam=0.1, lam_fused=0.05)
+        >>> result.params[["x1", "x2"]].round().tolist()
+        [2.0, -1.0]
         """
         return self._fit(lam, prior_mean, penalty_weights=penalty_weights, lam_fused=lam_fused)
 
     def path(
         self, lams: ArrayLike | None = None, *, prior_mean: Values | None = None, **options: Any
     ) -> PathResult:
-        """Fit each of `lams` at one `lam_fused`; by default the one that cross-validation picks."""
+        """Fit the model at many levels of `lam`, with `lam_fused` held fixed.
+
+        Parameters
+        ----------
+        lams : array_like, optional
+            The levels, which are put in falling order. The default is 40 levels.
+        prior_mean : float, optional
+            What the coefficients are shrunk toward, in the data's units (by default, zero). It must
+            be the same for all columns.
+        **options : Any
+            `penalty_weights`, and one `lam_fused`: by default the one that cross-validation picks.
+
+        Returns
+        -------
+        PathResult
+            It has `params`, with a row for each of `lams`, and `df`, `entry`, `plot()` and
+            `summary()`.
+
+        Raises
+        ------
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If a level is negative or not finite, or `lam_fused` has several values.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> es.FusedLasso(y, X).path([0.1, 0.5], lam_fused=0.05).params.shape
+        (2, 11)
+        """
         if options.get("lam_fused") is None:
             options["lam_fused"] = self.fit(prior_mean=prior_mean, **options).lam_fused
         return super().path(lams, prior_mean=prior_mean, **options)

@@ -24,15 +24,52 @@ _WIDEST_SLAB = 1e8  # times 1 / n; past it the ridge is lost in rounding
 class SpikeSlab(CandidateModel):
     """Bayesian variable selection: each coefficient is zero, or else drawn from a normal slab.
 
+    The model and its default prior are::
+
+        y = X b + e,    e ~ N(0, sigma^2)
+        b_j = 0 with probability 1 - pi
+        the other coefficients ~ N(0, g sigma^2 (X'X)^-1), over their own columns
+
     The intercept, `always`, the fixed effects and log sigma have flat priors, so the coefficients
-    and sigma integrate out (George and McCulloch, 1997; Fernandez, Ley and Steel, 2001).
+    and sigma integrate out. That gives each set of columns a posterior probability, and estimates
+    are averaged over the sets. Errors are independent, so clustering and serial correlation are
+    refused.
+
+    `fit` returns a `SpikeSlabResult`, with posterior means and inclusion probabilities.
 
     Parameters
     ----------
-    y, X : array_like
-        The outcome, and the candidate columns.
-    **roles
-        As for `DoubleSelection`. Errors are independent, so `cluster` and `hac` are refused.
+    y : array_like
+        The outcome.
+    X : array_like
+        The candidate columns. They may outnumber the rows.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    absorb : array_like, optional
+        Fixed effects: a column of labels for each. They are projected out, and not reported.
+    weights : array_like, optional
+        Weights, which act as the rows' precisions. Their scale does not matter, and a zero drops
+        the row.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        False keeps rows that are alone in a fixed effect's level, as Stata's xtreg does.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths. The message
+        names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - George and McCulloch (1997). Approaches for Bayesian variable selection. Statistica Sinica.
+    - Fernandez, Ley and Steel (2001). Benchmark priors for Bayesian model averaging. Journal of
+      Econometrics.
 
     Examples
     --------
@@ -64,26 +101,71 @@ class SpikeSlab(CandidateModel):
         seed: int = 0,
         n_jobs: int | None = None,
     ) -> SpikeSlabResult:
-        """Compute the posterior.
+        """Compute the posterior over models, and average the coefficients over it.
+
+        A model is a set of columns. Its posterior probability is proportional to its prior
+        probability times its marginal likelihood. With Zellner's slab, k columns, and N rows net of
+        the unpenalized parameters, that is ``(1 + g)^(-k/2) (1 - R2 g/(1 + g))^(-N/2)``.
 
         Parameters
         ----------
         g : float, optional
-            Zellner's slab, with covariance ``g sigma^2 (X'X)^-1``. The default is g = n.
+            The size of Zellner's slab, whose covariance is ``g sigma^2 (X'X)^-1``. The default is
+            the number of rows.
         slab_variance : float, optional
-            Or an independent slab: a standardized coefficient has ``sigma^2 * slab_variance``.
+            Use an independent slab in place of `g`: a standardized coefficient then has the
+            variance ``sigma^2 * slab_variance``.
         inclusion_prior : float or (a, b), optional
-            Each column's prior probability, or a beta prior on it. The default has a = 1, and
-            expects half of the columns, but no more than one for ten rows.
+            Each column's prior probability of being in the model, or the (a, b) of a beta prior on
+            that probability. The default has a = 1, and expects half of the columns, but no more
+            than one for ten rows.
         method : {"enumerate", "gibbs"}, optional
-            All models, exactly: the default up to 25 candidates, and allowed up to 30.
-        chains, sweeps : int, optional
-            For the sampler. By default four chains run until every inclusion probability has a
-            Monte Carlo error under 0.003 and R-hat under 1.01.
-        seed : int
-            For the sampler, and for the draws behind the intervals.
+            Visit all models, which is exact, or sample them. Enumeration is allowed up to 30
+            candidates. It is the default up to 25, unless `chains` or `sweeps` is given.
+        chains : int, optional
+            The number of the sampler's chains, at least 2. The default is 4.
+        sweeps : int, optional
+            Each chain's passes over the columns, at least 16. By default the chains run until every
+            inclusion probability has a Monte Carlo error under 0.003 and R-hat under 1.01. Chains
+            that have not mixed are warned of.
+        seed : int, default 0
+            The seed of the sampler, and of the draws behind the intervals.
         n_jobs : int, optional
-            As for a result's `bootstrap`.
+            The number of parallel jobs, which never changes the numbers. The default is that of an
+            active ``joblib.parallel_config``, or else every core.
+
+        Returns
+        -------
+        SpikeSlabResult
+            It has the posterior means `params`, their deviations `bse`, each column's `inclusion`
+            probability, `selected`, `conf_int()`, `best_models()`, `predict()`, `diagnostics` and
+            `summary()`.
+
+        Raises
+        ------
+        DataError
+            If there is no candidate, no degrees of freedom are left, or the sampler's models grow
+            too large.
+        ValueError
+            If an option is out of range or conflicts with another, or there are too many candidates
+            to enumerate.
+
+        References
+        ----------
+        - George and McCulloch (1997). Approaches for Bayesian variable selection. Statistica
+          Sinica.
+        - Fernandez, Ley and Steel (2001). Benchmark priors for Bayesian model averaging. Journal of
+          Econometrics.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 10))
+        >>> y = 2 * X[:, 0] - X[:, 1] + rng.standard_normal(200)
+        >>> result = es.SpikeSlab(y, X).fit(inclusion_prior=0.1)
+        >>> result.inclusion[["x1", "x2"]].round(2).tolist()
+        [1.0, 1.0]
         """
         design = self.sample.design
         columns = np.flatnonzero(self.sample.duplicates.distinct())

@@ -22,20 +22,65 @@ _TRIM, _TRIM_SHARE = 0.01, 0.1  # the usual bound on a propensity; for a rare ar
 
 
 class TreatmentEffect(TreatmentModel):
-    """The ATE or ATT of a binary treatment or, with a binary instrument, its LATE or LATT.
+    """The average effect of a binary treatment, with or without a binary instrument.
 
-    Effects may differ with the controls in any way. The outcome is predicted in each arm, and the
-    propensity by a logit, all out of fold. Their doubly robust score gives the estimate
-    (Chernozhukov and others, 2018, section 5). A LATE is a ratio of two such estimates.
+    It estimates the average over everyone (ATE) or the treated (ATT) or, with an instrument, over
+    compliers (LATE) or treated compliers (LATT). Effects may differ with the controls in any way.
+    The outcome is predicted in each arm, and the propensity by a logit, all out of fold.
+
+    With assignment a (the instrument if there is one, or else the treatment), its propensity m, and
+    means g0 and g1 in its two arms, a variable v has the doubly robust score::
+
+        ATE, LATE:  g1 - g0 + a (v - g1) / m - (1 - a) (v - g0) / (1 - m)
+        ATT, LATT:  a (v - g0) - m (1 - a) (v - g0) / (1 - m)
+
+    The estimate is the outcome's mean score over the treatment's (section 5 of the paper), so a
+    LATE is a ratio of two average effects. It assumes that the assignment is as good as random
+    given the controls, and that no one's chance of it is zero or one. A LATE also assumes no
+    defiers. Fixed effects cannot be absorbed: put their dummies among the controls.
+
+    `fit` returns an `AverageEffectResult`, with the effect, its standard error and the overlap.
 
     Parameters
     ----------
-    y, d, X : array_like
-        The outcome, the treatment (0 or 1), and the candidate controls.
+    y : array_like
+        The outcome.
+    d : array_like
+        The treatment: one column of 0 and 1.
+    X : array_like
+        The candidate controls, among which the data choose. They may outnumber the rows.
     instrument : array_like, optional
-        0 or 1. If one arm has no takers, or only takers, that is found from the data.
-    **roles
-        As for `DoubleSelection`, but for `absorb`.
+        One column of 0 and 1. If one arm has no takers, or only takers, that is found from the
+        data.
+    always : array_like, optional
+        Columns that are always in the model, and are never penalized.
+    cluster : array_like, optional
+        One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+        folds, standard errors and bootstrap allow for that.
+    weights : array_like, optional
+        Sampling weights. Their scale does not matter, and a zero drops the row.
+    hac : int, optional
+        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+        bootstrap draws blocks. It cannot be combined with `cluster`.
+    intercept : bool, default True
+        False leaves the intercept out.
+    drop_singletons : bool, default True
+        It has no effect, since this model takes no fixed effects.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used, as with infinities or inputs of different lengths, or if the
+        treatment or instrument is not binary. The message names the column and the cure.
+    ValueError
+        If a role is refused, or conflicts with another.
+    TypeError
+        If a keyword is not one of the roles.
+
+    References
+    ----------
+    - Chernozhukov, Chetverikov, Demirer, Duflo, Hansen, Newey and Robins (2018). Double/debiased
+      machine learning for treatment and structural parameters. Econometrics Journal.
 
     Examples
     --------
@@ -81,7 +126,61 @@ class TreatmentEffect(TreatmentModel):
         instrument: Data | None = None,
         **roles: Unpack[Roles],
     ) -> Self:
-        """Build the model from ``"y ~ d"``, or from ``"y ~ [d ~ z]"`` with an instrument."""
+        """Build the model from ``"y ~ d"``, or ``"y ~ [d ~ z]"`` with an instrument, and a frame.
+
+        Formulas are formulaic's, so ``a:b``, ``(a + b)**2``, ``np.log(a)`` and ``C(a)`` all work. A
+        role may name the frame's columns, or hold data of its own.
+
+        Parameters
+        ----------
+        formula : str
+            The outcome, a tilde, and the binary treatment. With an instrument, brackets hold the
+            treatment, a tilde and the instrument, and terms outside them are `always`.
+        data : frame
+            A pandas or polars frame. Rows with a missing value in any role are dropped.
+        controls : str, list or frame
+            The candidate controls: a formula, a list of columns, or a frame. ``"."`` means every
+            column that has no other role.
+        instrument : str or array_like, optional
+            One column of 0 and 1, if the formula does not name it.
+        always : str, list or array_like, optional
+            Columns that are always in the model, and are never penalized.
+        cluster : str, list or array_like, optional
+            One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
+            folds, standard errors and bootstrap allow for that.
+        weights : str or array_like, optional
+            Sampling weights. Their scale does not matter, and a zero drops the row.
+        hac : int, optional
+            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
+            bootstrap draws blocks. It cannot be combined with `cluster`.
+        intercept : bool, default True
+            False, or ``- 1`` in the formula, leaves the intercept out.
+        drop_singletons : bool, default True
+            It has no effect, since this model takes no fixed effects.
+
+        Returns
+        -------
+        Self
+            The model, ready for `fit`.
+
+        Raises
+        ------
+        DataError
+            If the formula cannot be read, a column is not in the frame, or the data cannot be used.
+        ValueError
+            If a role is refused, or conflicts with another.
+        TypeError
+            If a keyword is not one of the roles.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd, econshrink as es
+        >>> values = np.random.default_rng(0).standard_normal((100, 5))
+        >>> data = pd.DataFrame(values, columns=["y", "d", "a", "b", "z"])
+        >>> data["d"] = data.d > 0
+        >>> es.TreatmentEffect.from_formula("y ~ d", data, controls="a * b").exog_names
+        ['d']
+        """
         sides = ("d", "instrument") if str(formula).count("~") > 1 else ("d",)
         return cls(
             **read_formula(
@@ -102,7 +201,24 @@ class TreatmentEffect(TreatmentModel):
         cov_type: CovType | None = None,
         n_jobs: int | None = None,
     ) -> AverageEffectResult:
-        """Estimate the effect. Options not listed are those of `CrossFit.fit`.
+        """Predict the outcome and the propensity out of fold, and estimate the effect.
+
+        With assignment a (the instrument if there is one, or else the treatment), its propensity m,
+        and means g0 and g1 in its two arms, a variable v has the doubly robust score::
+
+            ATE, LATE:  g1 - g0 + a (v - g1) / m - (1 - a) (v - g0) / (1 - m)
+            ATT, LATT:  a (v - g0) - m (1 - a) (v - g0) / (1 - m)
+
+        The estimate is the outcome's mean score over the treatment's, and the median over splits is
+        reported.
+
+        By default the outcome has a post-lasso, and the binary variables a post-lasso logit, with
+        ``PlugIn(c=0.75)``, which is lighter than "plugin". A plug-in rule predicts by refitting the
+        columns that its lasso selected, and any other by the lasso itself. With four folds or more,
+        "cv" validates over the other folds; a `CV` makes inner folds of its own.
+
+        A learner is copied, and sees the candidates and `always` as given. A classifier's
+        probabilities are used.
 
         Parameters
         ----------
@@ -112,9 +228,62 @@ class TreatmentEffect(TreatmentModel):
         trim : float, optional
             Propensities are clipped to [trim, 1 - trim]; no row is dropped. The default is 0.01 or,
             on the side of an arm with under a tenth of the rows, a tenth of its share.
-        lam, learners : optional
-            Their keys are "outcome", "treatment" and "instrument". By default the outcome has a
-            post-lasso, and the binary variables a post-lasso logit, with ``PlugIn(c=0.75)``.
+        lam : float, "plugin", "cv", "aic", "aicc", "bic", "ebic", rule or mapping
+            The penalty level, or what sets it: theory ("plugin"), cross-validation or an
+            information criterion. A rule is a `PlugIn`, `CV`, `HoldOut`, `Rolling` or
+            `InformationCriterion`. A mapping takes "outcome", "treatment", "instrument" or a name.
+        learners : object or mapping, optional
+            Anything with `fit` and `predict`, in place of the lasso: one for all equations, or some
+            under "outcome", "treatment", "instrument" or a variable's name. An equation takes a
+            learner or a `lam`, but not both.
+        folds : int or array_like, default 10
+            The number of folds, or a fold's label for each row. Clusters stay whole. With `hac`,
+            folds are stretches of time.
+        splits : int, optional
+            The number of random partitions into folds, which are combined by the median rule. The
+            default is 5, or one if labels or `hac` fix the folds.
+        seed : int, default 0
+            The seed of the random partitions.
+        cov_type : str, optional
+            The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
+            "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC".
+        n_jobs : int, optional
+            The number of parallel jobs, which never changes the numbers. The default is that of an
+            active ``joblib.parallel_config``, or else every core; small problems use one.
+
+        Returns
+        -------
+        AverageEffectResult
+            The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
+            `bootstrap()`. It also has each row's `propensity`, `n_trimmed`, `overlap` and
+            `plot_overlap()`.
+
+        Raises
+        ------
+        DataError
+            If the arms do not overlap, a fold holds all of one arm, there are no compliers, or a
+            learner's propensity lies outside [0, 1].
+        ConvergenceError
+            If the solver does not reach the optimum.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Chernozhukov, Chetverikov, Demirer, Duflo, Hansen, Newey and Robins (2018).
+          Double/debiased machine learning for treatment and structural parameters. Econometrics
+          Journal.
+
+        Examples
+        --------
+        >>> import numpy as np, econshrink as es
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((1000, 5))
+        >>> d = X[:, 0] + rng.logistic(size=1000) > 0
+        >>> y = 2 * d + X[:, 0] + rng.standard_normal(1000)
+        >>> result = es.TreatmentEffect(y, d, X).fit(estimand="ATT", folds=3, splits=1)
+        >>> result.estimand, round(result.params["d"])
+        ('ATT', 2)
         """
         sample, design = self.sample, self.sample.design
         local = "instrument" in sample.spans

@@ -25,20 +25,44 @@ _EXACT = 1e-13  # a residual this small, relative to the series, is rounding err
 
 
 class BayesianVAR:
-    """A VAR with the Minnesota prior, in conjugate form (Giannone, Lenza and Primiceri, 2015).
+    """A vector autoregression with the Minnesota prior, in conjugate form.
 
-    Series j's coefficient at lag l in equation i is normal with variance
+    The prior shrinks each series toward a random walk, and distant lags the most, which steadies
+    the forecasts of a model with many coefficients.
+
+    For M series the model is::
+
+        y_t = c + A_1 y_(t-1) + ... + A_lags y_(t-lags) + e_t,    e_t ~ N(0, Sigma)
+
+    Series j's coefficient at lag l in equation i has a normal prior with variance
     ``Sigma_ii tightness^2 / (l^decay scales_j)``, around zero or, for an own first lag, around
     `own_lag`. Sigma is inverse Wishart with scale ``diag(scales)`` and M + 2 degrees of freedom.
+
+    `fit` returns a `VARResult`, with forecasts, impulse responses and their bands. `evaluate`
+    measures forecast errors out of sample.
 
     Parameters
     ----------
     frame : frame or array
-        A column for each series. Dates, if any, are the index or a column, and are sorted. Gaps
-        and missing values are refused.
+        A column for each series. Dates, if any, are the index or a column, and are sorted. Gaps and
+        missing values are refused.
     lags : int
+        The number of lags, at least one.
     time : name, optional
         The column of dates, if it is not the only one of a date type.
+
+    Raises
+    ------
+    DataError
+        If a series is not numbers or has missing values, the dates have gaps or repeats, or there
+        are fewer than ``2 * lags + 2`` periods.
+    ValueError
+        If `lags` is not a positive whole number.
+
+    References
+    ----------
+    - Giannone, Lenza and Primiceri (2015). Prior selection for vector autoregressions. Review of
+      Economics and Statistics.
 
     Examples
     --------
@@ -69,26 +93,69 @@ class BayesianVAR:
         draws: int = 2000,
         seed: int = 0,
     ) -> VARResult:
-        """Compute the posterior.
+        """Set the prior and compute the posterior, which has a closed form.
+
+        For M series the model is::
+
+            y_t = c + A_1 y_(t-1) + ... + A_lags y_(t-lags) + e_t,    e_t ~ N(0, Sigma)
+
+        Series j's coefficient at lag l in equation i has a normal prior with variance
+        ``Sigma_ii tightness^2 / (l^decay scales_j)``, around zero or, for an own first lag, around
+        `own_lag`. Sigma is inverse Wishart with scale ``diag(scales)`` and M + 2 degrees of
+        freedom.
 
         Parameters
         ----------
         tightness : float or "auto"
-            Smaller is tighter. "auto" maximizes the marginal likelihood, between 0.0001 and 5.
-        decay : float
+            The prior's overall spread; smaller is tighter. "auto", the default, maximizes the
+            marginal likelihood, between 0.0001 and 5.
+        decay : float, default 2.0
             The power of the lag by which a coefficient's prior variance falls.
-        own_lag : float, or values by position or by name
-            The own first lag's prior mean: 1 for a series in levels, 0 for a growth rate.
-        scales : values by position or by name, optional
-            By default, each series' residual variance on its own lags.
-        sum_of_coefficients, single_unit_root : float or "auto", optional
-            Add those dummy rows, with this tightness. They are built on the mean of the first
-            `lags` periods explained, and favour unit roots. The first passes over any
-            series whose `own_lag` is zero.
+        own_lag : float, array_like or mapping, default 1.0
+            The own first lag's prior mean, for all series or by position or name: 1 for a series in
+            levels, 0 for a growth rate.
+        scales : array_like or mapping, optional
+            Each series' scale, by position or by name. By default it is the series' residual
+            variance on its own lags.
+        sum_of_coefficients : float or "auto", optional
+            Add dummy rows, with this tightness, that favour a unit root in each series whose
+            `own_lag` is not zero. They are built on the mean of the first `lags` periods explained.
+        single_unit_root : float or "auto", optional
+            Add a dummy row, with this tightness, that favours a unit root which the series may
+            share. It is built on the same mean.
         intercept_variance : float, optional
             The intercept's prior variance over Sigma_ii. By default it is diffuse at any level.
-        draws, seed : int
-            For the bands.
+        draws : int, default 2000
+            The number of posterior draws behind the bands, at least 100.
+        seed : int, default 0
+            The seed of those draws.
+
+        Returns
+        -------
+        VARResult
+            It has the posterior means `params`, their deviations `bse`, `sigma`, the chosen
+            `tightness`, `forecast()`, `irf()`, `fevd()` and `summary()`.
+
+        Raises
+        ------
+        DataError
+            If a series is constant or follows exactly from its own past, or `own_lag` or `scales`
+            does not match the series.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        References
+        ----------
+        - Giannone, Lenza and Primiceri (2015). Prior selection for vector autoregressions. Review
+          of Economics and Statistics.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm, econshrink as es
+        >>> data = sm.datasets.macrodata.load_pandas().data[["unemp", "infl"]]
+        >>> result = es.BayesianVAR(data, lags=2).fit(tightness=0.2, own_lag={"infl": 0})
+        >>> result.params.shape, result.forecast(4).mean.shape
+        ((5, 2), (4, 2))
         """
         check_count("draws", draws, 100)
         check_count("seed", seed, 0)
