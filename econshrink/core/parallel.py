@@ -134,7 +134,8 @@ def _start(
     if _on_threads(options):  # joblib's own pool polls, which costs 10 ms a call
         pool = ThreadPoolExecutor(count)
         stack.callback(pool.shutdown, cancel_futures=True)
-        return pool.map(partial(_task, work), tasks)
+        # A worker queues the tasks: Ctrl-C in the middle of that would leave the pool locked.
+        return pool.submit(pool.map, partial(_task, work), tasks).result()
     if hasattr(backend, "client"):  # Dask
         work = _sent_once(partial(_by_number, work, tasks), backend.client)
         tasks = range(len(tasks))
