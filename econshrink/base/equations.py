@@ -36,8 +36,7 @@ def equation_grid(equations: dict[Hashable, list[Selection]]) -> Grid:
 
 def remarks(name: Hashable, fits: Sequence[Selection]) -> tuple[list[str], list[str]]:
     """Return the notes on one equation's fits, and the cautions, which are also warned of."""
-    notes: list[str] = []
-    cautions: list[str] = []
+    notes, cautions = list[str](), list[str]()
 
     def say(sentence: str, count: int, to: list[str] = notes) -> None:
         if count and len(fits) > 1:  # one fold among many is no cause for alarm

@@ -240,7 +240,9 @@ class InferenceResult(Result):
 
     def _cautions(self) -> list[str]:
         """What the fit warns of, and the summary repeats."""
-        return [*self._estimate.cautions, *(c for _, cautions in self._remarks for c in cautions)]
+        tuned = any(fit.tuning for fit in self._estimate.selections)
+        remarks = self._remarks if tuned else []
+        return [*self._estimate.cautions, *(c for _, cautions in remarks for c in cautions)]
 
     def _details(self, alpha: float) -> Details:
         """A subclass's own part of the summary."""

@@ -32,7 +32,8 @@ class Request(NamedTuple):
     usable: Floats  # by column; zero if no equation has it as a candidate
     keep: Flags  # columns that join the joint refit whether selected or not
     likely: Ints  # columns to load at the start; this changes the speed alone
-    joint: bool  # refit every target on the union of the selections
+    products: bool  # report `Fits.cross` and `Fits.df`
+    joint: bool  # for those, refit every target on the union of the selections
     loadings: bool  # report every candidate's loading, not only those that mattered
 
 
@@ -72,7 +73,7 @@ def find_twins(data: Data, usable: Floats) -> tuple[Floats, Ints]:
     Opening a view finds both, so this asks for no equation at all.
     """
     m, none = len(usable), np.empty(0, np.int64)
-    request = Request(none, np.empty((0, m)), usable, np.zeros(m, np.bool_), none, False, False)
+    request = Request(none, np.empty((0, m)), usable, np.zeros(m, np.bool_), none, *[False] * 3)
     fits = fit_lassos(data, request, np.empty(0, RULE), np.ones((1, len(data.weights))))
     return fits.scale, fits.twin
 
@@ -119,6 +120,8 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
                 fits.coef[b, LASSO, e, j] = eq.coef[e, s] / view.scale[j]
                 fits.coef[b, POST, e, j] = eq.post[e, s] / view.scale[j]
                 union[j] = True
+    if not request.products:
+        return True
     factor, collinear = by_reference(factor_of(eq, 0)), False
     if request.joint:
         clear(factor)

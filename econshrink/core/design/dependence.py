@@ -36,11 +36,11 @@ class Dependence:
     def lags(self) -> int:
         return 0
 
-    @property
+    @cached_property
     def clustered(self) -> bool:
         return len(self.groups) > 0
 
-    @property
+    @cached_property
     def dependent(self) -> bool:
         return self.clustered or self.lags > 0
 

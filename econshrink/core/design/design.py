@@ -133,7 +133,7 @@ class Design:
     def loss(self, target: int, coef: Floats, on_basis: Floats, counts: Floats) -> Floats:
         """The sum of squared errors, or deviances, over some rows, for each row of coef."""
         total, y = np.zeros(len(coef)), self.values[target]
-        for fits, rows, fitted in self.values.combine_in_blocks(coef, np.flatnonzero(counts)):
+        for fits, rows, fitted in self.values.combine_in_blocks(coef, np.flatnonzero(counts > 0)):
             fitted += on_basis[fits] @ self.basis[:, rows]
             total[fits] += self._losses(y, rows, fitted) @ counts[rows]
         return total * self.unit(target) ** 2

@@ -16,7 +16,7 @@ ROUNDING = vectors.DEPENDENT
 VANISHED = workspace.VANISHED  # share of its full-sample variance that is zero in a resample
 
 _WORTH_PRODUCTS = 2_000_000  # multiplications, past which BLAS beats Gram-Schmidt
-_FEW_ROWS = 8  # up to this many, it never does
+_FEW_ROWS = 16  # up to this many, it never does
 _WELL_CONDITIONED = 1e4  # one Cholesky round then loses at most four digits of orthogonality
 
 
@@ -48,7 +48,8 @@ def _by_cholesky(rows: Floats) -> bool:
 
 def net(rows: Floats, basis: Floats) -> Floats:
     """What is left of each row once an orthonormal basis is projected out."""
-    return rows - rows @ basis.T @ basis
+    fitted = np.dot(rows @ basis.T, basis)  # with a basis of one row, `@` takes a slow route
+    return np.subtract(rows, fitted, out=fitted)
 
 
 def squares(rows: Floats) -> Floats:

@@ -40,7 +40,7 @@ class Resample:
 
     @cached_property
     def rows(self) -> Ints:
-        return np.flatnonzero(self.times)
+        return np.flatnonzero(self.times > 0)
 
     @property
     def free(self) -> int:

@@ -111,7 +111,7 @@ class DenseVariables(Variables):
             cross = np.eye(m + len(basis))
             cross[:m, :m] = self.padded @ self.padded.T
             return cross
-        cross, used = np.zeros((m + len(basis),) * 2), np.flatnonzero(counts)
+        cross, used = np.zeros((m + len(basis),) * 2), np.flatnonzero(counts > 0)
         for rows in np.array_split(used, 1 + len(used) * m // _BLOCK_VALUES):
             block = np.vstack([self.padded.take(rows, axis=1), basis.take(rows, axis=1)])
             if counts[rows].max(initial=1) != 1:

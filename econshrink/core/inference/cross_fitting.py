@@ -12,7 +12,7 @@ from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.equation import Equation, Selection
 from econshrink.core.lasso.fit import capped_lasso, lasso, lassos
 from econshrink.core.lasso.path_fit import fit_penalty
-from econshrink.core.lasso.tuning import Tuning
+from econshrink.core.lasso.tuning import Tuner, Tuning
 from econshrink.core.lasso.validation import DefaultCV, across_folds, assign_folds, count_folds
 from econshrink.errors import DataError
 
@@ -112,10 +112,12 @@ class CrossFitting:
         ready = [
             replace(e, rule=tunings[e.target].lam) if e.target in tunings else e for e in equations
         ]
-        if self.learners or self.capped or isinstance(seen.design, LikelihoodDesign):
-            fits = [self._fit(train, each, rows) for each in ready]
-        else:  # together, they share their passes over the data
+        plain = not (self.learners or self.capped or isinstance(seen.design, LikelihoodDesign))
+        fits: list[tuple[Floats, Selection]]
+        if plain and all(each.in_engine for each in ready):  # they share passes over the data
             fits = [(f.residual(f.equation.refits)[rows], f) for f in lassos(train, ready)]
+        else:
+            fits = [self._fit(train, each, rows) for each in ready]
         notes = {j: {"rule": each.rule.describe(), "tuning": each} for j, each in tunings.items()}
         selections = [fit.outline(**notes.get(fit.target, {})) for _, fit in fits]
         return np.array([residual for residual, _ in fits]), selections
@@ -128,6 +130,9 @@ class CrossFitting:
             other = replace(other, rule=type(learner).__name__)
             return learn(learner, train, equation, test), other
         if not isinstance(design, LikelihoodDesign):
+            if isinstance(equation.rule, Tuner):  # its folds have left the Gram matrix at hand
+                tuned = fit_penalty(train, target, [equation.penalty], equation.rule)
+                return train.residual(target, tuned.coefficients)[test], tuned
             fit = (capped_lasso if self.capped else lasso)(train, equation)
             return fit.residual(equation.refits)[test], fit
         y = design.outcome.y

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints
-from econshrink.core.design.dependence import Dependence
+from econshrink.core.design.dependence import Dependence, group_sums
 from econshrink.core.design.design import OUTCOME, Design
 from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
 from econshrink.core.design.resample import Resample
@@ -51,14 +51,23 @@ def leave_out(fit: Regression, codes: Ints | None) -> tuple[Floats, Flags]:
     those are never exactly zero elsewhere. So that is asked of the targets themselves.
     """
     falls, unidentified = _by_leverage(fit, codes)
-    source = fit.source
-    for t, target in enumerate(fit.targets if fit.controls is None else ()):
-        shares = np.square(source.values[target]) / source.n
-        if (shares if codes is None else np.bincount(codes, shares)).max() > _DOMINANT:
-            alone = regress(Resample(source), fit.targets[t : t + 1], fit.targets[:0])
-            if affordable(alone):
-                unidentified[t] |= _by_leverage(alone, codes)[1][0]
+    for t in _suspects(fit, codes) if fit.controls is None else ():
+        alone = regress(Resample(fit.source), fit.targets[t : t + 1], fit.targets[:0])
+        if affordable(alone):
+            unidentified[t] |= _by_leverage(alone, codes)[1][0]
     return falls, unidentified
+
+
+def _suspects(fit: Regression, codes: Ints | None) -> Ints:
+    """The targets that some part may identify alone.
+
+    Such a part's share of the target's variance, plus its leverage, is at least one.
+    """
+    design, values = fit.source, fit.source.values[fit.targets]
+    parts = np.vstack([squares(design.basis.T), values**2 / design.n])
+    leverage, *shares = parts if codes is None else group_sums(parts, codes)
+    least = _DOMINANT if design.effects else np.maximum(1 - _DOMINANT - leverage, _DOMINANT)
+    return np.flatnonzero((np.array(shares) > least).any(axis=1))
 
 
 def _by_leverage(fit: Regression, codes: Ints | None) -> tuple[Floats, Flags]:

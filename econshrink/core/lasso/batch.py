@@ -28,9 +28,10 @@ class Batch:
     """Lassos fitted in one call. Arrays go by resample, then by equation, then by column.
 
     `sample` is the only resample or, with `counts`, a model for the others: they must have its
-    total. `likely` columns are tried first, which only saves time. With `joint`, the residuals are
-    those of every target on the union of the selections and those columns. `loadings` asks for
-    every candidate's, where a fit needs only those that come near entering.
+    total. `likely` columns are tried first, which only saves time. `products` asks for those of the
+    post-lasso residuals, with their `df`. With `joint`, the residuals are those of every target on
+    the union of the selections and those columns. `loadings` asks for every candidate's, where a
+    fit needs only those that come near entering.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Batch:
         *,
         counts: Floats | None = None,
         likely: Flags | None = None,
+        products: bool = False,
         joint: Flags | None = None,
         loadings: bool = False,
     ) -> None:
@@ -56,6 +58,7 @@ class Batch:
             usable=((weights.min(axis=0) < np.inf) | keep) * design.scale,
             keep=keep,
             likely=np.empty(0, np.int64) if likely is None else np.flatnonzero(likely),
+            products=products,
             joint=joint is not None,
             loadings=loadings,
         )
@@ -64,7 +67,7 @@ class Batch:
         fits = fit_lassos(data, request, np.array([*settings], RULE), counts)
         self.coefficients, self.post_coefficients = fits.coef[:, LASSO], fits.coef[:, POST]
         self.union, self.residual_products, self.df = fits.union, fits.cross, fits.df
-        if joint is None:  # the engine has counted the first equation's columns alone
+        if products and joint is None:  # the engine has counted the first equation's columns alone
             self.df += (self.coefficients[:, 0] != 0).sum(axis=1) - self.union.sum(axis=1)
         self.lam, self.target_squares = fits.state["lam"], fits.state["norm"] ** 2
         self.n_candidates, self.settled = fits.state["candidates"], fits.state["settled"]
@@ -84,4 +87,6 @@ def fit_draws(
     """Fit each row of counts over a centred design, with rules that the engine can follow."""
     first = Resample(design, None if counts is None else counts[0])
     settings = [setting_for(first, each) for each in equations]
-    return Batch(first, equations, settings, counts=counts, likely=likely, joint=joint)
+    return Batch(
+        first, equations, settings, counts=counts, likely=likely, products=True, joint=joint
+    )

@@ -1,7 +1,6 @@
 """What a lasso is asked to fit, and what is reported of its choice."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -76,7 +75,7 @@ class Selection:
 
     def outline(self, **changes: Any) -> "Selection":
         """This much of a fit, without the data that it may hold."""
-        return Selection(**{f.name: getattr(self, f.name) for f in fields(Selection)} | changes)
+        return Selection(**{name: vars(self)[name] for name in Selection.__annotations__} | changes)
 
 
 def union(selections: Iterable[Selection]) -> Flags:

@@ -77,10 +77,13 @@ def lassos(
         batch = Batch(sample, ready, settings, likely=likely)
         if batch.stalled.any():
             raise Stalled
+        selected, candidates = batch.coefficients[0] != 0, batch.loadings < np.inf
+        lams, counts = batch.lam[0].tolist(), batch.n_candidates[0].tolist()
+        saturated, settled = batch.saturated[0].tolist(), batch.settled[0].tolist()
         for e, (equation, setting) in enumerate(zip(given, settings, strict=True)):
             name = design.names[equation.target]
             unitless = setting.root or _noise_in_loadings(setting)
-            if batch.saturated[0, e] and not may_saturate:
+            if saturated[e] and not may_saturate:
                 raise NoFreedom(
                     f"No degrees of freedom are left: the columns selected for {name!r} fit all "
                     f"{len(sample.rows):,} rows. Raise the penalty, or use fewer candidates."
@@ -89,20 +92,20 @@ def lassos(
                 target=equation.target,
                 name=name,
                 rule=describe(equation.rule, design.dependence),
-                selected=batch.coefficients[0, e] != 0,
-                lam=float(batch.lam[0, e] * (1.0 if unitless else design.scale[equation.target])),
-                n_candidates=int(batch.n_candidates[0, e]),
+                selected=selected[e],
+                lam=lams[e] if unitless else lams[e] * float(design.scale[equation.target]),
+                n_candidates=counts[e],
                 tuning=tunings[e],
-                unsettled_after=unsettled_after(equation.rule, batch.settled[0, e]),
+                unsettled_after=unsettled_after(equation.rule, settled[e]),
                 sample=sample,
                 equation=ready[e],
                 setting=setting,
                 coefficients=batch.coefficients[0, e],
                 post_coefficients=batch.post_coefficients[0, e],
-                candidates=batch.loadings[e] < np.inf,
+                candidates=candidates[e],
                 spreads=batch.spreads,
                 twin=batch.twin,
-                saturated=bool(batch.saturated[0, e]),
+                saturated=saturated[e],
             )
             fits.append(fit)
     return fits
