@@ -240,7 +240,7 @@ class InferenceResult(Result):
 
     def _cautions(self) -> list[str]:
         """What the fit warns of, and the summary repeats."""
-        tuned = any(fit.tuning for fit in self._estimate.selections)
+        tuned = any(fit.tuning for fit in self._estimate.selections)  # others give notes only
         remarks = self._remarks if tuned else []
         return [*self._estimate.cautions, *(c for _, cautions in remarks for c in cautions)]
 
@@ -262,7 +262,7 @@ class InferenceResult(Result):
         own_fits = [fit for fit in self._estimate.selections if not sample.candidates[fit.target]]
         if own_fits:
             grids.append(equation_grid(by_equation_name(own_fits)))
-        if len(self._estimate.selections) > len(self._equations):
+        if len(own_fits) > len(self._equations) and self.lam.notna().any():
             notes.append("Over all folds or splits, lam is the median and Selected the union.")
         notes += self._covariance.notes
         if self.n_clusters and (effective := self._estimate.effective_clusters) < _FEW_CLUSTERS:

@@ -49,6 +49,8 @@ class SelectionResult(InferenceResult):
         controls to all of them (scale 0) or, if there is no room for all, to half the rows.
         With several treatments, the index is scale and treatment.
         """
+        if scales is not None and not np.size(scales):
+            raise ValueError("scales must be one or more numbers.")
         results = {float(s): self._at(s) for s in ([] if scales is None else np.ravel(scales))}
         if scales is None:
             rows = self.nobs - self._design.absorbed

@@ -77,8 +77,8 @@ class Design:
         return [self.names[j] for j in np.arange(len(self.names))[variables]]
 
     def given(self, variables: int | Ints | slice) -> Floats:
-        """Variables as the user gave them, a column for each. The model must have kept `raw`."""
-        assert self.raw is not None
+        """Variables as the user gave them, a column for each."""
+        assert self.raw is not None, "The model must read its data with keep_raw=True."
         return self.raw[:, variables][self.origin[0]]
 
     def data(self, resampled: bool) -> Data:

@@ -11,6 +11,7 @@ from econshrink.core import parallel
 from .design import Design, LikelihoodDesign
 from .rank import NEGLIGIBLE, ROUNDING, net, orthonormal, squares
 
+CROWDED = 1 / 2  # columns per free row, past which a fit's residuals understate the noise
 SMALL = 400  # up to this many columns, a working set saves less than it costs
 _MOST_CROSSED, _MOST_SPARSE_CROSSED = 6000, 1500  # columns whose Gram matrix is worth its memory
 

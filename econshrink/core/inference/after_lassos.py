@@ -37,7 +37,7 @@ class AfterLassos(Method[Estimate]):
         fixed = [replace(f.equation, weights=f.loadings, rule=float(f.lam * scale)) for f in fits]
         return replace(self, equations=fixed)
 
-    def in_engine(self, design: Design, full: Estimate, joint: Flags | None) -> FastPath | None:
+    def engine_draws(self, design: Design, full: Estimate, joint: Flags | None) -> FastPath | None:
         """Draws made wholly in the engine. With `joint`, on the union of it and the selections."""
         if not design.centred or not all(each.in_engine for each in self.equations):
             return None

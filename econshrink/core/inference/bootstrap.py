@@ -22,6 +22,7 @@ SchemeName = Literal["pairs", "wild", "parametric"]  # the last two draw the out
 
 # Batches amortize the set-up, yet stay short enough to balance the jobs and to heed Ctrl-C.
 _LEAST_BATCHES, _LONGEST_BATCH, _BATCH_VALUES = 4, 50, 100_000_000
+_SLOW_BATCH = 10  # for a statistic whose cost is unknown
 _COUNTS_AT_ONCE = 10**6  # for the smoothed variance, whose memory must not grow with the draws
 
 
@@ -94,7 +95,7 @@ class Statistic(ABC):
     @property
     def batch(self) -> int:
         """The most draws to hand a job at once."""
-        return _LONGEST_BATCH // 5
+        return _SLOW_BATCH
 
     @abstractmethod
     def draw(self, scheme: Scheme, k: int) -> Estimated: ...
@@ -107,7 +108,8 @@ class Statistic(ABC):
         try:
             found = self.draw(scheme, k)
         except (DataError, ConvergenceError) as error:
-            return Draw(failure=getattr(error, "reason", None) or str(error).rstrip("."))
+            sentence = str(error).rstrip(".")
+            return Draw(failure=getattr(error, "reason", sentence[:1].lower() + sentence[1:]))
         return Draw(params=found.params, selected=found.selected, failure=found.failure)
 
 

@@ -78,7 +78,7 @@ def covariance(fit: Regression, kind: str | None) -> Covariance:
             count = codes.max() + 1
             # The intersection is left to CV1, as in MacKinnon, Nielsen and Webb's mixed form.
             if chosen == "jackknife" and way < 2:
-                sums, factor = changes(codes), (count - 1) / count
+                sums, factor = changes(codes), (count - 1) / count * _for_effects(fit, codes)
             else:
                 sums, factor = group_sums(scores, codes), count / (count - 1) * (n - 1) / fit.df
             parts.append(factor * sums @ sums.T)
@@ -88,6 +88,15 @@ def covariance(fit: Regression, kind: str | None) -> Covariance:
     df = dependence.units() - 1 if clustered else fit.df
     matrix = matrix * np.outer(fit.units, fit.units)
     return Covariance(matrix=matrix, kind=chosen, df=df, notes=tuple(dict.fromkeys(notes)))
+
+
+def _for_effects(fit: Regression, codes: Ints) -> float:
+    """Effects that cut across clusters shrink residuals, which leaving one out does not undo."""
+    effects, n = fit.source.effects, fit.source.n
+    if effects is None or not fit.on_residuals:
+        return 1.0
+    nested = effects.codes[effects.nested_in(codes)]
+    return (n - (replace(effects, codes=nested).rank if len(nested) else 0)) / (n - effects.rank)
 
 
 def effective_clusters(fit: Regression) -> float:

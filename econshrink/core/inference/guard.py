@@ -11,6 +11,7 @@ from math import inf, sqrt
 import numpy as np
 
 from econshrink.arrays import Flags
+from econshrink.core.design.resample import CROWDED
 from econshrink.core.lasso.equation import Equation, among
 from econshrink.core.lasso.fit import LassoFit, lasso
 
@@ -33,7 +34,7 @@ def guard(treatments: Sequence[LassoFit], controls: Flags, events: float = inf) 
     """
     sample = treatments[0].sample
     n = sample.n - sample.design.absorbed
-    affordable = min(budget(max(n, 1)), events / _ROWS_PER_COLUMN, (n - controls.sum()) / 2)
+    affordable = min(budget(max(n, 1)), events / _ROWS_PER_COLUMN, CROWDED * (n - controls.sum()))
     wanted = int(affordable) // len(treatments)
     for fit in treatments if wanted > 0 else ():
         controls = controls | _next_predictors(fit, wanted)

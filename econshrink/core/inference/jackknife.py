@@ -8,7 +8,7 @@ from econshrink.arrays import Flags, Floats, Ints
 from econshrink.core.design.dependence import Dependence, group_sums
 from econshrink.core.design.design import OUTCOME, Design
 from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
-from econshrink.core.design.resample import Resample
+from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.errors import NoEstimate
 
 from .regression import Regression, regress
@@ -17,7 +17,7 @@ _MOST_DUMMIES = 1000  # of the fixed effects that are written out, to get their 
 _MOST_REFIT_VALUES = 3e8  # values that the default may absorb again, over all left-out clusters
 _RIDGE = NEGLIGIBLE  # passes over controls that only the part left out identifies
 _LOST = 1e-3  # share of a coefficient's direction that only the ridge holds, if it is unidentified
-_DOMINANT = 0.05  # a part with less of a target's variance than this cannot identify it alone
+_DOMINANT = 0.2  # a part with less of a target's variation than this does not identify it alone
 _BLOCK = 50_000  # values solved for at once, which keeps them in the cache
 
 
@@ -48,26 +48,26 @@ def leave_out(fit: Regression, codes: Ints | None) -> tuple[Floats, Flags]:
     """How far each coefficient falls without each cluster or row, and where it is then unknown.
 
     A regression on residuals or scores cannot tell that one part alone identifies an effect, since
-    those are never exactly zero elsewhere. So that is asked of the targets themselves.
+    those are never exactly zero elsewhere. So that is asked of OLS on the same columns.
     """
     falls, unidentified = _by_leverage(fit, codes)
     for t in _suspects(fit, codes) if fit.controls is None else ():
-        alone = regress(Resample(fit.source), fit.targets[t : t + 1], fit.targets[:0])
-        if affordable(alone):
-            unidentified[t] |= _by_leverage(alone, codes)[1][0]
+        target = fit.targets[t : t + 1]
+        for others in np.setdiff1d([*fit.targets, *fit.adjusted_for], target), target[:0]:
+            with suppress(NoEstimate):
+                if len(others) <= CROWDED * fit.source.n:
+                    ols = regress(Resample(fit.source), target, others)
+                    unidentified[t] |= affordable(ols) and _by_leverage(ols, codes)[1][0]
+                    break
     return falls, unidentified
 
 
 def _suspects(fit: Regression, codes: Ints | None) -> Ints:
-    """The targets that some part may identify alone.
-
-    Such a part's share of the target's variance, plus its leverage, is at least one.
-    """
-    design, values = fit.source, fit.source.values[fit.targets]
-    parts = np.vstack([squares(design.basis.T), values**2 / design.n])
-    leverage, *shares = parts if codes is None else group_sums(parts, codes)
-    least = _DOMINANT if design.effects else np.maximum(1 - _DOMINANT - leverage, _DOMINANT)
-    return np.flatnonzero((np.array(shares) > least).any(axis=1))
+    """The targets whose variation, as given or as the fit uses it, lies much in one part."""
+    shares = np.vstack([fit.source.values[fit.targets], fit.directions]) ** 2
+    shares = shares if codes is None else group_sums(shares, codes)
+    dominated = shares.max(axis=1) > _DOMINANT * shares.sum(axis=1)
+    return np.flatnonzero(dominated.reshape(2, -1).any(axis=0))
 
 
 def _by_leverage(fit: Regression, codes: Ints | None) -> tuple[Floats, Flags]:

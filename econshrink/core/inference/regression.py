@@ -27,6 +27,7 @@ class Regression:
     residual: Floats
     bases: tuple[Floats, ...]  # orthonormal, and together spanning the controls and the targets
     controls: Ints | None = None  # if the fit is OLS, and so can be redone without some rows
+    adjusted_for: Ints | tuple[()] = ()  # if it is not: the controls behind its residuals
     on_residuals: bool = False  # then the unpenalized part, too, gives no row any leverage
     spent: int = 0  # further parameters, whose leverage is not known row by row
     noise: float | None = None  # the residual's variance, if a likelihood fixes it
@@ -75,12 +76,14 @@ def regress_residuals(
 ) -> Regression:
     """Regress the outcome's residual, the first row, on the targets' (Robinson, 1988).
 
-    They are net of some `controls`, on which `spent` parameters were fitted with these same rows.
+    They are as `LassoFit.residual` gives them, not weighted by any counts, and net of some
+    `controls`. `spent` parameters were fitted with these same rows: none, out of fold.
     """
     if sample.counts is not None:
         residuals = residuals * np.sqrt(sample.counts)
-    fit = _least_squares(sample, targets, residuals, np.flatnonzero(controls), spent)
-    return replace(fit, on_residuals=True, spent=spent + sample.design.absorbed)
+    used = np.flatnonzero(controls)
+    fit = _least_squares(sample, targets, residuals, used, spent)
+    return replace(fit, adjusted_for=used, on_residuals=True, spent=spent + sample.design.absorbed)
 
 
 def _least_squares(
@@ -131,6 +134,11 @@ def identified(products: Floats, before: Floats) -> Flags:
     own = shares[..., 1:, 1:]
     least = own[..., 0, 0] if own.shape[-1] == 1 else np.linalg.eigvalsh(own).min(-1, initial=1)
     return np.asarray(np.minimum(shares[..., 0, 0], least) > NEGLIGIBLE)
+
+
+def require_noise(sample: Resample, residual: Floats, controls: Flags, spent: int) -> None:
+    """Refuse an outcome of which the controls leave nothing."""
+    require_identified(sample, np.empty(0, int), residual[None], np.flatnonzero(controls), spent)
 
 
 def require_identified(

@@ -12,6 +12,7 @@ from econshrink.engine.lassos import LASSO, POST, Request, fit_lassos
 
 from .equation import Equation
 from .plugin import PlugIn, Setting
+from .tuning import Tuner
 
 
 def setting_for(sample: Resample, equation: Equation) -> Setting:
@@ -19,7 +20,7 @@ def setting_for(sample: Resample, equation: Equation) -> Setting:
     design, rule = sample.design, equation.rule
     if isinstance(rule, PlugIn):
         return rule.setting(design.dependence, sample.counts, equation.root)
-    assert isinstance(rule, float)
+    assert not isinstance(rule, Tuner), "Tune the level first."
     unit = 1.0 if equation.root else design.scale[equation.target] or 1.0
     return Setting(c=rule / unit, root=equation.root)
 

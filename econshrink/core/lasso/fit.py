@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
-from econshrink.core.design.resample import Resample
+from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.engine.equations import DEPENDENT, INDEPENDENT
 from econshrink.errors import NoFreedom, Stalled
 
@@ -129,7 +129,7 @@ def capped_lasso(sample: Resample, equation: Equation) -> LassoFit:
     """
     fit, rule = lasso(sample, equation, may_saturate=True), equation.rule
     for attempt in range(1, _MOST_RAISES + 1):
-        if not isinstance(rule, PlugIn) or fit.selected.sum() <= sample.free / 2:
+        if not isinstance(rule, PlugIn) or fit.selected.sum() <= CROWDED * sample.free:
             break
         rule = replace(rule, c=_RAISE * (rule.c or USUAL_C), initial=0, first=1.0)
         heavier = lasso(sample, replace(equation, rule=rule), may_saturate=attempt < _MOST_RAISES)

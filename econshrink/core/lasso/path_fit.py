@@ -47,7 +47,7 @@ def fit_penalty(sample: Resample, target: int, penalties: Sequence[Penalty], rul
     tuning, settled = None, True
     if isinstance(rule, PlugIn):
         problem = pose(sample, target, penalties[0].columns)
-        assert isinstance(problem, LikelihoodProblem)
+        assert isinstance(problem, LikelihoodProblem), "For least squares, use lasso()."
         path, settled = likelihood_plugin(problem, penalties[0].on(problem), rule)
     elif isinstance(rule, Tuner):
         tuning = rule.tune(penalties, sample, target)

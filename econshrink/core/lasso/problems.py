@@ -27,6 +27,7 @@ SEPARATED = (
     "if lam is zero) predict some outcomes perfectly, so their coefficients would be infinite. "
     "Penalize those columns, or drop them and the rows that they predict."
 )
+_VANISHING = NEGLIGIBLE / 10  # under the engine's own bound, so that no column it keeps is lost
 _SPARSE_ROUNDING = 1e-13  # of the squares that a sparse column's own are a difference of
 _FIRST_ROOM, _SPARE_ROOM = 2000, 100  # a wide working set's first size: 3n and this, at most that
 
@@ -63,7 +64,7 @@ class Problem(ABC):
         # Each variable's coefficients on the basis, which a resample must project out again.
         self._on_basis = pseudo_inverse(basis_gram) @ with_basis
         left = square - np.einsum("ij,ij->j", with_basis, self._on_basis)
-        rounding = ROUNDING + 0.1 * NEGLIGIBLE * square[1:]  # under the engine's own bound
+        rounding = ROUNDING + _VANISHING * square[1:]
         if isinstance(values := self.design.values, SparseVariables):
             rounding += _SPARSE_ROUNDING * squares(values.parts[:, columns].T) / self.design.n
         self.varies: Flags = left[1:] > rounding

@@ -4,6 +4,7 @@ import numpy as np
 
 from econshrink.arrays import TINY, Flags, Floats, record
 from econshrink.core.design.rank import NEGLIGIBLE, ROUNDING, orthonormal, pseudo_inverse, squares
+from econshrink.core.design.resample import CROWDED
 from econshrink.engine.path import L2
 from econshrink.errors import Separation, Stalled
 
@@ -122,7 +123,7 @@ class Adaptive(Penalty):
     def on(self, problem: Problem) -> Penalty:
         own, p = super().on(problem), len(problem.columns)
         likelihood = isinstance(problem, LikelihoodProblem)
-        lam = p / problem.n if 2 * p > problem.resample.free else likelihood / problem.n
+        lam = p / problem.n if p > CROWDED * problem.resample.free else likelihood / problem.n
         ridge = RidgePenalty(columns=own.columns, weights=np.ones(p), l1_ratio=0.0)
         first = ridge.solve(problem, np.array([lam * ridge.unit(problem)]), EXACT)[0]
         size = np.abs(first[len(first) - p :]) / (1.0 if likelihood else problem.norm)

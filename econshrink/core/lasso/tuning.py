@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from econshrink.arrays import TINY, Floats, Ints, record
-from econshrink.core.design.resample import Resample
+from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.errors import check_choice
 
 from .penalties import ALONG_PATH, EXACT, Penalty
@@ -198,7 +198,7 @@ class InformationCriterion(Tuner):
         path = trace(penalty, resample, target, as_grid(self.lams), exact)
         scores, problem = self.values(path), path.problem
         if len(problem.columns) >= problem.resample.free:
-            crowded = path.df - problem.design.absorbed > problem.resample.free / 2
+            crowded = path.df - problem.design.absorbed > CROWDED * problem.resample.free
             scores[1:][np.maximum.accumulate(crowded)[1:]] = np.inf
         return Curve(lams=path.lams, scores=scores, errors=scores * np.nan)
 

@@ -9,7 +9,7 @@ from econshrink.core.design.design import OUTCOME
 from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate, Facts, Method
-from econshrink.core.inference.regression import Regression, require_identified
+from econshrink.core.inference.regression import Regression, require_noise
 from econshrink.core.lasso.equation import Equation, Rule, among, union
 from econshrink.core.lasso.fit import lassos
 from econshrink.errors import Reproduced, listing
@@ -51,9 +51,8 @@ class Debiased(Method[Estimate]):
             )
             error.targets = lost
             raise error
-        controls = np.flatnonzero(outcome.selected)
-        basis, directions = orthonormal(sample.values(controls))[0], v / left[:, None]
-        require_identified(sample, self.targets[:0], e[None], controls, len(basis))
+        basis, directions = orthonormal(sample.values(outcome.selected))[0], v / left[:, None]
+        require_noise(sample, e, outcome.selected, len(basis))
         fit = Regression(
             source=design,
             targets=self.targets,
@@ -61,6 +60,7 @@ class Debiased(Method[Estimate]):
             directions=directions,
             residual=e,
             bases=(basis,),
+            adjusted_for=np.flatnonzero(used),
         )
         many = "With many targets, see adjusted_pvalues() and conf_int(simultaneous=True)."
         notes = [*self.left_out, many] if len(self.targets) > 1 else self.left_out

@@ -13,7 +13,7 @@ from econshrink.core.inference.after_lassos import AfterLassos
 from econshrink.core.inference.estimate import Estimate, FastPath
 from econshrink.core.inference.guard import guard
 from econshrink.core.inference.regression import regress
-from econshrink.core.lasso.equation import Selection, union
+from econshrink.core.lasso.equation import Selection, among, union
 from econshrink.core.lasso.fit import LassoFit, lassos
 
 
@@ -43,11 +43,12 @@ class DoubleSelection(AfterLassos):
         return "Guarded double selection" if self.guard else "Double selection"
 
     def fast_path(self, design: Design, full: Estimate) -> FastPath | None:
-        return None if self.guard else self.in_engine(design, full, joint=self.keep)
+        return None if self.guard else self.engine_draws(design, full, joint=self.keep)
 
     def rescaled(self, fits: Sequence[LassoFit], scale: float) -> Self:
         if scale:
             return super().rescaled(fits, scale)
         # Without a penalty every candidate is used, so no lasso need select any.
-        idle = [replace(fit.equation, weights=fit.loadings + np.inf, rule=1.0) for fit in fits]
+        none = np.zeros_like(self.keep)
+        idle = [replace(fit.equation, weights=among(none), rule=1.0) for fit in fits]
         return replace(self, equations=idle, keep=fits[0].candidates)

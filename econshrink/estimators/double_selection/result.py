@@ -14,6 +14,7 @@ from econshrink.core.design.design import LikelihoodDesign
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import covariance
 from econshrink.core.inference.regression import Regression
+from econshrink.core.lasso.equation import union
 from econshrink.errors import ConvergenceError, DataError
 from econshrink.report.frames import coefficient_table, frame_grid
 
@@ -21,6 +22,7 @@ from .likelihood import Maximum
 from .marginal import marginal_effects
 from .method import DoubleSelection
 
+_CRITICAL, _LEAST_GAP = 2, 1  # Hausman's contrast at 5%, but no gap under one standard error counts
 _SHARED = "There are no marginal effects: the treatment's terms share a variable."
 
 
@@ -57,10 +59,10 @@ class _WithGuard(InferenceResult):
         if isinstance(other, str):
             return [other]
         if other is self:
-            added = int((~self.selection.any(axis=1)).sum())
+            found = self._estimate
+            added = int((found.selected & ~union(found.selections) & ~self._method.keep).sum())
             return [f"The guard added {added:,} more predictors of the treatment."]
         added = len(other.selected) - len(self.selected)
-        # Hausman's contrast, but never for a gap under one standard error.
         errors = self._covariance.errors
         gaps = np.abs(other._estimate.params - self._estimate.params) / errors
         noise = np.sqrt(np.maximum((other._covariance.errors / errors) ** 2 - 1, 0))
@@ -69,7 +71,7 @@ class _WithGuard(InferenceResult):
         ] + [
             f"The two estimates for {self._names[t]} disagree, by {gaps[t]:.1f} standard errors. "
             "The lasso has probably missed confounders: prefer the guard."
-            for t in np.flatnonzero(gaps > np.maximum(2 * noise, 1))
+            for t in np.flatnonzero(gaps > np.maximum(_CRITICAL * noise, _LEAST_GAP))
         ]
 
 

@@ -1,4 +1,7 @@
-"""Instrumental variables after selection: a class for each choice of what is selected among."""
+"""Instrumental variables after selection: a class for each choice of what is selected among.
+
+The first is the default. `stages.py` has the steps that they share.
+"""
 
 from collections.abc import Sequence
 

@@ -12,7 +12,7 @@ from econshrink.core.design.rank import net, orthonormal, span
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance
 from econshrink.core.inference.estimate import Estimate, Facts, Method
-from econshrink.core.inference.regression import identified, regress_residuals, require_identified
+from econshrink.core.inference.regression import identified, regress_residuals, require_noise
 from econshrink.core.lasso.equation import Equation, Rule, Selection, among, union
 from econshrink.core.lasso.fit import LassoFit, lassos
 from econshrink.errors import NoFreedom
@@ -107,7 +107,7 @@ class InstrumentalVariables(Method[Estimate]):
                 f"No degrees of freedom are left: {design.n:,} rows, {controls.sum():,} controls "
                 f"and {instruments.sum():,} instruments. Select among them, or raise the penalty."
             )
-        require_identified(sample, d[:0], cleared[:1], np.flatnonzero(controls), len(basis))
+        require_noise(sample, cleared[0], controls, len(basis))
         own, z = (cleared, net(z, basis)) if left is None else (left, z)
         stage = np.vstack([own[0], own[1:] - net(own[1:], span(z, design.n))])
         # Only what the instruments add to the controls can identify an effect.

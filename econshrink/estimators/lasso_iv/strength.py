@@ -7,6 +7,7 @@ from econshrink.core.design.design import Design
 from econshrink.core.design.rank import ROUNDING, net, orthonormal, span, squares
 
 _MOST_CHECKED = 2000  # controls, past which fitting all of them would cost more than the estimate
+_SINGULAR = 10 * ROUNDING  # a Gram matrix's relative eigenvalues below this are rounding error
 _SPANNED = 1e-9  # share of the instruments' variance; the normal equations leave about this much
 
 
@@ -50,5 +51,5 @@ def spanned(design: Design, controls: Flags, instruments: Flags) -> bool:
     if not 0 < controls.sum() < min(design.n - design.absorbed, _MOST_CHECKED):
         return False
     X, z = design.values[controls], design.values[instruments]
-    left = z - np.linalg.lstsq(X @ X.T, X @ z.T, 10 * ROUNDING)[0].T @ X
+    left = z - np.linalg.lstsq(X @ X.T, X @ z.T, _SINGULAR)[0].T @ X
     return bool(np.square(left).mean() < _SPANNED)

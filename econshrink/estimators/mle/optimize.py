@@ -14,6 +14,7 @@ from .objective import LAST_DIGITS, Objective
 # These are tuning choices, except where a comment derives one. Rises are in log-likelihood, where
 # a move of one standard error from a minimum costs one half.
 _NO_RISE, _SLIGHT_RISE, _CLEAR_RISE = 1e-6, 1e-3, 0.1  # none; the least that counts; beyond doubt
+_NARROW = 0.1  # share of a step at which second differences are taken again, to find a kink
 _LIGHT_PENALTY = 1e-3  # share of lam for a start near the unpenalized estimate
 _MOST_STARTS = 4  # each costs a whole search
 _STRAYED, _RAN_AWAY = 5, 9  # moves of a logarithm from its start: factors of 150 and 8,000
@@ -145,7 +146,7 @@ def _check_smooth(objective: Objective, point: Point) -> None:
     for move in np.diag(point.steps):
         wide, narrow = (
             abs(sum(objective.terms(point.x + s * h * move)[-1] - middle for s in (-1, 1)))
-            for h in (1, 0.1)
+            for h in (1, _NARROW)
         )
         if narrow > max(_KINK_RATIO * wide, _LEAST_KINK + LAST_DIGITS * abs(middle)):
             raise NoMinimum("stalled")

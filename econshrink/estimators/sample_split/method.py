@@ -103,8 +103,9 @@ class SampleSplit(Method[SplitEstimate]):
         usable, has_treatments = sum(each.tested.any() for each in splits), len(self.equations) > 1
         if has_treatments and usable <= (self.splits / 2 if sample.full else 0):
             raise NoEstimate(
-                "In most splits the second half has no degrees of freedom left, or a treatment is "
-                "constant or reproduced by the selected controls there. Use DoubleSelection."
+                "In most splits the second half has no degrees of freedom left, or the outcome or "
+                "a treatment is constant or reproduced by the selected controls there. "
+                "DoubleSelection uses all rows, and names any column that is at fault."
             )
         fits = [fit for each in splits for fit in each.selections]
         return SplitEstimate(

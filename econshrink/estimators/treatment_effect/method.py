@@ -1,6 +1,7 @@
 """Average effects by cross-fitted, doubly robust scores (Chernozhukov and others, 2018, 5)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Literal
@@ -13,7 +14,7 @@ from econshrink.core.design.families import BINOMIAL, Outcome
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.cross_fitting import CrossFitting, OutOfFold
 from econshrink.core.inference.estimate import Estimate, Facts, Method
-from econshrink.core.inference.regression import Regression, ratio_of_means
+from econshrink.core.inference.regression import Regression, ratio_of_means, require_noise
 from econshrink.core.lasso.equation import Equation, union
 from econshrink.errors import DataError
 
@@ -69,20 +70,22 @@ class AverageEffect(Method[AverageEstimate]):
         arms = [assigned == 0] if self.on_treated else [assigned == 0, assigned == 1]
         means = [[self._predict(sample, each, arm) for arm in arms] for each in others]
         # 2. Give each row a doubly robust score for the assignment's effect on those variables.
-        on_outcome, *rest = (_score(assigned, m, *by_arm) for by_arm in means)
+        on_outcome, *local = (_score(assigned, m, *by_arm) for by_arm in means)
         population = assigned if self.on_treated else np.ones(design.n)
-        on_treatment = rest[0] if rest else np.broadcast_to(population, m.shape)
+        on_treatment = local[0] if local else np.broadcast_to(population, m.shape)  # all comply
         if not (np.abs(on_treatment @ (design.weights * sample.times)) > _ZERO * design.n).all():
             raise DataError("There are no compliers: the instrument does not move the treatment.")
         # 3. In each split, divide the outcome's mean score by the treatment's.
         ratio = partial(ratio_of_means, sample, assignment.target)
         predictions = [propensity, *chain(*means)]
         fits = [fit for each in predictions for fit in each.selections]
+        effects, used = list(map(ratio, on_outcome, on_treatment)), union(fits)
+        require_noise(sample, effects[0].residual, used, spent=0)
         return AverageEstimate(
-            regressions=list(map(ratio, on_outcome, on_treatment)),
+            regressions=[replace(each, adjusted_for=np.flatnonzero(used)) for each in effects],
             compliers=[ratio(scores, population) for scores in on_treatment],
             selections=fits,
-            selected=union(fits),
+            selected=used,
             out_of_fold=predictions,
             on_treated=self.on_treated,
         )

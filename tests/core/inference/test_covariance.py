@@ -47,3 +47,31 @@ def test_one_treated_state_in_a_panel_with_effects():
     y = 30 * d + X[:, 0] + rng.standard_normal(300)
     result = es.PartiallingOut(y, d, X, absorb=[state, year], cluster=state).fit()
     assert abs(result.tvalues["d"]) < 1.1
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+@pytest.mark.parametrize("model", [es.DoubleSelection, es.PartiallingOut, es.CrossFit])
+@pytest.mark.parametrize("other", ["treatment", "candidate"])
+def test_an_effect_that_one_part_identifies_net_of_another_column(model, rows, other):
+    rng, unit = np.random.default_rng(0), np.arange(400) // rows
+    count = 5 if other == "treatment" else 1
+    X, law, strict = rng.standard_normal((400, 5)), 1.0 * (unit <= count), 1.0 * (unit < count)
+    y = 30 * law + 300 * strict + X[:, 0] + rng.standard_normal(400)
+    d, X = (np.c_[law, strict], X) if other == "treatment" else (law, np.c_[X, strict])
+    result = model(y, d, X, cluster=unit if rows > 1 else None).fit()
+    assert result.pvalues.iloc[0] > 0.1
+
+
+@pytest.mark.parametrize("model", [es.PartiallingOut, es.CrossFit])
+def test_the_jackknife_counts_effects_that_cut_across_clusters(model):
+    rng, pair = np.random.default_rng(0), np.arange(2000) // 2
+    X, (d, y) = rng.standard_normal((2000, 5)), rng.standard_normal((2, 2000))
+    result = model(y, d, X, absorb=pair, cluster=rng.integers(400, size=2000)).fit()
+    assert result.bse["d"] == pytest.approx(1000**-0.5, rel=0.1)  # a thousand differences
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_an_outcome_that_the_controls_reproduce_is_refused(name):
+    X = np.random.default_rng(0).standard_normal((300, 6))
+    with pytest.raises(es.DataError, match=r"outcome 'y' is reproduced|the outcome or a treatment"):
+        FITS[name](X[:, 0] + X[:, 1], 1.0 * (X[:, 5] > 0), X[:, :5])
