@@ -11,7 +11,7 @@ from tests.support import panel
 
 CONTROLS = [f"x{j}" for j in range(12)]
 PANEL = {"absorb": "unit + year", "cluster": "unit", "weights": "w", "always": "z"}
-LINEAR = frozenset({"always", "absorb", "cluster", "weights", "hac", "intercept"})
+LINEAR = frozenset({"always", "absorb", "cluster", "unit", "time", "weights", "hac", "intercept"})
 LIKELIHOOD = LINEAR | {"family", "offset"}
 
 

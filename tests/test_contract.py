@@ -108,7 +108,7 @@ def test_a_role_that_is_not_taken_is_refused_by_name(model, data, role):
 
 @every_model
 def test_the_registry_says_what_each_model_can_do(model, data):
-    assert model.roles <= ROLES.keys()
+    assert model.roles <= ROLES.keys() | {"unit", "time"}  # see test_contract_meaning.py
     assert hasattr(model.build(data).fit(), "bootstrap") == model.bootstraps
 
 
@@ -234,8 +234,12 @@ def test_names_with_spaces_and_accents(model, data):
 def test_constant_and_duplicate_columns_are_dropped_and_reported(model, roles, data):
     more = data.assign(one=0.1, copy=5 - 3 * data.x1, single=data.x2.astype("float32"))
     fitted = model.build(more, " + ".join([*controls_of(data), "one", "copy", "single"]), **roles)
-    same(fitted, model.build(data, **roles))
     result = fitted.fit()
+    if model.cls in (es.Ridge, es.ElasticNet):  # copies share a coefficient, and so a penalty
+        assert result.dropped == {"one": "constant"}
+        assert result.params["x1"] == pytest.approx(-3 * result.params["copy"])
+        return
+    same(fitted, model.build(data, **roles))
     assert result.dropped == {
         "one": "constant",
         "copy": "duplicate of 'x1'",

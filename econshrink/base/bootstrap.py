@@ -230,7 +230,7 @@ class BootstrapResult:
     def summary(self, alpha: float = 0.05, method: Interval = "percentile") -> Summary:
         """Return the estimates with their bootstrap errors, and the most often selected columns."""
         scheme, dependence = self._draws.scheme, self._draws.scheme.dependence
-        unit = "clusters" if dependence.clustered else "blocks" if dependence.lags else "rows"
+        unit = "clusters" if dependence.clustered else "blocks" if dependence.serial else "rows"
         facts = [*self._facts, ("Draws", f"{self.reps:,}"), ("Failed draws", f"{self.n_failed:,}")]
         facts.append(("Resampled", unit if scheme.name == "pairs" else "noise"))
         facts.append(("Seed", str(scheme.seed)))

@@ -13,6 +13,7 @@ from econshrink.core.lasso.tuning import InformationCriterion, LeaveOneOut, Tune
 from econshrink.core.lasso.validation import DefaultCV
 from econshrink.data.sample import Sample
 from econshrink.errors import check_between, check_choice, check_count, listing
+from econshrink.limits import check_draws
 
 RuleName = Literal["plugin", "cv", "loo", "aic", "aicc", "bic", "ebic"]
 Lam: TypeAlias = float | RuleName | PlugIn | Tuner
@@ -57,12 +58,12 @@ def by_equation(
     return [given.get(name, given.get(role, default)) for role, name in equations]
 
 
-def count_splits(splits: int | None, default: int, fixed: bool, seed: int) -> int:
+def count_splits(splits: int | None, default: int, fixed: bool, seed: int, rows: int) -> int:
     """Read `splits` and `seed`. Parts that are `fixed` by labels or by time allow one split."""
     check_count("seed", seed, 0)
     if splits is None:
         return 1 if fixed else default
-    check_count("splits", splits, 1)
+    check_draws("splits", splits, 1, rows)
     if fixed and splits > 1:
         raise ValueError("`splits` must be 1 when labels or time order fix the parts.")
     return splits

@@ -50,15 +50,13 @@ class Fitted(Described):
     def _drops(self) -> dict[Hashable, tuple[str, Hashable]]:
         """Each dropped column's reason and, for a duplicate, the column that stands for it."""
         sample, (used, twin) = self.model.sample, self._in_use()
-        design, prepared, drops = sample.design, sample.prepared, dict[Hashable, Any]()
+        design, prepared = sample.design, sample.prepared
+        drops: dict[Hashable, Any] = {name: (why, None) for name, why in sample.omitted.items()}
         standing = {twin[j]: sample.names[j] for j in np.flatnonzero(used)}
-        for j in np.flatnonzero(sample.candidates & ~used):
+        for j in np.flatnonzero(sample.candidates & ~used).tolist():
             name = sample.names[j]
-            if prepared.spread[j] == 0:
-                drops[name] = "constant", None
-            elif design.scale[j] == 0:
-                by_always = (design.explained[:, j] * prepared.always_spread).any()
-                drops[name] = "collinear with `always`" if by_always else "absorbed", None
+            if prepared.spread[j] == 0 or design.scale[j] == 0:
+                drops[name] = prepared.why_empty(j), None
             elif twin[j] in standing:
                 drops[name] = "duplicate", standing[twin[j]]
         for k in np.flatnonzero(prepared.always_spread == 0):
@@ -109,6 +107,8 @@ class Fitted(Described):
         if sample.rows.lost:
             facts.append(("Rows dropped", f"{sample.rows.total - self.nobs:,}"))
         for role, label in (
+            ("unit", "Unit"),
+            ("time", "Time"),
             ("weights", "Weights"),
             ("offset", "Offset"),
             ("absorb", "Fixed effects"),
@@ -118,8 +118,9 @@ class Fitted(Described):
         if "cluster" in sample.role_names:
             ways = zip(sample.role_names["cluster"], self.n_clusters, strict=True)
             facts.append(("Clusters", ", ".join(f"{count:,} ({name})" for name, count in ways)))
-        if sample.design.dependence.lags:
-            facts.append(("Newey-West lags", str(sample.design.dependence.lags)))
+        if (dependence := sample.design.dependence).serial:
+            name = "Newey-West" if dependence.units() == self.nobs else "Driscoll-Kraay"
+            facts.append((f"{name} lags", str(dependence.lags)))
         return facts
 
     def _sample_notes(self) -> list[str]:
@@ -128,8 +129,6 @@ class Fitted(Described):
         for reason, count in rows.lost.items():
             where = f" (in {listing(rows.missing)})" if reason is Loss.MISSING else ""
             notes.append(f"Rows dropped for {reason}: {count:,}{where}.")
-        if sample.design.dependence.lags and np.ptp(rows.positions) >= self.nobs:
-            notes.append("The rows on either side of a dropped one count as adjacent in time.")
         by_reason: dict[str, list[Hashable]] = {}
         for name, (why, _) in self._drops.items():
             by_reason.setdefault(why, []).append(name)

@@ -53,11 +53,16 @@ class TreatmentModel(Model):
         cluster : str, list or array_like, optional
             One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
             folds, standard errors and bootstrap allow for that.
+        unit : str or array_like, optional
+            A panel's units; by default the first level of a (unit, time) index.
+        time : str or array_like, optional
+            Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+            and folds follow it.
         weights : str or array_like, optional
             Sampling weights. Their scale does not matter, and a zero drops the row.
         hac : int, optional
-            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-            bootstrap draws blocks. It cannot be combined with `cluster`.
+            Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+            Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
         intercept : bool, default True
             False, or ``- 1`` in the formula, leaves the intercept out.
         drop_singletons : bool, default True
@@ -132,5 +137,6 @@ class TreatmentModel(Model):
         dealt: Any = self.sample.row_labels(folds, "folds") if labelled else folds
         if not labelled:
             check_count("folds", folds, 2)
-        splits = count_splits(splits, _SPLITS, labelled or design.dependence.lags > 0, seed)
+        fixed = labelled or design.dependence.serial
+        splits = count_splits(splits, _SPLITS, fixed, seed, design.n)
         return CrossFitting(folds=dealt, splits=splits, seed=seed, learners=own, n_jobs=n_jobs)

@@ -1,7 +1,7 @@
 """Refuses a design on which an estimate would be meaningless."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 
 import numpy as np
 
@@ -92,11 +92,12 @@ def check_family(y: Floats, name: Hashable, family: Family) -> None:
         )
 
 
-def check_coding(blocks: Mapping[str, Block], intercept: bool) -> None:
+def check_coding(blocks: Mapping[str, Block], all_levels: Container[str], intercept: bool) -> None:
     """Without an intercept, some categorical must keep all its levels."""
     coded = {role: block.recipe for role, block in blocks.items() if block.recipe.levels}
-    if not intercept and coded and all(recipe.intercept for recipe in coded.values()):
-        role, recipe = next(iter(coded.items()))
+    reduced = [role for role in coded if role not in all_levels]
+    if not intercept and reduced and all(recipe.intercept for recipe in coded.values()):
+        role, recipe = reduced[0], coded[reduced[0]]
         raise DataError(
             f"Without an intercept, the first level of {listing(recipe.levels, 1)} would be forced "
             f"to zero. Write `- 1` in the formula for `{role}` to keep all levels, or pass dummies."

@@ -1,4 +1,4 @@
-"""What a column holds: numbers, categories or labels. Nothing ambiguous is guessed."""
+"""What a column holds: numbers or categories. Nothing ambiguous is guessed."""
 
 import re
 from collections.abc import Hashable
@@ -24,20 +24,28 @@ def is_plain(dtype: Any) -> bool:
 
 def missing(column: pd.Series) -> Flags:
     """Mark missing values, including the blank text that Stata and spreadsheets use for them."""
-    absent = column.isna().to_numpy(bool)
     if column.dtype.kind == "f":  # nullable and Arrow floats may hold NaN as well as NA
         return np.isnan(numbers(column))
-    if not is_plain(column.dtype) and column.dtype.kind not in "mM":
-        blank = [value for value in column[~absent].unique() if _is_blank(value)]
-        if blank:
-            return np.asarray(absent | column.isin(blank).to_numpy(bool))
-    return np.asarray(absent)
+    absent = np.array(column.isna(), bool)
+    if is_plain(column.dtype) or column.dtype.kind in "mM":
+        return absent
+    if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
+        absent |= [type(value).__name__ == "StataMissingValue" for value in column]
+    known = column[~absent]
+    if blank := [value for value in known.unique() if isinstance(value, str) and not value.strip()]:
+        absent[~absent] = known.isin(blank)
+    return absent
 
 
-def _is_blank(value: object) -> bool:
-    return (
-        not value.strip() if isinstance(value, str) else type(value).__name__ == "StataMissingValue"
-    )
+def missing_by_column(frame: pd.DataFrame) -> dict[Hashable, Flags]:
+    """Mark the missing rows of each column that has any."""
+    marks = ((name, missing(column)) for name, column in frame.items())
+    return {name: absent for name, absent in marks if absent.any()}
+
+
+def with_nan(column: pd.Series) -> pd.Series:
+    """Return a column in which pandas knows every missing value for one."""
+    return column if is_plain(column.dtype) else column.mask(missing(column))
 
 
 def _is_real(value: object) -> bool:
@@ -85,25 +93,3 @@ def numbers(column: pd.Series) -> Floats:
     if not is_plain(column.dtype):
         column = column.astype(object).mask(missing(column))
     return np.asarray(column.to_numpy(float, na_value=np.nan))
-
-
-def categories(column: pd.Series) -> pd.Series:
-    """Return a column as a categorical of the levels that it has, in their own or sorted order."""
-    return column.astype("category").cat.remove_unused_categories()
-
-
-def dummy_names(name: Hashable, levels: pd.Index) -> list[str]:
-    """Name a dummy for each level but the first, as formulaic does."""
-    return [f"{name}[T.{level}]" for level in levels[1:]]
-
-
-def codes_among(column: pd.Series, levels: pd.Index, name: Hashable) -> Any:
-    """Return each value's position among known levels, or -1 if missing. Refuse new levels."""
-    codes = pd.Index(levels, dtype=object).get_indexer(column.astype(object))
-    unseen = (codes < 0) & ~missing(column)
-    if unseen.any():
-        raise DataError(
-            f"Column {name!r} has the category {listing(column[unseen].unique())}, which was "
-            "unseen when the model was fitted. Drop or recode those rows."
-        )
-    return codes

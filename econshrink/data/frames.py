@@ -9,9 +9,9 @@ import pandas as pd
 
 from econshrink.arrays import Floats
 from econshrink.errors import DataError, listing, suggestion
+from econshrink.limits import check_size
 
 from .columns import is_plain
-from .limits import check_size
 
 _PLAIN = {nw.Float64, nw.Float32, nw.Int64, nw.Int32, nw.Int16, nw.Int8, nw.Boolean}
 _PLAIN |= {nw.UInt64, nw.UInt32, nw.UInt16, nw.UInt8}

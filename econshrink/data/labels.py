@@ -1,6 +1,7 @@
-"""Identifiers: the columns that say which cluster or fixed effect a row belongs to."""
+"""Identifiers: the columns that give a row its cluster, fixed effect, unit or period."""
 
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from econshrink.arrays import Flags, Ints, record
 from econshrink.errors import DataError, listing
 
 from . import columns
+from .categories import check_labels, codes_among
 from .frames import Table, as_frame
-from .sources import missing_by_column
 
 
 @record
@@ -20,21 +21,31 @@ class Levels:
 
     columns: tuple[Hashable, ...]
     values: pd.DataFrame
+    singletons: pd.DataFrame  # the rows that were dropped as such
 
     def codes(self, frame: pd.DataFrame) -> Ints:
         """Return the code of each row of new data, or -1 if missing. Refuse new groups."""
-        keys, known = self._keys(frame), self._keys(self.values)
-        absent = np.any([columns.missing(frame[name]) for name in self.columns], axis=0)
-        codes = np.full(len(frame), -1)
-        levels = pd.Index(known.tolist(), dtype=object, tupleize_cols=False)
-        codes[~absent] = columns.codes_among(keys[~absent], levels, _name(self.columns))
+        present = ~np.any([columns.missing(frame[name]) for name in self.columns], axis=0)
+        keys, known = self._keys(frame[present]), self._keys(self.values)
+        alone = keys[keys.isin(self._keys(self.singletons)) & ~keys.isin(known)]
+        if len(alone):
+            raise DataError(
+                f"The level {listing(alone.unique())} of {_name(self.columns)!r} was dropped from "
+                "the fit as a singleton, so it has no effect to predict with. Leave those rows "
+                "out, or fit with drop_singletons=False."
+            )
+        codes, levels = (
+            np.full(len(frame), -1),
+            pd.Index(known.tolist(), object, tupleize_cols=False),
+        )
+        codes[present] = codes_among(keys, levels, _name(self.columns))
         return codes
 
     def _keys(self, frame: pd.DataFrame) -> pd.Series:
-        parts = [frame[name] for name in self.columns]
-        if len(parts) == 1:
-            return parts[0]
-        return pd.Series(list(zip(*(part.tolist() for part in parts), strict=True)), dtype=object)
+        parts = [frame[name].tolist() for name in self.columns]
+        return pd.Series(
+            parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)), dtype=object
+        )
 
 
 def _name(way: tuple[Hashable, ...]) -> str:
@@ -57,8 +68,9 @@ class Labels:
         return [_name(way) for way in self.ways]
 
     def missing(self) -> dict[Hashable, Flags]:
-        return missing_by_column(self.frame)
+        return columns.missing_by_column(self.frame)
 
+    @cached_property
     def codes(self) -> Ints:
         """Number the groups of each way by first appearance. Labels are never made floats."""
         codes = np.empty((len(self.ways), len(self.frame)), np.int64)
@@ -69,31 +81,23 @@ class Labels:
                 out[:] = pd.factorize(out * (other.max() + 1) + other)[0]
         return codes
 
-    def levels(self, rows: Ints, codes: Ints) -> list[Levels]:
+    def levels(self, rows: Ints, codes: Ints, singletons: Ints) -> list[Levels]:
         """Describe the groups that `codes` gives to `rows`."""
-        found = []
+        found, dropped = [], self.frame.take(singletons)
         for way, code in zip(self.ways, codes, strict=True):
             example = np.empty(code.max() + 1, np.int64)
             example[code] = rows
-            found.append(Levels(columns=way, values=self.frame.take(example)))
+            found.append(Levels(columns=way, values=self.frame.take(example), singletons=dropped))
         return found
 
     def _factorize(self, name: Hashable) -> Any:
-        column = self.frame[name]
-        codes, values = pd.factorize(column, use_na_sentinel=False)
-        if column.dtype == object or isinstance(column.dtype, pd.StringDtype):
-            spelt = pd.Index([str(value).strip() for value in values.dropna()], dtype=object)
-            clashes = spelt[spelt.duplicated() & (spelt != "")]
-            if len(clashes):
-                raise DataError(
-                    f"Column {name!r} has labels that differ only in type or in spaces "
-                    f"({listing(clashes, 3)}). Clean it with .astype(str).str.strip()."
-                )
+        codes, values = pd.factorize(columns.with_nan(self.frame[name]), use_na_sentinel=False)
+        check_labels(values, name)
         return codes
 
 
 def labels(given: Any, role: str) -> Labels:
-    """Wrap whatever was given for `cluster` or `absorb`: each column is a way to group."""
+    """Wrap whatever was given for a role of labels: each column is a way to group."""
     if isinstance(given, Labels):
         return given
     if isinstance(given, list | tuple) and 0 < len(given) < np.size(given[0]):

@@ -12,7 +12,7 @@ from .frames import Table
 from .labels import named_labels
 from .sources import Source, from_table
 
-GROUPS = ("absorb", "cluster")
+GROUPS = ("absorb", "cluster", "unit", "time")
 SINGLE = ("y", "weights", "offset")
 _NUMERIC = ("always", "weights", "offset", "controls", "instrument")
 _PART = r"(?:`[^`]*`|\[[^\[\]]*\]|[^\[\]~`])+"

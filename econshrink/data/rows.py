@@ -1,6 +1,6 @@
 """Chooses the rows that every step uses, and accounts for the rest."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from enum import StrEnum
 
 import numpy as np
@@ -11,6 +11,7 @@ from econshrink.core.design.effects import without_singletons
 from econshrink.errors import DataError, listing, warn
 
 from .labels import Labels
+from .panel import Panel, read_panel
 from .sources import Block, Numbers, Source, all_finite, infinite_values, not_numbers
 
 _LARGE_LOSS = 0.1  # share of the rows whose loss to missing values is warned of
@@ -34,6 +35,8 @@ class Rows:
     index: pd.Index | None
     lost: dict[Loss, int]  # by reason
     missing: dict[Hashable, int]  # by column
+    singletons: Ints  # the positions of those that were dropped as such
+    panel: Panel  # of all rows
 
 
 def choose_rows(
@@ -41,31 +44,41 @@ def choose_rows(
     groups: Mapping[str, Labels],
     drop_singletons: bool,
     separated: Ints | None,
+    all_levels: Container[str],
+    by_time: bool,
 ) -> tuple[Rows, dict[str, Block], dict[str, Ints]]:
-    """Return the rows, each source's columns on them, and each grouping's codes."""
+    """Return the rows, each source's columns on them, and each grouping's codes.
+
+    Categoricals keep all their levels in the roles `all_levels`. With dates, rows are put in the
+    order of unit and date, or `by_time` first.
+    """
     everything: dict[str, Source | Labels] = {**sources, **groups}
     total, index = _aligned(everything)
     missing = {name: mask for each in everything.values() for name, mask in each.missing().items()}
-    all_codes = {role: each.codes() for role, each in groups.items()}
+    all_codes = {role: each.codes for role, each in groups.items() if role != "time"}
+    panel = read_panel(total, index, groups)
     again: set[Hashable] = set()
     while True:
         rows, lost = np.arange(total), dict[Loss, int]()
+        singletons = rows[:0]
         if missing:
             rows = _drop(rows, ~np.any(list(missing.values()), axis=0), lost, Loss.MISSING)
         if "weights" in sources and len(rows):
-            rows = _drop(rows, _positive(sources["weights"].encode(rows)), lost, Loss.WEIGHT)
+            weights = sources["weights"].encode(rows, panel, False)
+            rows = _drop(rows, _positive(weights), lost, Loss.WEIGHT)
         if "absorb" in groups and drop_singletons and len(rows):
             keep = without_singletons(all_codes["absorb"][:, rows])
-            rows = _drop(rows, keep, lost, Loss.SINGLETON)
+            singletons, rows = rows[~keep], _drop(rows, keep, lost, Loss.SINGLETON)
         if separated is not None:
             rows = _drop(rows, ~np.isin(rows, separated), lost, Loss.SEPARATED)
         if len(rows) < 2:
             why = "".join(f" {count:,} dropped for {reason}." for reason, count in lost.items())
             where = f" Values are missing in {_worst(missing)}." if missing else ""
             raise DataError(f"Too few rows are left: {len(rows)} of {total:,}.{why}{where}")
+        rows = panel.sort(rows, by_time)
         if "cluster" in groups:
             rows = rows[np.argsort(_compact(all_codes["cluster"][0, rows]), kind="stable")]
-        blocks = {role: each.encode(rows) for role, each in sources.items()}
+        blocks = {role: s.encode(rows, panel, role in all_levels) for role, s in sources.items()}
         undefined: dict[Hashable, Flags] = {}
         for role, block in blocks.items():
             each = sources[role]
@@ -87,7 +100,16 @@ def choose_rows(
         role: np.array([_compact(way[rows]) for way in ways]) for role, ways in all_codes.items()
     }
     counts = {name: int(mask.sum()) for name, mask in missing.items()}
-    return Rows(positions=rows, total=total, index=index, lost=lost, missing=counts), blocks, codes
+    chosen = Rows(
+        positions=rows,
+        total=total,
+        index=index,
+        lost=lost,
+        missing=counts,
+        singletons=singletons,
+        panel=panel,
+    )
+    return chosen, blocks, codes
 
 
 def _aligned(everything: Mapping[str, Source | Labels]) -> tuple[int, pd.Index | None]:

@@ -1,6 +1,5 @@
 """Evenly spaced time series, from a frame with or without dates."""
 
-import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -12,6 +11,7 @@ from econshrink.errors import DataError, listing
 
 from . import columns
 from .frames import Table, as_frame
+from .periods import as_dates
 from .sources import Numbers, Source, from_frame
 
 _UNEVEN = 1.2  # a step this many times the least is a gap; months differ by less
@@ -85,17 +85,7 @@ def _holds_dates(column: pd.Series) -> bool:
 def _as_dates(index: pd.Index) -> pd.Index:
     if isinstance(index, pd.MultiIndex) or index.hasnans:
         raise DataError(f"The dates must be one column with no missing value. {_NO_DATES}")
-    if isinstance(index, pd.PeriodIndex | pd.DatetimeIndex) or index.dtype.kind in "iuf":
-        return index
-    if all(re.fullmatch(r"\d{4}-?[Qq][1-4]", str(label)) for label in index):
-        return pd.PeriodIndex(index, freq="Q")
-    try:
-        return pd.to_datetime(index, format="ISO8601")
-    except (ValueError, TypeError):
-        raise DataError(
-            f"The labels {listing(index[:3])} are not clearly dates. Convert them with "
-            f"pd.to_datetime. {_NO_DATES}"
-        ) from None
+    return index if index.dtype.kind in "iuf" else as_dates(index, index.name or "the index")
 
 
 def _step(dates: pd.Index) -> Any:

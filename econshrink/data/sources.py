@@ -1,8 +1,9 @@
 """The data given for one role, before the sample is known."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import compress
 from typing import Any, Protocol, cast
 
 import narwhals as nw
@@ -12,10 +13,12 @@ import pandas as pd
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.parallel import share
 from econshrink.errors import DataError, listing
+from econshrink.limits import check_size
 
 from . import columns
+from .categories import codes_among, dummy_names, levels_of, unordered
 from .frames import Table, as_frame, as_matrix, default_names, is_sparse
-from .limits import check_size
+from .panel import Panel
 
 
 class Recipe(Protocol):
@@ -29,8 +32,8 @@ class Recipe(Protocol):
     def intercept(self) -> bool:
         """Whether categoricals are coded for a model with an intercept."""
 
-    def build(self, new: Any, role: str) -> Floats:
-        """Return a row for each row of `new`, with NaN where an input is missing."""
+    def build(self, new: Any, role: str, used: Flags) -> Floats:
+        """Return the `used` columns for each row of `new`, with NaN where an input is missing."""
 
 
 @record
@@ -42,6 +45,14 @@ class Block:
     rows: Ints
     recipe: Recipe
     terms: list[Hashable] | None = None  # what each column came from, if not itself
+    unordered: frozenset[Hashable] = frozenset()  # the terms whose columns have no natural order
+
+    def only(self, keep: Flags) -> "Block":
+        """Some of the columns. The recipe still builds them all."""
+        names, terms = (
+            list(compress(each, keep)) for each in (self.names, self.terms or self.names)
+        )
+        return replace(self, names=names, terms=terms, values=self.values[:, keep])
 
 
 class Source(Protocol):
@@ -54,8 +65,8 @@ class Source(Protocol):
     def missing(self) -> dict[Hashable, Flags]:
         """Mark the missing rows of each column that has any."""
 
-    def encode(self, rows: Ints) -> Block:
-        """Return the columns for a sample."""
+    def encode(self, rows: Ints, panel: Panel, all_levels: bool) -> Block:
+        """Return the columns for a sample. Without `all_levels`, a categorical loses its first."""
 
 
 def not_numbers(names: list[Hashable], values: Floats) -> dict[Hashable, Flags]:
@@ -74,14 +85,19 @@ def all_finite(values: Floats) -> bool:
 
 @record
 class ByColumn:
-    """The recipe for columns taken as they are, or as dummies for all but their first level."""
+    """The recipe for columns taken as they are, or as dummies."""
 
     names: list[Hashable]
     named: bool
     levels: dict[Hashable, pd.Index] = field(default_factory=dict)
+    all_levels: bool = False
     intercept = True
 
-    def build(self, new: Any, role: str) -> Floats:
+    def build(self, new: Any, role: str, used: Flags) -> Floats:
+        values = self.all_columns(new, role)
+        return values if used.all() else values[:, used]
+
+    def all_columns(self, new: Any, role: str) -> Floats:
         if is_sparse(new) and not self.levels and new.shape[1:] == (len(self.names),):
             return cast(Floats, _as_csr(new, role))  # predicting only multiplies it
         frame, named, _ = as_frame(new, role, "x")
@@ -96,8 +112,8 @@ class ByColumn:
         parts = []
         for name, (_, column) in zip(self.names, frame.items(), strict=True):
             if name in self.levels:
-                codes = columns.codes_among(column, self.levels[name], name)[:, None]
-                dummies = codes == np.arange(1, len(self.levels[name]))
+                codes = codes_among(column, self.levels[name], name)[:, None]
+                dummies = codes == np.arange(0 if self.all_levels else 1, len(self.levels[name]))
                 parts.append(np.where(codes < 0, np.nan, dummies))
             elif columns.is_category(column, name):
                 raise DataError(f"Column {name!r} holds categories, but the model had numbers.")
@@ -124,7 +140,7 @@ class Numbers:
     def missing(self) -> dict[Hashable, Flags]:
         return {} if self.finite else not_numbers(self.names, self.values)
 
-    def encode(self, rows: Ints) -> Block:
+    def encode(self, rows: Ints, panel: Panel, all_levels: bool) -> Block:
         recipe = ByColumn(names=self.names, named=self.named)
         return Block(names=self.names, values=self.values, rows=rows, recipe=recipe)
 
@@ -137,13 +153,13 @@ class Sparse(Numbers):
         self.names, self.matrix = _names(stem, given.shape[1]), cast(Any, self.values)
         self.finite = True  # on the rows that `encode` accepts
 
-    def encode(self, rows: Ints) -> Block:
+    def encode(self, rows: Ints, panel: Panel, all_levels: bool) -> Block:
         if np.isinf(self.matrix.data).any():
             part = self.matrix[rows]
             if len(infinite := part.indices[np.isinf(part.data)]):
                 names = [self.names[j] for j in np.unique(infinite)]
                 raise infinite_values(names, np.bincount(infinite).max())
-        return super().encode(rows)
+        return super().encode(rows, panel, all_levels)
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -181,25 +197,24 @@ class Mixed:
         return len(self.frame)
 
     def missing(self) -> dict[Hashable, Flags]:
-        return missing_by_column(self.frame)
+        return columns.missing_by_column(self.frame)
 
-    def encode(self, rows: Ints) -> Block:
+    def encode(self, rows: Ints, panel: Panel, all_levels: bool) -> Block:
         frame = self.frame.take(rows)
-        levels = {name: columns.categories(frame[name]).cat.categories for name in self.categorical}
-        width = frame.shape[1] + sum(len(each) - 2 for each in levels.values())
-        check_size(len(frame), width, "With their dummies, the columns")
-        dummies = {name: columns.dummy_names(name, each) for name, each in levels.items()}
+        levels = {name: levels_of(frame[name], name, False) for name in self.categorical}
+        dummies = {name: dummy_names(name, each, all_levels) for name, each in levels.items()}
         pairs = [(label, name) for name in frame.columns for label in dummies.get(name, [name])]
-        recipe = ByColumn(names=list(frame.columns), named=self.named, levels=levels)
-        names, terms = [label for label, _ in pairs], [name for _, name in pairs]
-        values, in_order = recipe.build(frame, ""), np.arange(len(rows))
-        return Block(names=names, values=values, rows=in_order, recipe=recipe, terms=terms)
-
-
-def missing_by_column(frame: pd.DataFrame) -> dict[Hashable, Flags]:
-    """Mark the missing rows of each column that has any."""
-    marks = ((name, columns.missing(column)) for name, column in frame.items())
-    return {name: absent for name, absent in marks if absent.any()}
+        check_size(len(frame), len(pairs), "With their dummies, the columns")
+        given = list(frame.columns)
+        recipe = ByColumn(names=given, named=self.named, levels=levels, all_levels=all_levels)
+        return Block(
+            names=[label for label, _ in pairs],
+            values=recipe.all_columns(frame, ""),
+            rows=np.arange(len(rows)),
+            recipe=recipe,
+            terms=[name for _, name in pairs],
+            unordered=frozenset(name for name, each in levels.items() if unordered(each)),
+        )
 
 
 _names = lru_cache(maxsize=16)(default_names)
@@ -246,7 +261,9 @@ def from_frame(frame: pd.DataFrame, named: bool, index: pd.Index | None) -> Sour
         return Mixed(frame, named, categorical, index)
     check_size(len(frame), len(names), "The data")
     if odd:
-        return Numbers(names, named, ByColumn(names=names, named=named).build(frame, ""), index)
+        return Numbers(
+            names, named, ByColumn(names=names, named=named).all_columns(frame, ""), index
+        )
     if all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return Numbers(names, named, frame.to_numpy(float), index)
     return Numbers(names, named, frame.to_numpy(float, na_value=np.nan), index)

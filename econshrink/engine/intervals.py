@@ -8,17 +8,17 @@ from .jit import kernel
 
 
 @kernel
-def best_intervals(net: Floats, end: float, gains: Floats, starts: Ints) -> None:
+def best_intervals(net: Floats, ends: Floats, gains: Floats, starts: Ints) -> None:
     """For each row of net and each last column, the best interval's sum and its first column.
 
-    Each end inside the row costs `end`. This is Kadane's recursion, since running sums would drown
+    An end before column j costs ends[j]. This is Kadane's recursion, since running sums would drown
     a small column.
     """
     for i in range(len(net)):
         score, start, p = -inf, 0, net.shape[1]
         for j in range(p):
-            fresh = -end if j > 0 else 0.0
+            fresh = -ends[j]
             if score <= fresh:
                 score, start = fresh, j
             score += net[i, j]
-            gains[j, i], starts[j, i] = score - end if j < p - 1 else score, start
+            gains[j, i], starts[j, i] = score - ends[j + 1], start

@@ -67,14 +67,14 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
     return fits
 
 
-def find_twins(data: Data, usable: Floats) -> tuple[Floats, Ints]:
-    """Return each column's spread in the full sample, and a label that its copies share.
+def find_twins(data: Data, usable: Floats, counts: Floats) -> tuple[Floats, Ints]:
+    """Return each column's spread in a resample, and a label that its copies share.
 
     Opening a view finds both, so this asks for no equation at all.
     """
     m, none = len(usable), np.empty(0, np.int64)
     request = Request(none, np.empty((0, m)), usable, np.zeros(m, np.bool_), none, *[False] * 3)
-    fits = fit_lassos(data, request, np.empty(0, RULE), np.ones((1, len(data.weights))))
+    fits = fit_lassos(data, request, np.empty(0, RULE), counts[None])
     return fits.scale, fits.twin
 
 

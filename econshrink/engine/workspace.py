@@ -41,6 +41,7 @@ class Data(NamedTuple):
     weights: Floats
     fourth: Floats  # each column's 4-norm
     groups: Ints  # no rows; sorted cluster codes; or those, a second way and the intersection
+    periods: Ints  # each row's, from zero, if rows are correlated up to some lags
     lags: int
 
 
@@ -74,6 +75,7 @@ class View(NamedTuple):
     # Scratch:
     keys: Floats
     picks: Ints
+    by_period: Floats
 
 
 def new_view(data: Data, equations: int, capacity: int, copies: bool) -> View:
@@ -92,7 +94,8 @@ def new_view(data: Data, equations: int, capacity: int, copies: bool) -> View:
     by_column = floats[3:], floats[0], floats[1], ints[0]
     parts, gram = np.empty((capacity + 1, k)), aligned(capacity, capacity)
     working_set = ints[1], ints[2], room[vectors:], parts, gram
-    full_length, scratch = aligned(passes, n, np.float32), (floats[2], ints[3])
+    by_period = np.empty(data.periods[-1] + 1 if len(data.periods) else 0)
+    full_length, scratch = aligned(passes, n, np.float32), (floats[2], ints[3], by_period)
     return View(size, *in_use, *by_row, full_length, *by_column, *working_set, *scratch)
 
 

@@ -26,13 +26,13 @@ def test_numbers_are_centred_before_multiplying(people):
         "age": people.age,
         "age^3": age**3,
         "age:pay:union": age * pay * people.union,
-        "pay:job[T.c]": pay * (people.job == "c"),
+        "pay:job[c]": pay * (people.job == "c"),
         f"(age-{knot})+": (people.age - knot).clip(lower=0),
     }
     for name, values in expected.items():
         np.testing.assert_allclose(out[name], values)
     assert out.index.equals(people.index)
-    assert not {"union^2", "job[T.b]:job[T.c]"} & set(out)
+    assert not {"union^2", "job[b]:job[c]"} & set(out)
     from_polars = es.expand(pl.from_pandas(people), degree=3, interactions=3, splines=1)
     np.testing.assert_allclose(from_polars, out)
 

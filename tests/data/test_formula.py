@@ -32,11 +32,12 @@ def data():
 def test_columns_and_predictions_are_formulaics(data, terms):
     train, new = data[:150], data[150:]
     new = new[new.x1.between(train.x1.min(), train.x1.max())]
-    matrix = formulaic.model_matrix(terms, train)
+    matrix = formulaic.model_matrix(terms, train, ensure_full_rank="contr." in terms)
     coef = np.linalg.lstsq(matrix.to_numpy(float), train.y)[0]
     result = es.Lasso.from_formula(f"y ~ {terms}", train).fit(lam=0)
     assert set(result.params.index) == set(matrix.columns)
-    np.testing.assert_allclose(result.params[list(matrix.columns)], coef, rtol=1e-7)
+    if np.linalg.matrix_rank(matrix) == len(coef):  # not so with all levels and an intercept
+        np.testing.assert_allclose(result.params[list(matrix.columns)], coef, rtol=1e-7)
     expected = matrix.model_spec.get_model_matrix(new).to_numpy(float) @ coef
     np.testing.assert_allclose(result.predict(new), expected, rtol=1e-7)
     np.testing.assert_allclose(result.predict(pl.from_pandas(new)), expected, rtol=1e-7)
@@ -45,7 +46,7 @@ def test_columns_and_predictions_are_formulaics(data, terms):
 
 def test_dot_is_every_column_without_another_role(data):
     roles = {"absorb": "year", "cluster": "unit", "weights": "w", "always": "np.exp(z)"}
-    expected = [*controls_of(data), "region[T.north]", "region[T.south]"]
+    expected = [*controls_of(data), "region[east]", "region[north]", "region[south]"]
     for controls, names in (".", expected), (". - x0", expected[1:]):
         result = es.DoubleSelection.from_formula("y ~ d", data, controls=controls, **roles).fit()
         assert list(result.bootstrap(2).inclusion.index) == names
@@ -74,7 +75,7 @@ def test_a_missing_value_is_not_hidden_by_a_comparison_or_a_shift(data):
 
 @pytest.mark.parametrize("formula", ["y ~ x1 + region", "y ~ x1 * region", "y ~ x1 + C(region)"])
 def test_predict_refuses_an_unseen_category(data, formula):
-    result = es.Lasso.from_formula(formula, data).fit()
+    result = es.Lasso.from_formula(formula, data).fit(lam=0.001)
     with pytest.raises(es.DataError, match=r"'region' has the category 'west'.*unseen"):
         result.predict(data.assign(region="west"))
     holed = result.predict(data.assign(region=data.region.mask(data.index == 0)))
@@ -127,14 +128,19 @@ def test_bad_formulas_say_what_is_wrong(data, formula, message):
 def test_a_category_that_a_transform_leaves_missing_drops_its_row(data):
     term = "C(pd.cut(x1, [-1, 0, 2]))"
     result = es.Lasso.from_formula(f"y ~ x2 + {term}", data[data.x1.between(-1.1, 2.1)]).fit(lam=0)
-    np.testing.assert_allclose(
-        np.sort(result.params), np.sort(smf.ols(f"y ~ x2 + {term}", data).fit().params)
-    )
+    ols = smf.ols(f"y ~ x2 + {term}", data).fit()
+    pd.testing.assert_series_equal(result.predict(), ols.fittedvalues)
 
 
 @pytest.mark.parametrize(
     "term",
-    ["I(x1 - x1.mean())", "I(x1 > x1.median())", "C(pd.qcut(x1, 4, labels=False))", "lag(x1)"],
+    [
+        "I(x1 - x1.mean())",
+        "I(x1 > x1.median())",
+        "C(pd.qcut(x1, 4, labels=False))",
+        "lag(x1 - x1.mean())",
+        "I(x1.cumsum())",
+    ],
 )
 def test_predict_refuses_terms_that_depend_on_other_rows(data, term):
     result = es.Lasso.from_formula(f"y ~ x2 + {term}", data).fit()
@@ -166,12 +172,11 @@ def test_arithmetic_in_a_single_column_role_needs_spelling_out(data):
 
 
 def test_no_intercept_never_forces_a_category_to_zero(data):
-    for formula, options in (
-        ("y ~ x1 - 1", {"always": "region"}),
-        ("y ~ x1 + region", {"intercept": False}),
-    ):
-        with pytest.raises(es.DataError, match="'region' would be forced"):
-            es.Lasso.from_formula(formula, data, **options)
+    with pytest.raises(es.DataError, match="'region' would be forced"):
+        es.Lasso.from_formula("y ~ x1 - 1", data, always="region")
+    ours = es.Lasso.from_formula("y ~ x1 + region", data, intercept=False).fit(lam=0)
+    ols = smf.ols("y ~ x1 + region - 1", data).fit()
+    np.testing.assert_allclose(ours.params[ols.params.index], ols.params)
 
 
 def test_comparisons_and_logic_mean_what_they_do_in_pandas(data):

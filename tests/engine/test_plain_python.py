@@ -62,9 +62,10 @@ def twins():
         weights=np.ones(N),
         fourth=np.ones(m),
         groups=np.empty((0, N), np.int64),
+        periods=np.empty(0, np.int64),
         lags=0,
     )
-    scale, twin = find_twins(data, np.ones(m))
+    scale, twin = find_twins(data, np.ones(m), np.ones(N))
     assert twin[P] == twin[1] and len(set(twin)) == m - 1 and scale[P + 1] == 0
     return [scale, twin == twin[:, None]]
 

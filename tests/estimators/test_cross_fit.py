@@ -58,8 +58,7 @@ def test_cross_fit_equals_our_lassos_fitted_fold_by_fold(lam):
 def test_repeated_splits_follow_the_median_rule_for_any_jobs():
     model = es.CrossFit(*confounded())
     folds = [
-        model.sample.design.dependence.folds(4, parallel.stream(7, k), np.arange(200))
-        for k in range(3)
+        model.sample.design.folding.deal(np.arange(200), 4, parallel.stream(7, k)) for k in range(3)
     ]
     params, errors = np.array(
         [(fit.params["d"], fit.bse["d"]) for fit in (model.fit(folds=f) for f in folds)]

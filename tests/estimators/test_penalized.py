@@ -215,7 +215,7 @@ def test_the_default_path_starts_where_the_first_column_enters(family, kind, mix
 def test_a_categoricals_dummies_enter_together():
     data = panel()
     path = es.GroupLasso.from_formula("y ~ x1 + C(year) + x2", data).path()
-    assert set((path.params.filter(like="year") != 0).sum(axis=1)) == {0, 7}
+    assert set((path.params.filter(like="year") != 0).sum(axis=1)) == {0, 8}
     result = es.GroupLasso.from_formula("y ~ x1 + C(year) + x2", data).fit(
         lam=0.1, penalty_weights={"C(year)": 9}
     )

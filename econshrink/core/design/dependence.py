@@ -1,4 +1,4 @@
-"""How rows depend on each other: the one source of sandwiches, bootstrap draws and folds."""
+"""How rows depend on each other: the one source of sandwiches and bootstrap draws."""
 
 from functools import cached_property
 from math import ceil
@@ -21,6 +21,20 @@ def recode(labels: Ints) -> Ints:
     return np.unique(labels, return_inverse=True)[1].astype(np.int64, copy=False)
 
 
+def _count_runs(starts: Ints, counts: Floats | None) -> float:
+    """How many runs of rows, such as clusters, a resample holds some of, copies included."""
+    if counts is None:
+        return len(starts) - 1
+    return float(np.maximum.reduceat(counts, starts[:-1]).sum())
+
+
+def _rows_of(starts: Ints, picks: Ints) -> tuple[Ints, Ints]:
+    """The rows of the picked runs, and which pick each belongs to."""
+    sizes = np.diff(starts)[picks]
+    codes = np.repeat(np.arange(len(picks)), sizes)
+    return np.arange(len(codes)) + (starts[picks] - np.cumsum(sizes) + sizes)[codes], codes
+
+
 @record
 class Dependence:
     """Independent rows. Scores have a row for each quantity and a column for each observation."""
@@ -36,13 +50,22 @@ class Dependence:
     def lags(self) -> int:
         return 0
 
+    @property
+    def periods(self) -> Ints:
+        """Each row's, if rows are correlated through time."""
+        return np.empty(0, np.int64)
+
+    @cached_property
+    def serial(self) -> bool:
+        return len(self.periods) > 0
+
     @cached_property
     def clustered(self) -> bool:
         return len(self.groups) > 0
 
     @cached_property
     def dependent(self) -> bool:
-        return self.clustered or self.lags > 0
+        return self.clustered or self.serial
 
     def units(self, counts: Floats | None = None) -> float:
         """How many independent pieces a resample has."""
@@ -81,10 +104,6 @@ class Dependence:
         """The dependence among some of the rows, given in rising order."""
         return Dependence(n=len(rows))
 
-    def folds(self, count: int, rng: np.random.Generator, present: Ints) -> Ints:
-        """Assign the `present` rows to folds that are independent of each other."""
-        return rng.permutation(len(present)) % count
-
 
 @record
 class Clustered(Dependence):
@@ -102,7 +121,7 @@ class Clustered(Dependence):
         return np.searchsorted(self.codes, np.arange(self.codes[-1] + 2))
 
     def units(self, counts: Floats | None = None) -> float:
-        return len(self.starts) - 1 if counts is None else float(counts[self.starts[:-1]].sum())
+        return _count_runs(self.starts, counts)
 
     def totals(self, scores: Floats) -> Floats:
         return np.add.reduceat(scores, self.starts[:-1], axis=1)
@@ -114,17 +133,11 @@ class Clustered(Dependence):
         return np.bincount(picks, minlength=len(picks))[self.codes]
 
     def expand(self, picks: Ints) -> tuple[Ints, Dependence]:
-        sizes = np.diff(self.starts)[picks]
-        codes = np.repeat(np.arange(len(picks)), sizes)  # a cluster drawn twice is two clusters
-        rows = np.arange(len(codes)) + (self.starts[picks] - np.cumsum(sizes) + sizes)[codes]
+        rows, codes = _rows_of(self.starts, picks)  # a cluster drawn twice is two clusters
         return rows, Clustered(n=len(rows), codes=codes)
 
     def subset(self, rows: Ints) -> Dependence:
         return Clustered(n=len(rows), codes=recode(self.codes[rows]))
-
-    def folds(self, count: int, rng: np.random.Generator, present: Ints) -> Ints:
-        codes = recode(self.codes[present])
-        return (rng.permutation(int(codes[-1]) + 1) % count)[codes]
 
 
 @record
@@ -190,42 +203,72 @@ def two_way(first: Floats, second: Floats, both: Floats) -> Floats:
 
 @record
 class Serial(Dependence):
-    """Rows are in time order, and correlated up to some lag (Newey and West, 1987)."""
+    """Rows are in time order, and correlated up to some lag (Newey and West, 1987).
+
+    Rows of one period are added up first, which on a panel is Driscoll and Kraay's (1998) method.
+    """
 
     most: int
+    times: Ints
 
     @property
     def lags(self) -> int:
         return self.most
 
+    @cached_property
+    def periods(self) -> Ints:
+        """From zero, with each gap cut to the least that no lag can cross."""
+        return np.minimum(np.diff(self.times, prepend=self.times[0]), self.most + 1).cumsum()
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Each period's first row, and then n."""
+        return np.append(np.flatnonzero(np.diff(self.times, prepend=self.times[0] - 1)), self.n)
+
+    @property
+    def length(self) -> int:
+        """The number of periods that have a row."""
+        return len(self.starts) - 1
+
     @property
     def block(self) -> int:
         """The length of the circular bootstrap's blocks."""
-        return max(self.most + 1, ceil(round(self.n ** (1 / 3), 9)))  # a cube's root is whole
+        return max(self.most + 1, ceil(round(self.length ** (1 / 3), 9)))  # a cube's root is whole
+
+    def units(self, counts: Floats | None = None) -> float:
+        return _count_runs(self.starts, counts)
+
+    def _by_period(self, scores: Floats) -> Floats:
+        return (
+            scores if self.length == self.n else np.add.reduceat(scores, self.starts[:-1], axis=1)
+        )
 
     def factor(self, scores: Floats) -> Floats:
         """Bartlett's weights are the autocovariances of a moving sum."""
-        edge = np.zeros((len(scores), self.most))
-        moving = _moving_sums(np.hstack([edge, scores, edge]), self.most + 1)
-        return moving / float(np.sqrt(self.most + 1))
+        spaced = np.zeros((len(scores), self.periods[-1] + 1 + 2 * self.most))
+        spaced[:, self.most + self.periods[self.starts[:-1]]] = self._by_period(scores)
+        return _moving_sums(spaced, self.most + 1) / float(np.sqrt(self.most + 1))
 
     def totals(self, scores: Floats) -> Floats:
-        return _moving_sums(np.hstack([scores, scores[:, : self.block - 1]]), self.block)
+        sums = self._by_period(scores)
+        return _moving_sums(np.hstack([sums, sums[:, : self.block - 1]]), self.block)
 
     def draw(self, rng: np.random.Generator) -> Ints:
-        return rng.integers(self.n, size=ceil(self.n / self.block))
+        return rng.integers(self.length, size=ceil(self.length / self.block))
 
     def counts(self, picks: Ints) -> Ints | None:
         return None
 
     def expand(self, picks: Ints) -> tuple[Ints, Dependence]:
-        return (picks[:, None] + np.arange(self.block)).ravel()[: self.n] % self.n, self
+        """Blocks follow each other without a gap, and keep those within them."""
+        picked = (picks[:, None] + np.arange(self.block)).ravel()[: self.length] % self.length
+        steps = np.diff(self.periods[self.starts[:-1]], prepend=-1)[picked]
+        steps[:: self.block] = 1
+        rows, places = _rows_of(self.starts, picked)
+        return rows, Serial(n=len(rows), most=self.most, times=steps.cumsum()[places])
 
     def subset(self, rows: Ints) -> Dependence:
-        return Serial(n=len(rows), most=self.most)
-
-    def folds(self, count: int, rng: np.random.Generator, present: Ints) -> Ints:
-        return np.arange(len(present)) * count // len(present)
+        return Serial(n=len(rows), most=self.most, times=self.times[rows])
 
 
 def _moving_sums(values: Floats, length: int) -> Floats:

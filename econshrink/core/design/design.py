@@ -14,6 +14,7 @@ from econshrink.engine.workspace import Data
 from .dependence import Dependence
 from .effects import Effects, without_singletons
 from .families import GAUSSIAN, Family, Likelihood, Outcome
+from .folds import Folding
 from .rank import NEGLIGIBLE, VANISHED, orthonormal, pseudo_inverse
 from .sparse import SparseVariables, standardize_sparse
 from .standardize import EPSILON, LAST_DIGITS, absorb, standardize_dense, unpenalized_basis
@@ -47,6 +48,7 @@ class Design:
     weights: Floats  # with mean one
     dependence: Dependence
     effects: Effects | None
+    folding: Folding  # of the full sample
     centred: bool  # by an intercept or by fixed effects
     source: tuple[Ints, Dependence] | None = None  # after `take`: each row's place in the original
     raw: Floats | None = None  # if kept: the full sample's variables and `always`, as given
@@ -88,7 +90,7 @@ class Design:
         # A read-only array, as a worker process may get, would compile the engine a second time.
         writable: Any = (
             np.asarray(each) if each.flags.writeable else np.array(each)
-            for each in (*arrays, self.dependence.groups)
+            for each in (*arrays, self.dependence.groups, self.dependence.periods)
         )
         return Data._make((*writable, self.dependence.lags))
 
@@ -276,6 +278,13 @@ class Prepared:
     always_spread: Floats  # of each unpenalized column; zero for the intercept, and if redundant
     effects: Floats | None  # each variable's fixed effects, then each unpenalized column's
 
+    def why_empty(self, j: int) -> str:
+        """Why nothing is left of a variable."""
+        if self.spread[j] == 0:
+            return "constant"
+        by_always = (self.design.explained[:, j] * self.always_spread).any()
+        return "collinear with `always`" if by_always else "absorbed"
+
 
 def prepare(
     columns: Any,
@@ -289,6 +298,7 @@ def prepare(
     leading: int = 0,
     floor: float = 0.0,
     raw: Floats | None = None,
+    folding: Folding | None = None,
 ) -> Prepared:
     """Turn a row for each variable, padded or in a CSR matrix, into a design, in place.
 
@@ -325,6 +335,7 @@ def prepare(
         weights=weights,
         dependence=dependence,
         effects=effects,
+        folding=folding or Folding(dependence=dependence),
         centred=intercept,
         raw=raw,
     )

@@ -27,8 +27,15 @@ class Duplicates:
 
 def find_duplicates(design: Design, among: Flags) -> Duplicates:
     """Compare some of a design's columns. The others count as constant."""
-    spreads, twin = find_twins(design.data(resampled=False), among * design.scale)
+    spreads, twin = find_twins(
+        design.data(resampled=False), among * design.scale, np.ones(design.n)
+    )
     return Duplicates(varies=spreads > 0, twin=twin)
+
+
+def varying(design: Design, counts: Floats, among: Flags) -> Flags:
+    """Mark those of some columns that vary in a resample, net of its unpenalized part."""
+    return np.asarray(find_twins(design.data(resampled=True), among * design.scale, counts)[0] > 0)
 
 
 def redundant_columns(values: Floats) -> dict[int, int | None]:

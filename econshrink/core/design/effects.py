@@ -27,6 +27,24 @@ def without_singletons(codes: Ints) -> Flags:
         keep &= ~alone
 
 
+def constant_within(values: Ints, groups: Ints) -> bool:
+    """Whether each group's rows share one value."""
+    home = np.empty(groups.max() + 1, np.int64)
+    home[groups] = values
+    return np.array_equal(home[groups], values)
+
+
+def components(first: Ints, second: Ints) -> list[Ints]:
+    """For each of two groupings, label its levels by the set that shared rows connect them to."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = first.max() + 1
+    size, links = count + second.max() + 1, (first, count + second)
+    graph = coo_array((np.ones(len(first), bool), links), shape=(size, size))
+    return np.split(connected_components(graph, directed=False)[1].astype(np.int64), [count])
+
+
 @record
 class Effects:
     """Level codes 0, 1, ..., a row for each effect."""
@@ -41,14 +59,9 @@ class Effects:
     @cached_property
     def rank(self) -> int:
         """Parameters absorbed. Exact for two effects; beyond that it may overcount a little."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
 
         def redundant(a: int, b: int) -> int:
-            size = self.levels[a] + self.levels[b]
-            links = (self.codes[a], self.levels[a] + self.codes[b])
-            graph = coo_array((np.ones(len(links[0]), bool), links), shape=(size, size))
-            return int(connected_components(graph, directed=False, return_labels=False))
+            return int(components(self.codes[a], self.codes[b])[0].max()) + 1
 
         order = np.argsort(-self.levels)
         overlaps = (max(redundant(a, b) for a in order[:i]) for i, b in enumerate(order) if i)
@@ -60,12 +73,7 @@ class Effects:
 
     def nested_in(self, clusters: Ints) -> Flags:
         """Which effects have every level inside one cluster."""
-        home = np.empty(self.levels.max(), np.int64)
-        nested = np.empty(len(self.codes), bool)
-        for f, way in enumerate(self.codes):
-            home[way] = clusters
-            nested[f] = np.array_equal(home[way], clusters)
-        return nested
+        return np.array([constant_within(clusters, way) for way in self.codes])
 
     def absorb(self, values: Floats, weights: Floats) -> Floats:
         """Remove the effects from each row of values, in place, and return what they were."""

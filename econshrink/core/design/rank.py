@@ -57,10 +57,15 @@ def squares(rows: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
-def span(rows: Floats, n: int) -> Floats:
-    """An orthonormal basis of what is left of variables that began with a sum of squares of n."""
+def independent_mixes(rows: Floats, n: int) -> Floats:
+    """The combinations that leave something of variables that began with a sum of squares of n."""
     sizes, directions = np.linalg.eigh(rows @ rows.T)
-    return orthonormal(directions.T[sizes > NEGLIGIBLE * n] @ rows)[0]
+    return np.asarray(directions.T[sizes > NEGLIGIBLE * n])
+
+
+def span(rows: Floats, n: int) -> Floats:
+    """An orthonormal basis of those combinations."""
+    return orthonormal(independent_mixes(rows, n) @ rows)[0]
 
 
 def pseudo_inverse(gram: Floats) -> Floats:

@@ -48,6 +48,13 @@ class Resample:
         """Distinct rows less the unpenalized parameters."""
         return len(self.rows) - self.design.absorbed
 
+    @property
+    def events(self) -> float:
+        """How many rows inform a likelihood. Least squares never has too few."""
+        if isinstance(self.design, LikelihoodDesign):
+            return self.design.outcome.take(self.rows).events
+        return np.inf
+
     @cached_property
     def total(self) -> float:
         """The sum of the weights."""

@@ -15,6 +15,7 @@ from econshrink.core.design.design import Design
 from econshrink.core.design.rank import squares
 from econshrink.core.design.resample import Resample
 from econshrink.errors import ConvergenceError, DataError, check_count
+from econshrink.limits import check_draws
 
 from .estimate import Draw, Estimated, Found, Method
 
@@ -22,6 +23,7 @@ SchemeName = Literal["pairs", "wild", "parametric"]  # the last two draw the out
 
 # Batches amortize the set-up, yet stay short enough to balance the jobs and to heed Ctrl-C.
 _LEAST_BATCHES, _LONGEST_BATCH, _BATCH_VALUES = 4, 50, 100_000_000
+_BOOKKEEPING = 8  # numbers' worth of memory that a draw takes besides its estimates
 _SLOW_BATCH = 10  # for a statistic whose cost is unknown
 _COUNTS_AT_ONCE = 10**6  # for the smoothed variance, whose memory must not grow with the draws
 
@@ -117,7 +119,7 @@ def run_draws(
     statistic: Statistic, scheme: Scheme, size: int, reps: int, n_jobs: int | None
 ) -> Draws:
     """Compute a statistic of `size` numbers in each of `reps` draws."""
-    check_count("reps", reps, 2)
+    check_draws("reps", reps, 2, size + _BOOKKEEPING)
     check_count("seed", scheme.seed, 0)
     count = _LEAST_BATCHES * ceil(reps / (_LEAST_BATCHES * statistic.batch))
     step = ceil(reps / count)

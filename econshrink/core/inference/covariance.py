@@ -36,7 +36,7 @@ class Covariance:
 def check_cov_type(kind: str | None, dependence: Dependence) -> None:
     """Refuse a covariance that would ignore the dependence that the model declares."""
     if kind is not None:
-        clustered, serial = dependence.clustered, dependence.lags > 0
+        clustered, serial = dependence.clustered, dependence.serial
         having = "with" if clustered or serial else "without"
         role = "hac" if serial or (kind == "HAC" and not clustered) else "cluster"
         choices = _CLUSTERED if clustered else ("HAC",) if serial else _ROBUST
@@ -47,7 +47,7 @@ def covariance(fit: Regression, kind: str | None) -> Covariance:
     """Estimate the covariance of fit.params; `kind` of None picks the default."""
     dependence, n, notes = fit.design.dependence, fit.design.n, []
     clustered, scores = dependence.clustered, fit.directions * fit.residual
-    chosen = kind or ("jackknife" if clustered else "HAC" if dependence.lags else "HC3")
+    chosen = kind or ("jackknife" if clustered else "HAC" if dependence.serial else "HC3")
     unit = "cluster" if clustered else "row"
     if chosen in ("HC3", "jackknife") and kind is None and not affordable(fit):
         chosen = "CV1" if clustered else "HC1"
@@ -86,6 +86,8 @@ def covariance(fit: Regression, kind: str | None) -> Covariance:
     else:
         matrix = dependence.meat(scores) * (n / fit.df if chosen in ("HC1", "HAC") else 1.0)
     df = dependence.units() - 1 if clustered else fit.df
+    if dependence.serial:  # a panel has no more independent pieces than periods
+        df = min(df, dependence.units() - 1)
     matrix = matrix * np.outer(fit.units, fit.units)
     return Covariance(matrix=matrix, kind=chosen, df=df, notes=tuple(dict.fromkeys(notes)))
 

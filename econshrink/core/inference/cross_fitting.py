@@ -16,6 +16,7 @@ from econshrink.core.lasso.tuning import Tuner, Tuning
 from econshrink.core.lasso.validation import DefaultCV, across_folds, assign_folds, count_folds
 from econshrink.errors import DataError
 
+from .blind_spots import blind_spots
 from .learners import Learner, learn
 
 _FEW_EVENTS = 5  # with fewer, as under one-sided compliance, a logit gives way to the mean
@@ -39,6 +40,7 @@ class OutOfFold:
     targets: Ints
     residuals: Floats  # by split, equation and row, in the design's units
     selections: list[Selection]  # of every fit
+    in_sample: list[Flags]  # by split: columns that only their own fold could fit
 
     def errors(self, equation: int = 0) -> Floats:
         """One equation's residuals, by split and row, in the data's units."""
@@ -70,23 +72,40 @@ class CrossFitting:
         """Predict every row, from fits on the other folds' rows, or on those in one `arm`."""
         design, seen = sample.design, sample if arm is None else sample.within(arm)
         n_jobs = self.n_jobs if self.learners else jobs_for(design, equations, self.n_jobs)
+        linear = arm is None and not isinstance(design, LikelihoodDesign)
+        offered = np.any([each.weights < np.inf for each in equations], axis=0)
         tasks: list[_Fold] = []
-        splits = []
+        splits, blind = [], []
         for split in range(self.splits):
-            labels = assign_folds(sample, self.folds, parallel.stream(self.seed, split))
+            rng = parallel.stream(self.seed, split)
+            labels = assign_folds(sample, self.folds, rng, split / self.splits)
             folds, tunings = np.unique(labels[sample.rows]), dict[int, list[Tuning]]()
+            tests = [labels == fold for fold in folds]
+            blind.append(blind_spots(sample, tests, offered, bool(self.learners) or not linear))
+            if not linear and blind[-1].widespread:
+                if design.dependence.dependent or np.ndim(self.folds):
+                    raise blind[-1].refusal()
+                loose = replace(design, folding=design.folding.by_rows)
+                return self.predict(Resample(loose, sample.counts), equations, arm)
             if len(np.unique(labels[seen.rows])) == len(folds) >= _LEAST_FOLDS:
                 tunings = self._tune(seen, equations, labels, n_jobs)
-            for k, fold in enumerate(folds):
-                tasks.append((labels == fold, {j: each[k] for j, each in tunings.items()}))
+            for k, test in enumerate(tests):
+                tasks.append((test, {j: each[k] for j, each in tunings.items()}))
                 splits.append(split)
         parts = parallel.run(self._fold, (seen, equations), tasks, n_jobs, label="folds")
         residuals, fits = np.zeros((self.splits, len(equations), design.n)), []
         for split, (test, _), (part, selections) in zip(splits, tasks, parts, strict=True):
             residuals[split][:, test] = part
             fits += selections
-        targets = np.array([each.target for each in equations])
-        return OutOfFold(design=design, targets=targets, residuals=residuals, selections=fits)
+        for spots, left in zip(blind, residuals, strict=True) if linear else ():
+            spots.clear(left)
+        return OutOfFold(
+            design=design,
+            targets=np.array([each.target for each in equations]),
+            residuals=residuals,
+            selections=fits,
+            in_sample=[spots.columns & linear for spots in blind],
+        )
 
     def _tune(
         self, seen: Resample, equations: Sequence[Equation], labels: Ints, n_jobs: int | None
@@ -94,7 +113,7 @@ class CrossFitting:
         """For each fold, let the default cross-validation take the other folds as its own."""
         ours = [each for each in equations if each.target not in self.learners]
         tuned = [each for each in ours if isinstance(each.rule, DefaultCV)]
-        if not tuned or _events(seen) < 2 * _FEW_EVENTS:
+        if not tuned or seen.events < 2 * _FEW_EVENTS:
             return {}
         fresh = Resample(seen.design, seen.counts)
         folds = fresh.folds(labels)
@@ -126,7 +145,7 @@ class CrossFitting:
         design, target, learner = train.design, equation.target, self.learners.get(equation.target)
         none = np.zeros(len(design.scale), bool)
         other = Selection(target=target, name=design.names[target], rule="the mean", selected=none)
-        if learner is not None and _events(train):
+        if learner is not None and train.events:
             other = replace(other, rule=type(learner).__name__)
             return learn(learner, train, equation, test), other
         if not isinstance(design, LikelihoodDesign):
@@ -136,16 +155,9 @@ class CrossFitting:
             fit = (capped_lasso if self.capped else lasso)(train, equation)
             return fit.residual(equation.refits)[test], fit
         y = design.outcome.y
-        if _events(train) < _FEW_EVENTS:
+        if train.events < _FEW_EVENTS:
             left = y - y @ (design.weights * train.times) / train.total
         else:
             other = fit_penalty(train, target, [equation.penalty], equation.rule)
             left = design.outcome.residual(other.index(equation.refits))
         return (left * np.sqrt(design.weights) / design.scale[target])[test], other
-
-
-def _events(sample: Resample) -> float:
-    """How many rows inform a likelihood. Least squares never has too few."""
-    if isinstance(sample.design, LikelihoodDesign):
-        return sample.design.outcome.take(sample.rows).events
-    return np.inf

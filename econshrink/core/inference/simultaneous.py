@@ -8,13 +8,14 @@ from econshrink.arrays import TINY, Floats, Ints
 from econshrink.core.design.design import Design
 from econshrink.core.design.rank import ROUNDING
 from econshrink.errors import check_count
+from econshrink.limits import check_draws
 
 _AT_ONCE = 2_000_000  # values drawn at a time, which bounds the memory
 
 
 def _multiplier_draws(factor: Floats, df: float, reps: int, seed: int) -> Iterator[Floats]:
     """Yield absolute t statistics, a column for each draw, with correlation factor @ factor.T."""
-    check_count("reps", reps, 100)
+    check_draws("reps", reps, 100)
     check_count("seed", seed, 0)
     rng, step = np.random.default_rng(seed), max(_AT_ONCE // max(*factor.shape, 1), 1)
     for low in range(0, reps, step):

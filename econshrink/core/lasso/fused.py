@@ -8,7 +8,7 @@ Runs are generated as needed, by finding the intervals that violate their optima
 
 import numpy as np
 
-from econshrink.arrays import Floats, record
+from econshrink.arrays import Flags, Floats, record
 from econshrink.engine.intervals import best_intervals
 from econshrink.engine.path import BASE, L1, MOMENT, Tracer
 from econshrink.errors import Stalled
@@ -27,6 +27,12 @@ class Fused(Penalty):
     """lam * sum f_j |t_j| + lam_fused * sum |b_(j+1) - b_j|, with b in the data's units."""
 
     lam_fused: float
+    loose: Flags  # by variable: tied to no neighbour, as the level of an unordered category is
+
+    def _tied(self, problem: Problem) -> Flags:
+        """Whether each column is tied to the one before, and then False for the last one's end."""
+        ordered = ~self.loose[problem.columns]
+        return np.asarray(np.r_[False, ordered] & np.r_[ordered, False])
 
     @property
     def setting(self) -> dict[str, float]:
@@ -37,14 +43,17 @@ class Fused(Penalty):
 
     def fusions(self, problem: Problem) -> list[float]:
         """Values of lam_fused worth trying, from about where all coefficients are equal."""
-        pull = np.cumsum(problem.gradient_at_zero() * _spreads(problem))
+        pull = np.cumsum(
+            (problem.gradient_at_zero() * _spreads(problem))[~self.loose[problem.columns]]
+        )
         top = np.abs(pull).max(initial=0.0) * problem.unit
         return [float(top * 10 ** (-k / 2)) for k in range(_FUSIONS)]
 
     def solve(self, problem: Problem, lams: Floats, tolerance: float) -> Floats:
         spread, p = _spreads(problem), len(problem.columns)
         gram, moment = problem.gram(slice(None)), problem.gradient_at_zero()
-        lams, cost, end = lams / problem.unit, self._l1() * spread, self.lam_fused / problem.unit
+        lams, cost = lams / problem.unit, self._l1() * spread
+        ends = np.where(self._tied(problem), self.lam_fused / problem.unit, 0.0)
         tracer, runs = Tracer(4 * p, problem.norm), np.empty((0, p))
         out, done = np.zeros((len(lams), p)), 0
         known: set[tuple[int, int]] = set()
@@ -55,7 +64,7 @@ class Fused(Penalty):
                 raise Stalled
             out[done : done + len(chunk)] = coef = heights @ runs
             pull = (moment - coef @ gram) * spread
-            new = _violators(pull, chunk[:, None] * cost, end, spread) - known
+            new = _violators(pull, chunk[:, None] * cost, ends, spread) - known
             if not new:
                 done += len(chunk)
                 continue
@@ -69,13 +78,14 @@ class Fused(Penalty):
             block[np.arange(len(new)), np.arange(slots.start, slots.stop)] += _RIDGE
             tracer.gram[slots, : slots.stop], tracer.gram[: slots.stop, slots] = block, block.T
             tracer.vectors[[MOMENT, L1], slots] = added @ moment, inside @ cost / length
-            tracer.vectors[BASE, slots] = end * ((first > 0) * 1.0 + (last < p - 1)) / length
+            tracer.vectors[BASE, slots] = (ends[first] + ends[last + 1]) / length
         return out
 
     def df(self, problem: Problem, solutions: Floats, lams: Floats) -> Floats:
         """The number of nonzero stretches (Tibshirani and others, 2005)."""
         b = solutions / _spreads(problem)
         starts = np.abs(np.diff(b, axis=1, prepend=0.0)) > _EQUAL * np.abs(b)
+        starts |= ~self._tied(problem)[:-1]
         return np.asarray((starts & (b != 0)).sum(axis=1), float)
 
 
@@ -84,11 +94,11 @@ def _spreads(problem: Problem) -> Floats:
     return np.asarray(problem.scale * problem.design.scale[problem.columns])
 
 
-def _violators(pull: Floats, cost: Floats, end: float, spread: Floats) -> set[tuple[int, int]]:
+def _violators(pull: Floats, cost: Floats, ends: Floats, spread: Floats) -> set[tuple[int, int]]:
     """The first and last column of the intervals that pull hardest beyond their penalty."""
     net, p = np.vstack([pull - cost, -pull - cost]) - _SLACK * spread, len(spread)
     gains, starts = np.empty((p, len(net))), np.empty((p, len(net)), int)
-    best_intervals(net, float(end), gains, starts)
+    best_intervals(net, ends, gains, starts)
     best = np.argsort(-gains, axis=0)[: max(_ADDED // len(net), 3)]
     pairs = ((int(j), i) for row in best for i, j in enumerate(row))
     return {(int(starts[j, i]), j) for j, i in pairs if gains[j, i] > 0}

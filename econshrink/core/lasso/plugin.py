@@ -11,6 +11,7 @@ from econshrink.core.design.dependence import Dependence
 from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.engine import equations as engine
 from econshrink.errors import check_between, check_choice, check_count
+from econshrink.limits import check_draws
 
 USUAL_C, _USUAL_GAMMA = 1.1, 0.1  # Belloni, Chen, Chernozhukov and Hansen's (2012)
 SETTLED = 1e-6  # change in a lasso's own residuals, relative to their length, that counts as none
@@ -118,7 +119,7 @@ class PlugIn:
         check_between("first", self.first, 0)
         check_count("initial", self.initial, 0)
         check_count("max_fits", self.max_fits, 1)
-        check_count("simulations", self.simulations, 100)
+        check_draws("simulations", self.simulations, 100, _AT_ONCE)
         check_count("seed", self.seed, 0)
         if self.level == "brt" and self.gamma is not None:
             raise ValueError("level='brt' has no gamma.")
@@ -157,7 +158,7 @@ class PlugIn:
         kind = {
             engine.HOMOSKEDASTIC: "homoskedastic",
             engine.INDEPENDENT: "robust",
-            engine.DEPENDENT: "Newey-West" if dependence.lags else "cluster",
+            engine.DEPENDENT: "Newey-West" if dependence.serial else "cluster",
         }[self.kind(dependence)]
         level = {"simulated": "X-dependent", "brt": "BRT"}.get(self.level, "plug-in")
         return f"{level}, {kind}" + (f", c={self.c:g}" if self.c else "")
@@ -179,7 +180,7 @@ class PlugIn:
         c, gamma = self.constants(dependence, counts)
         kind, fits = self.kind(dependence), self.max_fits
         if self.center and (
-            kind == engine.HOMOSKEDASTIC or dependence.lags or len(dependence.groups) > 1
+            kind == engine.HOMOSKEDASTIC or dependence.serial or len(dependence.groups) > 1
         ):
             raise ValueError("center=True needs robust or one-way cluster loadings.")
         if root and kind == engine.HOMOSKEDASTIC:

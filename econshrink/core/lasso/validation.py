@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from econshrink.arrays import Flags, Floats, Ints
 from econshrink.core import parallel
-from econshrink.core.design.dependence import Dependence
+from econshrink.core.design.dependence import recode
 from econshrink.core.design.resample import Folds, Resample
 from econshrink.errors import DataError, check_between, check_choice, check_count
 
@@ -45,6 +45,13 @@ class Validation(Tuner):
         splits = resample.splits[self]
         if not splits or any(len(train.rows) < 2 or not len(test.rows) for train, test in splits):
             raise DataError(f"There are too few rows or clusters for {self.describe()}.")
+        if not all(train.events for train, _ in splits):
+            raise DataError(
+                f"In {self.describe()}, one test set holds all the events of "
+                f"{resample.design.names[target]!r}, which leaves none to train on. They lie in "
+                "one row, cluster or stretch of time: use lam='plugin' or 'bic', or choose the "
+                "folds."
+            )
         jobs = parallel.unless_light(self.n_jobs, resample.design.values.size < _WORTH_THREADS)
         resample.cross_folds(jobs)
         lams, sizes = self.grid(penalty, resample, target), [test.total for _, test in splits]
@@ -86,30 +93,20 @@ def _held_out(
     return trace(penalty, split[0], target, lams).error(split[1])
 
 
-def fold_labels(
-    dependence: Dependence, present: Ints, folds: Any, rng: np.random.Generator
-) -> Ints:
-    """Label the full sample's rows: as given, or by dealing those present into so many folds."""
-    if np.ndim(folds):
-        return np.asarray(folds)
-    labels = np.zeros(dependence.n, np.int64)
-    labels[present] = dependence.folds(int(folds), rng, present)
-    return labels
-
-
 def _present(resample: Resample) -> Ints:
     """The full sample's rows that a resample holds."""
     source = resample.design.source
     return np.unique(source[0][resample.rows]) if source else resample.rows
 
 
-def assign_folds(resample: Resample, folds: Any, rng: np.random.Generator) -> Ints:
-    """Label each row with its fold. Clusters stay whole, and so do the copies in a draw."""
-    origin, dependence = resample.design.origin
-    labels = fold_labels(dependence, _present(resample), folds, rng)
-    if np.ndim(folds) == 0 and labels.max() + 1 < folds:
-        raise DataError(f"{folds} folds need as many rows, or clusters, and there are fewer.")
-    return labels[origin]
+def assign_folds(
+    resample: Resample, folds: Any, rng: np.random.Generator, turn: float = 0.0
+) -> Ints:
+    """Label each row with its fold, as given or as dealt. The copies in a draw stay together."""
+    design = resample.design
+    if np.ndim(folds) == 0:
+        folds = design.folding.deal(_present(resample), int(folds), rng, turn)
+    return np.asarray(folds[design.origin[0]])
 
 
 def count_folds(folds: int | ArrayLike) -> int:
@@ -131,7 +128,7 @@ class CV(Validation):
     rule : {"min", "1se"}
         The level with the least error, or the largest within one standard error of it.
     seed : int
-        For the assignment to folds.
+        For the assignment to folds. Those of a dated series are stretches of time, and need none.
     n_jobs : int, optional
         As for `bootstrap`; by default, small problems use one.
 
@@ -197,7 +194,7 @@ class HoldOut(Validation):
     Parameters
     ----------
     test : float, or a boolean for each row
-        The share to hold out, at random (whole clusters; with `hac`, the last rows), or the rows.
+        The share to hold out, at random (whole units; of a series, the end), or the rows.
     lams, seed
         As for `CV`.
 
@@ -233,27 +230,30 @@ class HoldOut(Validation):
         return [(resample.within(~held), resample.within(held))]
 
 
-def random_part(resample: Resample, share: float, rng: np.random.Generator) -> Flags:
-    """Mark about this share of the rows or clusters; of a time series, the last."""
-    (origin, dependence), present = resample.design.origin, _present(resample)
-    order = fold_labels(dependence, present, len(present), rng)
-    return np.asarray(order[origin] >= round((1 - share) * (order.max() + 1)))
+def random_part(
+    resample: Resample, share: float, rng: np.random.Generator, turn: float = 0.0
+) -> Flags:
+    """Mark about this share of the rows, or of their groups; of dated rows, the last."""
+    design = resample.design
+    return design.folding.part(_present(resample), share, rng, turn)[design.origin[0]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rolling(Validation):
-    """Rolling-origin validation for rows in time order: each fit is tested on later rows alone.
+    """Rolling-origin validation: each fit is tested on later periods alone.
+
+    Periods are those of the model's `time`. Without it, each row is one, in the order given.
 
     Parameters
     ----------
     initial : int, optional
-        Rows in the first training set; by default half of them.
+        Periods in the first training set; by default half of them.
     step : int, optional
-        Rows in each test set, by which the origin then moves. By default, about 20 origins.
+        Periods in each test set, by which the origin then moves. By default, about 20 origins.
     horizon : int
-        The first row tested is this many after the last row trained on.
+        The first period tested is this many after the last one trained on.
     window : int, optional
-        Train on this many of the latest rows, not on all earlier ones.
+        Train on this many of the latest periods, not on all earlier ones.
     lams, rule, n_jobs
         As for `CV`.
 
@@ -279,16 +279,17 @@ class Rolling(Validation):
         return self._with_rule("rolling origin")
 
     def split(self, resample: Resample) -> Folds:
-        time, dependence = resample.design.origin
-        if dependence.clustered:
-            raise ValueError("Rolling validation is for one time series. With `cluster`, use CV.")
-        n, splits = dependence.n, []
+        folding = resample.design.folding
+        if folding.no_time:
+            raise DataError(f"Rolling validation is for one time series, but {folding.no_time}")
+        dates = np.arange(folding.dependence.n) if folding.dates is None else recode(folding.dates)
+        time, n, splits = dates[resample.design.origin[0]], int(dates.max()) + 1, []
         first = self.initial or n // 2
         step = self.step or max((n - first) // _ORIGINS, 1)
         for end in range(first, n - self.horizon + 1, step):
             train = resample.within((time < end) & (time >= end - (self.window or end)))
             ahead = time - (end + self.horizon - 1)
             test = resample.within((ahead >= 0) & (ahead < step))
-            if len(test.rows) and len(train.rows) > 1:
+            if len(test.rows) and len(train.rows) > 1 and train.events:
                 splits.append((train, test))
         return splits

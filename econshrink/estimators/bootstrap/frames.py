@@ -12,6 +12,7 @@ from econshrink.core.design.dependence import Dependence
 from econshrink.core.inference.bootstrap import Scheme
 from econshrink.data import columns
 from econshrink.data.frames import Table
+from econshrink.data.panel import Panel
 from econshrink.data.sources import source
 from econshrink.errors import DataError, check_between, listing
 
@@ -71,7 +72,7 @@ def new_noise(
         raise ValueError(
             f"method={method!r} needs the name of the `outcome` and its `fitted` values."
         )
-    if dependence.lags or len(dependence.groups) > (method == "wild"):
+    if dependence.serial or len(dependence.groups) > (method == "wild"):
         raise ValueError(
             "The wild bootstrap takes one `cluster` column; the parametric one, none. "
             "Neither takes `hac`."
@@ -84,7 +85,7 @@ def new_noise(
         )
     if columns.is_category(column, outcome):
         raise DataError(f"The outcome {outcome!r} must hold numbers.")
-    mean = given.encode(np.arange(len(table))).values[:, 0].copy()
+    mean = given.encode(np.arange(len(table)), Panel(n=len(table)), False).values[:, 0].copy()
     size = columns.numbers(column) - mean
     if not np.isfinite(size).all():
         raise DataError(

@@ -15,7 +15,9 @@ from econshrink.core.inference.bootstrap import Scheme, SchemeName, Statistic, r
 from econshrink.core.inference.estimate import Draw
 from econshrink.data.frames import Table
 from econshrink.data.labels import named_labels
-from econshrink.data.sample import Data, dependence_of
+from econshrink.data.panel import read_panel
+from econshrink.data.sample import Data
+from econshrink.data.structure import check_hac, dependence_of, serial_dependence
 from econshrink.errors import DataError, check_choice, listing
 
 from .frames import DrawnRows, NewNoise, changed, new_noise
@@ -33,6 +35,7 @@ def bootstrap(
     cluster: str | list[Hashable] | None = None,
     relabel: bool | None = None,
     hac: int | None = None,
+    time: Hashable = None,
     method: SchemeName = "pairs",
     outcome: Hashable = None,
     fitted: Data | None = None,
@@ -57,7 +60,10 @@ def bootstrap(
         By default, a statistic that changes when the clusters get other labels is refused. True
         skips that check; False keeps the labels as they are.
     hac : int, optional
-        Draw blocks of rows, as a model with these lags would.
+        Draw blocks of rows, as a model with these lags would. On a panel, a block is some
+        periods' rows of every unit.
+    time : name, optional
+        The column of dates, for `hac`. By default, those of the index or else the rows' order.
     method : {"pairs", "wild", "parametric"}
         The last two keep the rows and replace the column `outcome` by `fitted` plus noise: its
         residual with a random sign (one for each cluster), or normal with spread `sigma`.
@@ -77,7 +83,7 @@ def bootstrap(
     """
     check_choice("method", method, ("pairs", "wild", "parametric"))
     table = Table(data)
-    dependence, order, names = _dependence(table, cluster, hac)
+    dependence, order, names = _dependence(table, cluster, hac, time)
     maker: DrawnRows | NewNoise
     if method == "pairs":
         if outcome is not None or fitted is not None or sigma is not None:
@@ -110,13 +116,23 @@ def bootstrap(
 
 
 def _dependence(
-    table: Table, cluster: Any, hac: int | None
+    table: Table, cluster: Any, hac: int | None, time: Hashable
 ) -> tuple[Dependence, Ints, list[Hashable]]:
     """Return how the rows depend, their order with clusters together, and the cluster columns."""
     if len(table) < 2:
         raise DataError("Too few rows to resample.")
+    check_hac(hac, cluster)
+    if hac is not None:
+        roles = {} if time is None else {"time": named_labels([time], table, "time")}
+        if roles and roles["time"].missing():
+            raise DataError(f"Column {time!r} has missing dates. Drop those rows first.")
+        panel = read_panel(len(table), table.index, roles)
+        order = panel.sort(np.arange(len(table)), by_time=True)
+        return serial_dependence(panel, order, hac), order, []
+    if time is not None:
+        raise ValueError("`time` is for `hac`.")
     if cluster is None:
-        return dependence_of(len(table), None, None, hac), np.arange(len(table)), []
+        return Dependence(n=len(table)), np.arange(len(table)), []
     if not isinstance(cluster, str | list):
         raise DataError("`cluster` must name columns of the data, so that draws can relabel them.")
     groups = named_labels(cluster, table, "cluster")
@@ -124,10 +140,10 @@ def _dependence(
         raise DataError(
             f"`cluster` must name whole columns without missing values: {listing(groups.names)}."
         )
-    codes = groups.codes()
+    codes = groups.codes
     order = np.argsort(codes[0], kind="stable")
     names = [way[0] for way in groups.ways]
-    return dependence_of(len(table), codes[:, order], groups, hac), order, names
+    return dependence_of(len(table), codes[:, order], groups), order, names
 
 
 def _check_labels(

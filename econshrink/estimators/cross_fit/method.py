@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from econshrink.arrays import record
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.cross_fitting import CrossFitting
@@ -22,8 +24,10 @@ class CrossFit(Method[Estimate]):
         found = self.cross_fitting.predict(sample, self.equations)
         treatments, controls = found.targets[1:], union(found.selections)
         each = [
-            regress_residuals(sample, treatments, split, controls, 0) for split in found.residuals
+            regress_residuals(sample, treatments, split, controls | own, spent=own.sum())
+            for split, own in zip(found.residuals, found.in_sample, strict=True)
         ]
+        controls |= np.any(found.in_sample, axis=0)
         return Estimate(
             regressions=each, selections=found.selections, selected=controls, out_of_fold=[found]
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from econshrink.arrays import Flags, Ints, record
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME
 from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
 from econshrink.core.design.resample import Resample
@@ -28,12 +28,18 @@ class Debiased(Method[Estimate]):
     outcome_rule: Rule
     target_rule: Rule
     target_penalty: str  # that rule, in words
+    bases: Ints  # the categoricals' first levels: candidates, whose coefficients are not targets
+    expansions: Floats  # each of them, as a combination of the other variables
     left_out: Sequence[str] = ()  # notes on any targets that were
     title = "Debiased lasso"
 
     def estimate(self, sample: Resample) -> Estimate:
         design, weights = sample.design, np.tile(among(self.candidates), (len(self.targets), 1))
         weights[np.arange(len(weights)), self.targets] = np.inf
+        # A contrast with the first level cannot hold that level fixed.
+        weights[:, self.bases] = np.where(
+            self.expansions.T[self.targets], np.inf, weights[:, self.bases]
+        )
         first = Equation(target=OUTCOME, weights=among(self.candidates), rule=self.outcome_rule)
         nodewise = [
             Equation(target=j, weights=others, rule=self.target_rule)
@@ -53,10 +59,11 @@ class Debiased(Method[Estimate]):
             raise error
         basis, directions = orthonormal(sample.values(outcome.selected))[0], v / left[:, None]
         require_noise(sample, e, outcome.selected, len(basis))
+        start = outcome.post_coefficients + outcome.post_coefficients[self.bases] @ self.expansions
         fit = Regression(
             source=design,
             targets=self.targets,
-            coef=outcome.post_coefficients[self.targets] + directions @ e,
+            coef=start[self.targets] + directions @ e,
             directions=directions,
             residual=e,
             bases=(basis,),

@@ -9,13 +9,16 @@ from typing import Unpack
 
 import numpy as np
 
+from econshrink.arrays import Flags, Floats, Ints
 from econshrink.base.inference import InferenceResult
 from econshrink.base.model import CandidateModel
 from econshrink.base.options import Lams, by_equation, read_rule
+from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.core.inference.covariance import CovType
 from econshrink.core.lasso.equation import describe
 from econshrink.core.lasso.plugin import PlugIn
 from econshrink.data.sample import Data, Roles
+from econshrink.data.treatments import variables_of
 from econshrink.errors import DataError, listing
 
 from .method import Debiased, ReproducedTargets
@@ -52,11 +55,16 @@ class DebiasedLasso(CandidateModel):
     cluster : array_like, optional
         One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
         folds, standard errors and bootstrap allow for that.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-        bootstrap draws blocks. It cannot be combined with `cluster`.
+        Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+        Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
     intercept : bool, default True
         False leaves the intercept out.
     drop_singletons : bool, default True
@@ -87,7 +95,7 @@ class DebiasedLasso(CandidateModel):
     """
 
     def __init__(self, y: Data, X: Data, **roles: Unpack[Roles]) -> None:
-        self._read({"y": y, "X": X}, roles)
+        self._read({"y": y, "X": X}, roles, contrasts=True)
         self._wanted = self.sample.columns("X")
 
     @property
@@ -162,7 +170,8 @@ class DebiasedLasso(CandidateModel):
         sample, usable = self.sample, self.sample.duplicates.distinct()
         outcome, own = by_equation(lam, "lam", [("outcome",) * 2, ("treatment",) * 2], "plugin")
         rule = _LIGHTER if own == "plugin" else read_rule(own, sample)
-        wanted = np.flatnonzero(usable) if targets is None else sample.positions(targets, "targets")
+        wanted = np.flatnonzero(usable & sample.having("X"))
+        wanted = wanted if targets is None else sample.positions(targets, "targets")
         if unusable := sample.named(wanted[~usable[wanted]]):
             raise DataError(
                 f"The target {listing(unusable)} is constant, absorbed or a duplicate, so its "
@@ -175,6 +184,8 @@ class DebiasedLasso(CandidateModel):
             targets=wanted,
             outcome_rule=read_rule(outcome, sample),
             target_rule=rule,
+            bases=(bases := np.flatnonzero(usable & sample.having("bases"))),
+            expansions=self._expansions(bases, usable & sample.having("X")),
             target_penalty=describe(rule, sample.design.dependence),
         )
         try:
@@ -184,6 +195,17 @@ class DebiasedLasso(CandidateModel):
             if targets is not None or not len(rest):
                 raise DataError(f"{error} Drop one of those columns.") from None
             return self._run(replace(steps, targets=rest, left_out=[str(error)]), cov_type)
+
+    def _expansions(self, bases: Ints, usable: Flags) -> Floats:
+        """Write each first level in the other columns of its term, and of the terms within that."""
+        values, terms = self.sample.design.values, self.sample.terms
+        found = np.zeros((len(bases), len(terms)))
+        for term in {terms[j] for j in bases}:
+            own, whole = np.flatnonzero([terms[j] == term for j in bases]), variables_of(term)
+            parts = usable & [variables_of(each) <= whole for each in terms]
+            coef = np.linalg.lstsq(values[parts].T, values[bases[own]].T)[0].T
+            found[np.ix_(own, parts)] = np.where(coef**2 > NEGLIGIBLE, coef, 0.0)
+        return found
 
     def _run(self, steps: Debiased, cov_type: CovType | None) -> InferenceResult:
         """Results, and statsmodels' summary_col, read their row names from their model."""

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from econshrink.arrays import TINY, record
+from econshrink.core.design.rank import independent_mixes
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate
 from econshrink.core.lasso.equation import Selection
@@ -52,7 +53,10 @@ class ControlsSelected(InstrumentalVariables):
         instruments = np.flatnonzero(self.in_use(sample, [])[1])
         fits = self.on_controls(sample, self.targets, instruments)
         left = sample.design.values[np.r_[self.targets, instruments]] - self.fitted(fits)
-        return self.two_stages(sample, fits, left[len(self.targets) :], left[: len(self.targets)])
+        # A full set of dummies adds up to nothing, but their residuals to a fit of the controls.
+        z = independent_mixes(sample.design.values[instruments], sample.design.n)
+        z = z @ left[len(self.targets) :]
+        return self.two_stages(sample, fits, z, left[: len(self.targets)])
 
 
 @record

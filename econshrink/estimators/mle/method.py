@@ -8,10 +8,11 @@ import numpy as np
 
 from econshrink.arrays import Floats, record
 from econshrink.core.design.dependence import Dependence
+from econshrink.core.design.folds import Folding
 from econshrink.core.inference.bootstrap import Scheme, Statistic
 from econshrink.core.inference.estimate import Draw
 from econshrink.core.lasso.tuning import Tuning
-from econshrink.core.lasso.validation import CV, fold_labels, validate
+from econshrink.core.lasso.validation import CV, validate
 
 from .descent import NoMinimum, Point, slopes
 from .objective import Objective
@@ -44,7 +45,9 @@ class PenalizedLikelihood:
         if rule:
             lams = _grid(objective, start) if rule.lams is None else np.asarray(rule.lams)
             present, rng = np.flatnonzero(objective.counts), np.random.default_rng(rule.seed)
-            labels = fold_labels(self.dependence, present, rule.folds, rng)
+            labels = np.asarray(rule.folds)
+            if not labels.ndim:
+                labels = Folding(dependence=self.dependence).deal(present, int(labels), rng)
             tests = [objective.counts * (labels == label) for label in np.unique(labels[present])]
             held_out, sizes = partial(_held_out, objective, start), [test.sum() for test in tests]
             curve = validate(held_out, lams, tests, sizes, rule.n_jobs or 1)

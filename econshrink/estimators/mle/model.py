@@ -12,7 +12,8 @@ import numpy as np
 from econshrink.core.lasso.validation import CV, count_folds
 from econshrink.data.labels import labels
 from econshrink.data.options import Values
-from econshrink.data.sample import Data, check_whole_clusters, dependence_of
+from econshrink.data.sample import Data
+from econshrink.data.structure import check_whole_clusters, dependence_of
 from econshrink.errors import (
     ConvergenceError,
     DataError,
@@ -124,10 +125,10 @@ class PenalizedMLE:
         if groups is not None:
             if len(groups) != self.nobs or groups.missing():
                 raise DataError(f"`cluster` needs a label for each of {self.nobs:,} observations.")
-            self._order = np.argsort(groups.codes()[0], kind="stable")
-            codes = groups.codes()[:, self._order]
+            self._order = np.argsort(groups.codes[0], kind="stable")
+            codes = groups.codes[:, self._order]
             self._loglike = ByName(function=loglike, places=places, rows=self._order)
-        self._dependence = dependence_of(self.nobs, codes, groups, None)
+        self._dependence = dependence_of(self.nobs, codes, groups)
 
     def _named(self, positions: Any) -> str:
         return listing(self.names[j] for j in positions)
@@ -260,9 +261,9 @@ class PenalizedMLE:
             lam = CV()
         if np.ndim(lam.folds):
             folds = labels(lam.folds, "folds")
-            if len(folds) != self.nobs or folds.missing() or not folds.codes().any():
+            if len(folds) != self.nobs or folds.missing() or not folds.codes.any():
                 raise DataError(f"`folds` needs a label for each of {self.nobs:,} observations.")
-            lam = replace(lam, folds=(codes := folds.codes()[0, self._order]))
+            lam = replace(lam, folds=(codes := folds.codes[0, self._order]))
             check_whole_clusters(codes, self._dependence, "folds")
         elif count_folds(lam.folds) > self._dependence.units():
             raise DataError(f"{lam.folds} folds need as many observations, or clusters.")

@@ -54,11 +54,16 @@ class Lasso(Penalized):
     cluster : array_like, optional
         One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
         folds, standard errors and bootstrap allow for that.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-        bootstrap draws blocks. It cannot be combined with `cluster`.
+        Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+        Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
     intercept : bool, default True
         False leaves the intercept out.
     drop_singletons : bool, default True
@@ -198,11 +203,16 @@ class SqrtLasso(Penalized):
     cluster : array_like, optional
         One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
         folds, standard errors and bootstrap allow for that.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-        bootstrap draws blocks. It cannot be combined with `cluster`.
+        Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+        Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
     intercept : bool, default True
         False leaves the intercept out.
     drop_singletons : bool, default True
@@ -340,11 +350,16 @@ class AdaptiveLasso(Penalized):
     cluster : array_like, optional
         One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
         folds, standard errors and bootstrap allow for that.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-        bootstrap draws blocks. It cannot be combined with `cluster`.
+        Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+        Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
     intercept : bool, default True
         False leaves the intercept out.
     drop_singletons : bool, default True

@@ -21,11 +21,11 @@ from econshrink.core.lasso.equation import Equation
 from econshrink.core.lasso.penalties import Penalty
 from econshrink.core.lasso.plugin import PlugIn
 from econshrink.core.lasso.tuning import Tuner, as_grid, trace
-from econshrink.core.lasso.validation import CV
-from econshrink.data.limits import check_size
+from econshrink.core.lasso.validation import CV, DefaultCV
 from econshrink.data.options import Values, by_name
 from econshrink.data.sample import FAMILY_DEFAULTS, Data, FamilyRoles
 from econshrink.errors import DataError, check_between, check_choice, warn
+from econshrink.limits import check_size
 
 from .method import ByEngine, ByPath, Shrinkage
 from .path import PathResult
@@ -56,6 +56,7 @@ class Penalized(CandidateModel):
     _families: ClassVar[tuple[str, ...]] = tuple(FAMILIES)
     _has_plugin: ClassVar[bool] = False
     _takes_sparse: ClassVar[bool] = False
+    _keeps_copies: ClassVar[bool] = False  # a squared penalty is lighter on two than on one
     _groups: list[Hashable] | None = None  # each candidate's, if weights go by group
 
     def __init__(self, y: Data, X: Data, **roles: Unpack[FamilyRoles]) -> None:
@@ -91,11 +92,16 @@ class Penalized(CandidateModel):
         cluster : str, list or array_like, optional
             One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
             folds, standard errors and bootstrap allow for that.
+        unit : str or array_like, optional
+            A panel's units; by default the first level of a (unit, time) index.
+        time : str or array_like, optional
+            Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+            and folds follow it.
         weights : str or array_like, optional
             Sampling weights. Their scale does not matter, and a zero drops the row.
         hac : int, optional
-            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-            bootstrap draws blocks. It cannot be combined with `cluster`.
+            Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+            Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
         intercept : bool, default True
             False, or ``- 1`` in the formula, leaves the intercept out.
         drop_singletons : bool, default True
@@ -228,6 +234,8 @@ class Penalized(CandidateModel):
         """Build the penalties on the columns that are neither constant, copies nor barred."""
         weights = self._checked_weights(penalty_weights)
         duplicates = find_duplicates(design, weights != np.inf)
+        if self._keeps_copies:
+            duplicates = Duplicates(varies=duplicates.varies, twin=np.arange(len(weights)))
         columns = self._distinct(duplicates, np.where(np.isnan(weights), 1.0, weights))
         spread = self.sample.design.scale[OUTCOME] / design.scale[OUTCOME]
         base = Penalty(columns=columns, weights=weights[columns], outcome_scale=spread)
@@ -240,6 +248,8 @@ class Penalized(CandidateModel):
                 f"Theory gives {type(self).__name__} no plug-in penalty. Use lam='cv'."
             )
         design, layout = self._centred(prior_mean)
+        if isinstance(rule, DefaultCV) and (groups := design.folding.groups) and groups.ordered:
+            rule = CV(rule="1se")  # it forecast best: see docs/choosing.md
         penalties, twin = self._on_distinct(design, **options)
         if isinstance(rule, float) and len(penalties) > 1:
             rule = CV(lams=[rule])

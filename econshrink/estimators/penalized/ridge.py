@@ -50,11 +50,16 @@ class Ridge(Penalized):
     cluster : array_like, optional
         One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
         folds, standard errors and bootstrap allow for that.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-        bootstrap draws blocks. It cannot be combined with `cluster`.
+        Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+        Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
     intercept : bool, default True
         False leaves the intercept out.
     drop_singletons : bool, default True
@@ -82,7 +87,7 @@ class Ridge(Penalized):
     0.5
     """
 
-    _title = "Ridge"
+    _title, _keeps_copies = "Ridge", True
 
     def fit(
         self,
@@ -191,11 +196,16 @@ class ElasticNet(Penalized):
     cluster : array_like, optional
         One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
         folds, standard errors and bootstrap allow for that.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-        bootstrap draws blocks. It cannot be combined with `cluster`.
+        Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+        Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
     intercept : bool, default True
         False leaves the intercept out.
     drop_singletons : bool, default True
@@ -224,7 +234,7 @@ class ElasticNet(Penalized):
     ['x1']
     """
 
-    _title = "Elastic net"
+    _title, _keeps_copies = "Elastic net", True
 
     def fit(
         self,

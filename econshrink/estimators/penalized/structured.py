@@ -69,11 +69,16 @@ class GroupLasso(Penalized):
     cluster : array_like, optional
         One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
         folds, standard errors and bootstrap allow for that.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-        bootstrap draws blocks. It cannot be combined with `cluster`.
+        Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+        Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
     intercept : bool, default True
         False leaves the intercept out.
     drop_singletons : bool, default True
@@ -157,11 +162,16 @@ class GroupLasso(Penalized):
         cluster : str, list or array_like, optional
             One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
             folds, standard errors and bootstrap allow for that.
+        unit : str or array_like, optional
+            A panel's units; by default the first level of a (unit, time) index.
+        time : str or array_like, optional
+            Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+            and folds follow it.
         weights : str or array_like, optional
             Sampling weights. Their scale does not matter, and a zero drops the row.
         hac : int, optional
-            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-            bootstrap draws blocks. It cannot be combined with `cluster`.
+            Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+            Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
         intercept : bool, default True
             False, or ``- 1`` in the formula, leaves the intercept out.
         drop_singletons : bool, default True
@@ -327,11 +337,16 @@ class FusedLasso(Penalized):
     cluster : array_like, optional
         One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
         folds, standard errors and bootstrap allow for that.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-        bootstrap draws blocks. It cannot be combined with `cluster`.
+        Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+        Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
     intercept : bool, default True
         False leaves the intercept out.
     drop_singletons : bool, default True
@@ -487,7 +502,8 @@ class FusedLasso(Penalized):
     def _penalties(
         self, design: Design, base: Penalty, lam_fused: ArrayLike | None = None
     ) -> list[Penalty]:
-        fused = Fused(columns=base.columns, weights=base.weights, lam_fused=0.0)
+        loose = np.array([term in self.sample.unordered for term in self.sample.terms])
+        fused = Fused(columns=base.columns, weights=base.weights, lam_fused=0.0, loose=loose)
         if lam_fused is None:
             lam_fused = fused.fusions(pose(Resample(design), 0, base.columns))
         return [replace(fused, lam_fused=value) for value in one_or_several("lam_fused", lam_fused)]

@@ -120,10 +120,13 @@ class SampleSplit(Method[SplitEstimate]):
 
     def _split(self, sample: Resample, k: int) -> Split:
         design, count = sample.design, len(self.equations)
-        held = random_part(sample, 1 / 2, parallel.stream(self.seed, k))
+        held = random_part(sample, 1 / 2, parallel.stream(self.seed, k), k / self.splits)
         # 1. Select on the first half.
         fits = lassos(Resample(design.countable or design, sample.times * ~held), self.equations)
-        columns = np.concatenate([np.arange(count), np.flatnonzero(union(fits))])
+        chosen = union(fits)
+        if count > 1 and design.folding.groups:  # a held-out cluster's dummy cannot be judged here
+            chosen |= (self.equations[0].weights < np.inf) & (fits[0].spreads == 0)
+        columns = np.concatenate([np.arange(count), np.flatnonzero(chosen)])
         # 2. Run OLS on the second.
         rows = np.repeat(np.arange(design.n), (sample.times * held).astype(int))
         copies = sample.counts is not None  # a draw needs no covariance, and so no dependence

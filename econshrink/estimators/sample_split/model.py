@@ -49,11 +49,16 @@ class SampleSplit(TreatmentModel):
     cluster : array_like, optional
         One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
         folds, standard errors and bootstrap allow for that.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Sampling weights. Their scale does not matter, and a zero drops the row.
     hac : int, optional
-        Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-        bootstrap draws blocks. It cannot be combined with `cluster`.
+        Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+        Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
     intercept : bool, default True
         False leaves the intercept out.
     drop_singletons : bool, default True
@@ -118,11 +123,16 @@ class SampleSplit(TreatmentModel):
         cluster : str, list or array_like, optional
             One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
             folds, standard errors and bootstrap allow for that.
+        unit : str or array_like, optional
+            A panel's units; by default the first level of a (unit, time) index.
+        time : str or array_like, optional
+            Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+            and folds follow it.
         weights : str or array_like, optional
             Sampling weights. Their scale does not matter, and a zero drops the row.
         hac : int, optional
-            Newey-West lags, for rows in time order. Any folds are then stretches of time, and the
-            bootstrap draws blocks. It cannot be combined with `cluster`.
+            Lags for Newey-West or, on a panel, Driscoll-Kraay, by `time` or else by row.
+            Folds are then stretches of time, and the bootstrap draws blocks. Not with `cluster`.
         intercept : bool, default True
             False, or ``- 1`` in the formula, leaves the intercept out.
         drop_singletons : bool, default True
@@ -225,7 +235,7 @@ class SampleSplit(TreatmentModel):
         steps = method.SampleSplit(
             equations=self._equations(lam),
             reported=sample.columns("d" if "d" in sample.spans else "X"),
-            splits=count_splits(splits, _SPLITS, sample.design.dependence.lags > 0, seed),
+            splits=count_splits(splits, _SPLITS, sample.design.dependence.serial, seed, self.nobs),
             seed=seed,
             cov_type=cov_type,
             n_jobs=n_jobs,

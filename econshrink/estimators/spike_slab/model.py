@@ -11,6 +11,7 @@ from econshrink.base.options import InclusionPrior, read_inclusion_prior
 from econshrink.core.design.layout import Layout
 from econshrink.data.sample import Data, Roles
 from econshrink.errors import DataError, check_between, check_choice, check_count, warn
+from econshrink.limits import check_draws
 
 from . import method as steps
 from .result import SpikeSlabResult
@@ -47,6 +48,11 @@ class SpikeSlab(CandidateModel):
         Columns that are always in the model, and are never penalized.
     absorb : array_like, optional
         Fixed effects: a column of labels for each. They are projected out, and not reported.
+    unit : array_like, optional
+        A panel's units; by default the first level of a (unit, time) index.
+    time : array_like, optional
+        Each row's date or period; by default from a dated or (unit, time) index. Lags, `hac`
+        and folds follow it.
     weights : array_like, optional
         Weights, which act as the rows' precisions. Their scale does not matter, and a zero drops
         the row.
@@ -192,7 +198,7 @@ class SpikeSlab(CandidateModel):
             )
         for option, value, least in ("chains", chains, 2), ("sweeps", sweeps, 16):
             if value is not None:
-                check_count(option, value, least)
+                check_draws(option, value, least)
                 if method == "enumerate":
                     raise ValueError(f"`{option}` is for method='gibbs'.")
 

@@ -10,11 +10,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from econshrink.data.limits import check_size
 from econshrink.data.options import Values, by_name
 from econshrink.data.sample import Data
 from econshrink.data.series import read_series
 from econshrink.errors import DataError, check_between, check_count, listing
+from econshrink.limits import check_draws, check_size
 
 from .method import BOUNDS, Lagged, Posterior, Prior, posterior
 from .result import VARResult
@@ -157,7 +157,7 @@ class BayesianVAR:
         >>> result.params.shape, result.forecast(4).mean.shape
         ((5, 2), (4, 2))
         """
-        check_count("draws", draws, 100)
+        check_draws("draws", draws, 100, len(self._series.names) ** 2 * (self.lags + 1))
         check_count("seed", seed, 0)
         check_between("decay", decay, 0, 20, closed=True)
         if intercept_variance is not None:

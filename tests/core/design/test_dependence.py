@@ -106,11 +106,14 @@ def test_loadings_follow_the_dependence(kind):
         first, second = by(s, "unit"), by(s, "year")
         return np.max([first + second - by(s, "unit", "year"), first, second], axis=0)
 
+    def driscoll_kraay(s):
+        return np.diag(S_hac_simple(pd.DataFrame(s).groupby(data.year).sum().to_numpy(), 3))
+
     roles, variance, units = {
         "rows": ({}, lambda s: (s**2).sum(0), len(data)),
         "cluster": ({"cluster": "unit"}, lambda s: by(s, "unit"), 40),
         "two-way": ({"cluster": "unit + year"}, two_way, 12),
-        "hac": ({"hac": 3}, lambda s: np.diag(S_hac_simple(s, 3)), len(data)),
+        "hac": ({"hac": 3, "time": "year"}, driscoll_kraay, 12),
     }[kind]
     names = controls_of(data)
     always = pd.get_dummies(data[["z", "unit", "year"]], columns=["unit", "year"], dtype=float)

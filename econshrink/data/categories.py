@@ -1,0 +1,130 @@
+"""The levels of a category or an identifier, and what makes them too doubtful to use."""
+
+import re
+from collections.abc import Hashable, Iterable
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from econshrink.errors import DataError, listing
+
+from .columns import is_plain, missing, with_nan
+
+# A category's levels recur. Past these counts they are amounts, dates or identifiers.
+_FEW_LEVELS = 20  # so many are always allowed
+_LEVELS_PER_ROOT = 5  # times the root of the rows: 122 of 600, and 1,581 of 100,000
+_FIGURE = re.compile(r"\W*\d|.*\d[.,]\d")  # text that starts with a digit, or has decimals
+
+_SPACES = re.compile(r"(?<!\d) | (?!\d)")  # but "1 11" is not "11 1"
+_MISSING_CODE = re.compile(r"\.[a-z.]?|NA|#?N/A|n/a|NaN|nan|NaT|<NA>|NULL|null")
+_MOSTLY = 3 / 4  # of the other labels must be countries, for "NA" to be Namibia
+# ISO 3166-1, with the codes that Eurostat adds, and those of the continents.
+_COUNTRIES = """
+    AD AE AF AG AI AL AM AO AQ AR AS AT AU AW AX AZ BA BB BD BE BF BG BH BI BJ BL BM BN BO BQ BR BS
+    BT BV BW BY BZ CA CC CD CF CG CH CI CK CL CM CN CO CR CU CV CW CX CY CZ DE DJ DK DM DO DZ EC EE
+    EG EH ER ES ET FI FJ FK FM FO FR GA GB GD GE GF GG GH GI GL GM GN GP GQ GR GS GT GU GW GY HK HM
+    HN HR HT HU ID IE IL IM IN IO IQ IR IS IT JE JM JO JP KE KG KH KI KM KN KP KR KW KY KZ LA LB LC
+    LI LK LR LS LT LU LV LY MA MC MD ME MF MG MH MK ML MM MN MO MP MQ MR MS MT MU MV MW MX MY MZ NA
+    NC NE NF NG NI NL NO NP NR NU NZ OM PA PE PF PG PH PK PL PM PN PR PS PT PW PY QA RE RO RS RU RW
+    SA SB SC SD SE SG SH SI SJ SK SL SM SN SO SR SS ST SV SX SY SZ TC TD TF TG TH TJ TK TL TM TN TO
+    TR TT TV TW TZ UA UG UM US UY UZ VA VC VE VG VI VN VU WF WS YE YT ZA ZM ZW EL UK XK AN EU OC
+"""
+
+
+def categories(column: pd.Series) -> pd.Series:
+    """Return a column as a categorical of the levels that it has, in their own or sorted order."""
+    return with_nan(column).astype("category").cat.remove_unused_categories()
+
+
+def levels_of(column: pd.Series, name: Hashable, declared: bool) -> pd.CategoricalIndex:
+    """Return the levels that are to become dummies. `declared` says that the user wrote C()."""
+    coded = categories(column)
+    levels, rows = coded.cat.categories, int(coded.count())
+    cure = f"If it is a category, write C({name}) in a formula, or in the columns of es.expand."
+    if not declared and len(levels) > _most_levels(column, levels, rows):
+        raise DataError(
+            f"Column {name!r} has {len(levels):,} distinct values in {rows:,} rows, such as "
+            f"{listing(levels[:3])}: too many for a category. If they are amounts or dates, "
+            f"convert them to numbers. If they identify units, use `absorb`. {cure}"
+        )
+    if not declared and _may_be_labelled_number(column, levels):
+        raise DataError(
+            f"Column {name!r} is a categorical of numbers ({listing(levels, 4)}), as Stata and "
+            "SPSS files give for a number with a label on its missing code. If it is a number, use "
+            f".astype(float), or read it with convert_categoricals=False. {cure}"
+        )
+    check_labels(levels, name)
+    return pd.CategoricalIndex(levels, dtype=coded.dtype)
+
+
+def _most_levels(column: pd.Series, levels: pd.Index, rows: int) -> float:
+    most = max(min(_LEVELS_PER_ROOT * rows**0.5, rows / 2), _FEW_LEVELS)
+    if _FEW_LEVELS < len(levels) <= most and not isinstance(column.dtype, pd.CategoricalDtype):
+        figures = sum(_FIGURE.match(str(level)) is not None for level in levels)
+        return _FEW_LEVELS if 2 * figures > len(levels) else most
+    return most
+
+
+def _may_be_labelled_number(column: pd.Series, levels: pd.Index) -> bool:
+    """Stata's come ordered, and SPSS's as floats. With two levels, both readings are the same."""
+    if not isinstance(column.dtype, pd.CategoricalDtype) or len(levels) <= 2:
+        return False
+    values = pd.Index(levels.tolist())
+    ranked = column.cat.ordered and values.is_monotonic_increasing
+    return is_plain(values.dtype) and (ranked or values.dtype.kind == "f")
+
+
+def unordered(levels: pd.CategoricalIndex) -> bool:
+    """Whether only their spelling puts the levels in order."""
+    return not levels.ordered and pd.api.types.infer_dtype(levels.categories) == "string"
+
+
+def check_labels(labels: pd.Index, name: Hashable) -> None:
+    """Refuse distinct labels that may mean the same group, or no group."""
+    dtype = labels.categories.dtype if isinstance(labels, pd.CategoricalIndex) else labels.dtype
+    if is_plain(dtype) or dtype.kind in "mM":
+        return
+    spelt: dict[str, Any] = {}
+    for label in labels.dropna().tolist():
+        whole = isinstance(label, float) and label.is_integer()
+        text = normalize("NFKC", str(int(label) if whole else label))
+        if _MISSING_CODE.fullmatch(code := text.strip()) and not _is_namibia(code, labels):
+            raise DataError(
+                f"Column {name!r} has the label {label!r}, which usually stands for a missing "
+                "value. Set it to missing (`na_values` when reading) or, if it is a group, rename "
+                "it."
+            )
+        key = _SPACES.sub("", " ".join(text.split())).casefold()
+        if key and spelt.setdefault(key, label) is not label:
+            raise DataError(
+                f"Column {name!r} has labels that differ only in type, spaces or case, such as "
+                f"{spelt[key]!r} and {label!r}. Clean it with .str.strip().str.lower() or, if "
+                "they are different groups, number them with pd.factorize."
+            )
+
+
+def _is_namibia(code: str, labels: Iterable[Any]) -> bool:
+    countries = set(_COUNTRIES.split())
+    others = [label in countries for label in labels if isinstance(label, str) and label != code]
+    return code == "NA" and sum(others) > _MOSTLY * len(others)
+
+
+def dummy_names(name: Hashable, levels: pd.Index, all_levels: bool) -> list[str]:
+    """Name a dummy for each level, or for each but the first, as formulaic does."""
+    if all_levels:
+        return [f"{name}[{level}]" for level in levels]
+    return [f"{name}[T.{level}]" for level in levels[1:]]
+
+
+def codes_among(column: pd.Series, levels: pd.Index, name: Hashable) -> Any:
+    """Return each value's position among known levels, or -1 if missing. Refuse new levels."""
+    absent, known = missing(column), pd.Index(levels, dtype=object)
+    codes = np.where(absent, -1, known.get_indexer(column.astype(object).mask(absent)))
+    if (unseen := (codes < 0) & ~absent).any():
+        raise DataError(
+            f"Column {name!r} has the category {listing(column[unseen].unique())}, which was "
+            "unseen when the model was fitted. Drop or recode those rows."
+        )
+    return codes

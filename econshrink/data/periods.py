@@ -1,0 +1,107 @@
+"""Dates as users hold them, and how many periods lie between them."""
+
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Ints
+from econshrink.errors import DataError, listing
+
+from .columns import is_plain, with_nan
+
+FIRST_YEAR, LAST_YEAR = 1500, 2200  # between which digits are read as a year
+_OFF_GRID = 0.15  # share of a step by which a rounded fraction, such as 1990.08, may miss its month
+_DAYS_APART = 6  # within which monthly dates fall, as the first or the last working day do
+_YEAR_AND_PART = re.compile(r"(\d{4})[-: ]?([QqMm])(\d\d?)")  # 1990Q1, and Stata's 1990m12
+
+
+def as_dates(labels: pd.Index, name: Hashable) -> pd.Index:
+    """Read labels as numbers, periods or dates."""
+    if isinstance(labels, pd.CategoricalIndex):
+        if labels.ordered and pd.api.types.infer_dtype(labels.categories) == "string":
+            return pd.Index(labels.codes, dtype=np.int64)
+        labels = labels.astype(object)
+    if isinstance(labels, pd.PeriodIndex | pd.DatetimeIndex):
+        return labels
+    labels = pd.Index(labels.tolist(), name=labels.name)
+    if isinstance(labels, pd.PeriodIndex) or is_plain(labels.dtype):
+        return labels
+    try:
+        if all(parts := [_YEAR_AND_PART.fullmatch(str(label)) for label in labels]):
+            each = [part.groups() for part in filter(None, parts)]
+            text = [f"{y}Q{k}" if unit in "Qq" else f"{y}-{k}" for y, unit, k in each]
+            return pd.PeriodIndex(text, freq=each[0][1].upper(), name=labels.name)
+        return pd.to_datetime(labels, format="ISO8601")
+    except (ValueError, TypeError):
+        raise DataError(
+            f"The labels {listing(labels[:3])} of {name!r} are not clearly dates, and have no "
+            "order. Convert them to numbers, or with pd.to_datetime."
+        ) from None
+
+
+def read_dates(column: pd.Series, name: Hashable) -> tuple[Ints, pd.Index]:
+    """Return each row's place among the distinct dates, or -1 if it has none, and those dates."""
+    codes, labels = pd.factorize(with_nan(column))
+    places, dates = pd.factorize(as_dates(labels, name), sort=True)
+    if is_plain(dates.dtype) and np.isinf(dates.to_numpy(float)).any():
+        raise DataError(f"Column {name!r} has infinite values, which are no dates.")
+    return np.append(places, -1)[codes], dates
+
+
+def count_periods(dates: pd.Index) -> Ints:
+    """Number sorted, distinct dates by the periods since the first, so that gaps show.
+
+    Dates that keep to no frequency count as consecutive.
+    """
+    if len(dates) < 2:
+        return np.arange(len(dates))
+    if isinstance(dates, pd.PeriodIndex) and dates.freqstr != "D":
+        return _in_steps(dates.asi8)
+    if isinstance(dates, pd.PeriodIndex | pd.DatetimeIndex):
+        return _by_calendar(dates.to_timestamp() if isinstance(dates, pd.PeriodIndex) else dates)
+    values = dates.to_numpy(np.int64 if dates.dtype.kind in "iu" else float)
+    if (unpacked := _unpacked(values)) is not None:
+        return unpacked
+    if (values % 1 == 0).all():
+        return _in_steps(values.astype(np.int64))
+    gaps = np.diff(values)
+    steps = gaps / np.median(gaps[gaps < gaps.min() * (1 + 2 * _OFF_GRID)])
+    regular = (np.abs(steps - steps.round()) < _OFF_GRID).all()
+    return np.r_[0, steps.round().cumsum()].astype(np.int64) if regular else np.arange(len(dates))
+
+
+def _in_steps(ticks: Any) -> Ints:
+    ticks = np.asarray(ticks - ticks[0], np.int64)
+    return np.asarray(ticks // np.gcd.reduce(ticks))
+
+
+def _unpacked(values: Any) -> Ints | None:
+    """Count 19901 or 1990.1 as a quarter, 199012 or 1990.12 as a month, and 19901231 as a day."""
+    for base, parts in (10, 4), (100, 12):
+        for digits in values, values * float(base):
+            years, part = np.divmod(np.round(digits), base)
+            whole = np.abs(digits - np.round(digits)).max() < _OFF_GRID
+            within = years[0] > FIRST_YEAR and years[-1] < LAST_YEAR
+            if whole and within and ((part >= 1) & (part <= parts)).all():
+                return _in_steps(years * parts + part)
+    if values[0] // 10**4 > FIRST_YEAR and values[-1] // 10**4 < LAST_YEAR:
+        days = pd.to_datetime(values.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
+        return None if days.hasnans else _by_calendar(days)
+    return None
+
+
+def _by_calendar(dates: pd.DatetimeIndex) -> Ints:
+    months, days = np.asarray(dates.year * 12 + dates.month), np.asarray(dates.day)
+    if np.diff(months).all() and np.ptp(days) <= _DAYS_APART:
+        return _in_steps(months)
+    days = dates.tz_localize(None).to_numpy("datetime64[D]")
+    if not np.diff(days).all():  # several in a day
+        ticks = _in_steps(dates.asi8)
+    elif np.is_busday(days).all():
+        ticks = _in_steps(np.busday_count(days[0], days))
+    else:
+        ticks = _in_steps(days.astype(np.int64))
+    return ticks if np.median(np.diff(ticks)) < 2 else np.arange(len(dates))

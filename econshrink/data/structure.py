@@ -1,0 +1,48 @@
+"""How a sample's rows depend on each other, read from its clusters and dates."""
+
+import numpy as np
+
+from econshrink.arrays import Ints
+from econshrink.core.design.dependence import Clustered, Dependence, Serial, TwoWay
+from econshrink.errors import DataError, check_count, listing
+
+from .labels import Labels
+from .panel import Panel
+
+
+def check_hac(hac: int | None, cluster: object) -> None:
+    if hac is not None:
+        check_count("hac", hac, 0)
+        if cluster is not None:
+            raise ValueError("Use `cluster` or `hac`, not both: clusters allow serial correlation.")
+
+
+def serial_dependence(panel: Panel, rows: Ints, hac: int) -> Dependence:
+    """Return that of some rows in time order. Those left out between them make gaps."""
+    if panel.no_time:
+        raise DataError(f"`hac` follows time, but {panel.no_time}")
+    serial = Serial(n=len(rows), most=hac, times=panel.periods[rows])
+    if hac >= serial.length - 1:
+        raise DataError(f"hac={hac} lags is too many for {serial.length} periods.")
+    return serial if hac or serial.length < len(rows) else Dependence(n=len(rows))
+
+
+def dependence_of(n: int, codes: Ints | None, cluster: Labels | None) -> Dependence:
+    """Return that of n rows, given any sorted cluster codes."""
+    if codes is None or cluster is None:
+        return Dependence(n=n)
+    if len(codes) > 2:
+        raise DataError(f"`cluster` takes one or two columns, not {listing(cluster.names)}.")
+    for name, way in zip(cluster.names, codes, strict=True):
+        if way.max() == 0:
+            raise DataError(f"Column {name!r} has only one cluster. Inference needs several.")
+    if len(codes) == 1:
+        return Clustered(n=n, codes=codes[0])
+    return TwoWay(n=n, codes=codes[0], second=codes[1])
+
+
+def check_whole_clusters(folds: Ints, dependence: Dependence, option: str) -> None:
+    """Refuse folds that split a cluster. The rows are in the order of their clusters."""
+    for clusters in dependence.groups[:1]:
+        if np.diff(folds)[np.diff(clusters) == 0].any():
+            raise DataError(f"`{option}` splits a cluster, so test rows would leak into the fit.")
