@@ -88,7 +88,7 @@ def test_help_shows_the_roles_by_name(entry):
     shown = ROLES.intersection(signature.parameters)
     assert shown >= entry.roles
     # A penalized regression shows these even if it is for least squares only.
-    assert shown - entry.roles <= {"drop_singletons", "family", "offset"}
+    assert shown - entry.roles <= {"drop_singletons", "family", "offset", "time"}
     text = pydoc.plain(pydoc.render_doc(entry.cls))
     call = text[text.index(f"{entry.name}(", text.index("|")) : text.index("Parameters\n")]
     assert "**roles" not in call

@@ -8,8 +8,9 @@ from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, Self, Unpack
 
 from econshrink.arrays import Ints
+from econshrink.data.build import build_sample
 from econshrink.data.roles import resolve, split_formula
-from econshrink.data.sample import ROLE_DEFAULTS, Data, Roles, Sample, build_sample
+from econshrink.data.sample import ROLE_DEFAULTS, Data, Roles, Sample
 from econshrink.errors import suggestion
 
 

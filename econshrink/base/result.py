@@ -129,6 +129,11 @@ class Fitted(Described):
         for reason, count in rows.lost.items():
             where = f" (in {listing(rows.missing)})" if reason is Loss.MISSING else ""
             notes.append(f"Rows dropped for {reason}: {count:,}{where}.")
+        if sample.unjudged:
+            notes.append(
+                "Candidates that vary inside one cluster only cannot be judged by a lasso, so they "
+                f"are always included ({len(sample.unjudged):,}): {listing(sample.unjudged, 5)}."
+            )
         by_reason: dict[str, list[Hashable]] = {}
         for name, (why, _) in self._drops.items():
             by_reason.setdefault(why, []).append(name)

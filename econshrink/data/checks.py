@@ -35,6 +35,7 @@ def check_targets(
     spans: Mapping[str, range],
     unpenalized: list[Hashable],
     absorbed: list[str],
+    unjudged: list[Hashable],
 ) -> None:
     """The outcome and treatments must vary, and no other column may be a copy of one."""
     design, leading = prepared.design, len(prepared.overlap)
@@ -65,6 +66,11 @@ def check_targets(
                 "vary within them. Absorb coarser effects."
             )
         culprits = [unpenalized[k] for k in np.flatnonzero(parts > _CULPRIT * parts.max())]
+        if set(culprits).intersection(unjudged):
+            raise DataError(
+                f"The {target} is reproduced by {listing(culprits, 4)}. Controls that each vary "
+                "inside one cluster are always included, so remove them from the candidates."
+            )
         how = "is a copy of" if len(culprits) == 1 else "is reproduced by"
         raise DataError(
             f"The {target} {how} {listing(culprits)} in `always`. Remove that from `always`."

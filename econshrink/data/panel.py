@@ -16,7 +16,7 @@ from econshrink.errors import DataError, listing
 from .columns import is_plain, with_nan
 from .frames import Table
 from .labels import Labels, named_labels
-from .periods import count_periods, read_dates
+from .periods import count_periods, read_dates, same_frequency
 
 _CALENDAR = re.compile(
     r"(^|[\W_])(f?years?|yr|date\w*|time|period|wave|quarter|qtr|month|week|day|t)$", re.I
@@ -108,8 +108,7 @@ class Panel:
         if new.dates.dtype != self.dates.dtype and _kind(new.dates) != _kind(self.dates):
             raise DataError(f"The new dates are {new.dates.dtype}; the fit's, {self.dates.dtype}.")
         dates = self.dates.union(new.dates)
-        steps = np.diff(count_periods(dates)[dates.get_indexer(self.dates)])
-        if not np.array_equal(steps, np.diff(count_periods(self.dates))):
+        if not same_frequency(self.dates, dates):
             raise DataError(
                 "The new dates do not keep to the fit's frequency, so lags would differ."
             )

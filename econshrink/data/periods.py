@@ -56,6 +56,19 @@ def count_periods(dates: pd.Index) -> Ints:
 
     Dates that keep to no frequency count as consecutive.
     """
+    ticks = _regular(dates)
+    return np.arange(len(dates)) if ticks is None else ticks
+
+
+def same_frequency(some: pd.Index, more: pd.Index) -> bool:
+    """Whether adding dates leaves the periods between the first ones as they were."""
+    before, after = _regular(some), _regular(more)
+    if before is None or after is None:
+        return before is None
+    return np.array_equal(np.diff(after[more.get_indexer(some)]), np.diff(before))
+
+
+def _regular(dates: pd.Index) -> Ints | None:
     if len(dates) < 2:
         return np.arange(len(dates))
     if isinstance(dates, pd.PeriodIndex) and dates.freqstr != "D":
@@ -70,7 +83,7 @@ def count_periods(dates: pd.Index) -> Ints:
     gaps = np.diff(values)
     steps = gaps / np.median(gaps[gaps < gaps.min() * (1 + 2 * _OFF_GRID)])
     regular = (np.abs(steps - steps.round()) < _OFF_GRID).all()
-    return np.r_[0, steps.round().cumsum()].astype(np.int64) if regular else np.arange(len(dates))
+    return np.r_[0, steps.round().cumsum()].astype(np.int64) if regular else None
 
 
 def _in_steps(ticks: Any) -> Ints:
@@ -93,7 +106,7 @@ def _unpacked(values: Any) -> Ints | None:
     return None
 
 
-def _by_calendar(dates: pd.DatetimeIndex) -> Ints:
+def _by_calendar(dates: pd.DatetimeIndex) -> Ints | None:
     months, days = np.asarray(dates.year * 12 + dates.month), np.asarray(dates.day)
     if np.diff(months).all() and np.ptp(days) <= _DAYS_APART:
         return _in_steps(months)
@@ -104,4 +117,4 @@ def _by_calendar(dates: pd.DatetimeIndex) -> Ints:
         ticks = _in_steps(np.busday_count(days[0], days))
     else:
         ticks = _in_steps(days.astype(np.int64))
-    return ticks if np.median(np.diff(ticks)) < 2 else np.arange(len(dates))
+    return ticks if np.median(np.diff(ticks)) < 2 else None

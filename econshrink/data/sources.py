@@ -47,12 +47,12 @@ class Block:
     terms: list[Hashable] | None = None  # what each column came from, if not itself
     unordered: frozenset[Hashable] = frozenset()  # the terms whose columns have no natural order
 
-    def only(self, keep: Flags) -> "Block":
-        """Some of the columns. The recipe still builds them all."""
-        names, terms = (
-            list(compress(each, keep)) for each in (self.names, self.terms or self.names)
-        )
-        return replace(self, names=names, terms=terms, values=self.values[:, keep])
+    def without(self, marked: Flags) -> "Block":
+        """Leave out some columns. The recipe still builds them all."""
+        if not marked.any():
+            return self
+        names, terms = (list(compress(v, ~marked)) for v in (self.names, self.terms or self.names))
+        return replace(self, names=names, terms=terms, values=self.values[:, ~marked])
 
 
 class Source(Protocol):

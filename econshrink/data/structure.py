@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from econshrink.arrays import Ints
+from econshrink.arrays import Flags, Ints
 from econshrink.core.design.dependence import Clustered, Dependence, Serial, TwoWay
+from econshrink.core.design.effects import constant_within
+from econshrink.core.design.folds import WIDESPREAD
 from econshrink.errors import DataError, check_count, listing
 
 from .labels import Labels
 from .panel import Panel
+from .sources import Block
 
 
 def check_hac(hac: int | None, cluster: object) -> None:
@@ -39,6 +42,29 @@ def dependence_of(n: int, codes: Ints | None, cluster: Labels | None) -> Depende
     if len(codes) == 1:
         return Clustered(n=n, codes=codes[0])
     return TwoWay(n=n, codes=codes[0], second=codes[1])
+
+
+def inside_clusters(candidates: Block, assigned: Block, dependence: Dependence) -> Flags:
+    """Mark the columns that are zero outside one cluster, if many rows have such a column.
+
+    A penalty that takes clusters as its observations sees one observation of each, so it cannot
+    judge them, and leaves out most of a set of cluster dummies however much they confound.
+    They confound nothing if what is `assigned`, the treatment or the instrument, goes by cluster.
+    """
+    values, rows, found = candidates.values, candidates.rows, np.zeros(len(candidates.names), bool)
+    if not isinstance(dependence, Clustered):
+        return found
+    sizes, least = np.diff(dependence.starts), WIDESPREAD * len(rows)
+    if sizes.max() * len(found) > least:
+        middles = values[rows[dependence.starts[:-1] + sizes // 2]] != 0
+        homes = set()
+        for j in np.flatnonzero(middles.sum(axis=0) == 1):
+            clusters = dependence.codes[(values[:, [j]][rows] != 0).nonzero()[0]]
+            found[j] = clusters[0] == clusters[-1]
+            homes.update(clusters[: int(found[j])])
+        own = assigned.values[assigned.rows].T if sizes[list(homes)].sum() > least else ()
+        found &= len(own) > 0 and not any(constant_within(v, dependence.codes) for v in own)
+    return found
 
 
 def check_whole_clusters(folds: Ints, dependence: Dependence, option: str) -> None:

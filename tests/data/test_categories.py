@@ -52,7 +52,7 @@ def test_the_debiased_lasso_reports_contrasts_with_the_first_level(data, terms):
     result = es.DebiasedLasso.from_formula(f"y ~ {terms}", data).fit()
     ols = smf.ols(f"y ~ {terms}", data).fit(cov_type="HC3")
     assert set(result.params.index) == set(ols.params.index[1:])
-    assert ((result.params - ols.params).dropna().abs() < 0.5 * result.bse).all()
+    assert ((result.params - ols.params[result.bse.index]).abs() < 0.5 * result.bse).all()
     np.testing.assert_allclose(result.bse, ols.bse[result.bse.index], rtol=0.25)
 
 
@@ -69,7 +69,8 @@ def test_the_names_of_an_instruments_levels_change_nothing(data, select):
     assert other.first_stage.F["d"] == pytest.approx(result.first_stage.F["d"])
     np.testing.assert_allclose(other.robust_set(), result.robust_set())
     if select == "none":
-        theirs = IV2SLS.from_formula("y ~ 1 + x + v + [d ~ region]", data).fit()
+        dummies = pd.get_dummies(data.region, drop_first=True, dtype=float)
+        theirs = IV2SLS(data.y, data[["x", "v"]].assign(one=1), data.d, dummies).fit()
         assert result.tvalues["d"] == pytest.approx(theirs.tstats["d"])
 
 

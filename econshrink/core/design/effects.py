@@ -27,9 +27,9 @@ def without_singletons(codes: Ints) -> Flags:
         keep &= ~alone
 
 
-def constant_within(values: Ints, groups: Ints) -> bool:
+def constant_within(values: Ints | Floats, groups: Ints) -> bool:
     """Whether each group's rows share one value."""
-    home = np.empty(groups.max() + 1, np.int64)
+    home = np.empty(groups.max() + 1, values.dtype)
     home[groups] = values
     return np.array_equal(home[groups], values)
 

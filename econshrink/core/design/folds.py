@@ -13,6 +13,9 @@ from econshrink.errors import DataError
 from .dependence import Dependence, recode
 from .effects import Effects, components, constant_within
 
+# Controls that each live inside one group matter if this share of the rows has one. A few rare
+# levels add less bias than noise.
+WIDESPREAD = 0.1
 _ENOUGH = 10  # units or periods, for the usual number of folds
 # Demeaning ties a row to the others of its level. That misleads unless levels are few and large.
 _MANY_LEVELS, _LARGE_LEVEL = 20, 20
@@ -89,7 +92,9 @@ class Folding:
                 codes, ordered = own, self.groups.ordered
         count = int(codes.max()) + 1
         if count < least:
-            raise DataError(f"{least} folds need as many rows, or clusters; there are {count}.")
+            raise DataError(
+                f"{least} folds need as many rows, clusters or periods; there are {count}."
+            )
         line = (np.arange(count) + int(turn * count)) % count if ordered else rng.permutation(count)
         return codes, line, ordered
 

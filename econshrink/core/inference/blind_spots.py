@@ -6,11 +6,10 @@ import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.duplicates import varying
+from econshrink.core.design.folds import WIDESPREAD
 from econshrink.core.design.rank import NEGLIGIBLE, net, orthonormal, squares
 from econshrink.core.design.resample import Resample
 from econshrink.errors import DataError, listing
-
-_WIDESPREAD = 0.1  # share of the rows; a few rare levels add less bias than their own noise
 
 
 @record
@@ -24,7 +23,7 @@ class BlindSpots:
     @property
     def widespread(self) -> bool:
         rows = sum(np.count_nonzero(squares(basis.T) > NEGLIGIBLE) for _, basis in self.spots)
-        return bool(rows > _WIDESPREAD * len(self.sample.rows))
+        return bool(rows > WIDESPREAD * len(self.sample.rows))
 
     def clear(self, residuals: Floats) -> None:
         """Fit those controls to out-of-fold residuals by least squares, in place."""

@@ -8,6 +8,7 @@ import numpy as np
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core import parallel
 from econshrink.core.design.design import Design, LikelihoodDesign
+from econshrink.core.design.effects import constant_within
 from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.equation import Equation, Selection
 from econshrink.core.lasso.fit import capped_lasso, lasso, lassos
@@ -74,6 +75,11 @@ class CrossFitting:
         n_jobs = self.n_jobs if self.learners else jobs_for(design, equations, self.n_jobs)
         linear = arm is None and not isinstance(design, LikelihoodDesign)
         offered = np.any([each.weights < np.inf for each in equations], axis=0)
+        for clusters in design.dependence.groups[:1] if linear else ():
+            # Where whole clusters are treated, their own levels are noise, and need no fit.
+            offered &= not any(
+                constant_within(design.given(e.target), clusters) for e in equations[1:]
+            )
         tasks: list[_Fold] = []
         splits, blind = [], []
         for split in range(self.splits):

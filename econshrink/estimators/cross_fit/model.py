@@ -118,8 +118,8 @@ class CrossFit(TreatmentModel):
             under "outcome", "treatment" or a variable's name. An equation takes a learner or a
             `lam`, but not both.
         folds : int or array_like, default 10
-            The number of folds, or a fold's label for each row. Clusters stay whole. With `hac`,
-            folds are stretches of time.
+            The number of folds, or a fold's label for each row. Clusters and units stay whole.
+            For a dated series, or with `hac`, folds are stretches of time.
         splits : int, optional
             The number of random partitions into folds, which are combined by the median rule. The
             default is 5, or one if labels or `hac` fix the folds.

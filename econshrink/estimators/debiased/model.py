@@ -31,6 +31,8 @@ _LIGHTER = PlugIn(c=0.75, first=1.0, max_fits=2)
 class DebiasedLasso(CandidateModel):
     """Inference on many coefficients of one regression.
 
+    A categorical's coefficients are contrasts with its first level.
+
     In ``y = X theta + e``, a lasso's coefficients are biased by selection, so each is corrected::
 
         theta_j = b_j + v_j'e / v_j'x_j

@@ -207,7 +207,8 @@ class ShrinkageResult(Result):
         ----------
         X : frame or array, optional
             A frame with the columns that the model read, or an array like the one it was given.
-            Transforms and categories are those of the fit; an unseen category is refused.
+            Transforms and categories are those of the fit; an unseen category is refused. For a
+            formula's lags, include the earlier rows.
         post : bool
             Use `post_params` rather than `params`.
         always, absorb, offset : array_like, optional
@@ -215,7 +216,8 @@ class ShrinkageResult(Result):
 
         Returns
         -------
-        A Series if the rows have a pandas index, otherwise an array. Incomplete rows get NaN.
+        A Series if the rows have a pandas index, otherwise an array. A row gets NaN if it lacks a
+        column whose coefficient is not zero.
         """
         params = (self.post_params if post else self.params).to_numpy()
         return predict(self.model.sample, params, self._reported, X, always, absorb, offset)

@@ -306,7 +306,7 @@ class FusedLasso(Penalized):
     """The fused lasso, for columns in a natural order, such as lags or age groups.
 
     One penalty sets some coefficients to exactly zero, and another makes some neighbours exactly
-    equal.
+    equal. The levels of text, or of an unordered categorical, have no neighbours.
 
     It minimizes::
 

@@ -37,7 +37,7 @@ class TreatmentEffect(TreatmentModel):
     The estimate is the outcome's mean score over the treatment's (section 5 of the paper), so a
     LATE is a ratio of two average effects. It assumes that the assignment is as good as random
     given the controls, and that no one's chance of it is zero or one. A LATE also assumes no
-    defiers. Fixed effects cannot be absorbed: put their dummies among the controls.
+    defiers. Fixed effects cannot be absorbed: control for the groups' means of the other columns.
 
     `fit` returns an `AverageEffectResult`, with the effect, its standard error and the overlap.
 
@@ -247,8 +247,8 @@ class TreatmentEffect(TreatmentModel):
             under "outcome", "treatment", "instrument" or a variable's name. An equation takes a
             learner or a `lam`, but not both.
         folds : int or array_like, default 10
-            The number of folds, or a fold's label for each row. Clusters stay whole. With `hac`,
-            folds are stretches of time.
+            The number of folds, or a fold's label for each row. Clusters and units stay whole.
+            For a dated series, or with `hac`, folds are stretches of time.
         splits : int, optional
             The number of random partitions into folds, which are combined by the median rule. The
             default is 5, or one if labels or `hac` fix the folds.

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
+from scipy.sparse import csr_array
 from sklearn.linear_model import LinearRegression
 
 import econshrink as es
@@ -54,8 +56,33 @@ def test_cross_fitting_adjusts_for_controls_that_live_inside_a_fold(way):
 
 def test_sample_splitting_adjusts_for_them_too():
     data = confounded_by_group()
-    result = es.SampleSplit.from_formula("y ~ d", data, controls="x + C(id)", cluster="id").fit()
-    assert result.params["d"] == pytest.approx(1, abs=0.15)
+    result = es.SampleSplit.from_formula(
+        "y ~ d", data, controls="x + C(id)", time="id", hac=1
+    ).fit()
+    second_half = smf.ols("y ~ d + x + C(id)", data[data.id >= 15]).fit()
+    assert result.params["d"] == pytest.approx(second_half.params["d"])
+
+
+@pytest.mark.parametrize("model", [es.DoubleSelection, es.CrossFit])
+def test_the_dummies_of_clusters_that_are_treated_whole_stay_candidates(model):
+    data = confounded_by_group().assign(d=lambda f: f.id % 2)
+    result = model.from_formula("y ~ d", data, controls="x + C(id)", cluster="id").fit()
+    assert result.n_candidates == 31
+    assert np.isfinite(result.bse["d"])
+
+
+@pytest.mark.parametrize("model", [es.DoubleSelection, es.PartiallingOut])
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+def test_a_penalty_by_cluster_does_not_judge_a_clusters_dummy(model, container):
+    data = confounded_by_group()
+    X = container(np.c_[data.x, pd.get_dummies(data.id)].astype(float))
+    result = model(data.y, data.d, X, cluster=data.id).fit()
+    within = model(data.y, data.d, data.x, absorb=data.id, cluster=data.id).fit()
+    assert result.tvalues["d"] == pytest.approx(within.tvalues["d"])
+    assert "always included (30)" in " ".join(str(result.summary()).split())
+    with pytest.raises(es.DataError, match="remove them from the candidates"):
+        trends = pd.get_dummies(data.id).mul(data.index + 1, axis=0)
+        model(data.y, data.index, container(trends.to_numpy(float)), cluster=data.id)
 
 
 @pytest.mark.parametrize("roles", [{"controls": "x + C(id)"}, {"controls": "x", "always": "C(id)"}])
