@@ -32,7 +32,7 @@ nav:
   - Guide:
       - Which method?: choosing.md
       - Data: data.md
-  - Time and panels: time.md
+      - Time and panels: time.md
       - Tables and plots: tables.md
       - Large data and clusters: scale.md
       - Coming from other tools: peers.md

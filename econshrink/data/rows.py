@@ -162,7 +162,8 @@ def _undefined(block: Block, rows: Ints, total: int) -> dict[Hashable, Flags]:
         if absent[block.rows].any():
             marks[name] = np.zeros(total, bool)
             marks[name][rows] = absent[block.rows]
-    return marks
+    # formulaic blanks the whole row, but only a transform can be the cause.
+    return {name: mask for name, mask in marks.items() if "(" in str(name)} or marks
 
 
 def _worst(missing: Mapping[Hashable, Flags]) -> str:

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from linearmodels.panel import PanelOLS
 from scipy.signal import lfilter
 
@@ -202,3 +203,23 @@ def test_the_index_is_read_as_time_only_where_that_is_clear():
         es.Lasso.from_formula(
             "y ~ x1", data.assign(when=data.year.map("03/04/{}".format)), time="when"
         )
+
+
+def test_rolling_estimates_short_units_effects_from_the_training_rows():
+    data = persistent(units=30, periods=4).reset_index()
+    data["w"], data["z"] = 1 + data.index % 3, np.sin(data.index)
+    roles = {"absorb": "firm", "time": "year", "weights": "w", "always": "z"}
+    rule = es.Rolling(initial=3, lams=[0.0])
+    score = es.Lasso.from_formula("y ~ d + x", data, **roles).fit(lam=rule).tuning.score.iloc[0]
+    train, test = data[data.year < 1983], data[data.year == 1983]
+    ols = smf.wls("y ~ d + x + z + C(firm)", train, weights=train.w).fit()
+    assert score == pytest.approx(np.average((test.y - ols.predict(test)) ** 2, weights=test.w))
+
+
+def test_a_likelihood_takes_its_dates_from_statsmodels():
+    data = persistent(units=1, periods=100).droplevel(0).sample(frac=1, random_state=0)
+    model = es.PenalizedMLE(sm.Logit(1.0 * (data.y > 0), data[["d", "x"]]))
+    stretches = model.fit(lam=es.CV((data.index - 1980) // 25, lams=[0.1, 1, 10]))
+    pd.testing.assert_frame_equal(
+        model.fit(lam=es.CV(4, lams=[0.1, 1, 10])).tuning, stretches.tuning
+    )

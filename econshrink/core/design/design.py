@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.arrays import TINY, Flags, Floats, Ints, record
 from econshrink.engine.columns import FOURTH, MEAN, SCALE, SPREAD
 from econshrink.engine.workspace import Data
 
-from .dependence import Dependence
+from .dependence import Dependence, group_sums
 from .effects import Effects, without_singletons
 from .families import GAUSSIAN, Family, Likelihood, Outcome
 from .folds import Folding
@@ -193,6 +193,17 @@ class Design:
         dummies = orthonormal(self.effects.dummies(inner, self.weights))[0]
         recipe = np.vstack([self.recipe, np.zeros((len(dummies), self.recipe.shape[1]))])
         return replace(self, basis=np.vstack([self.basis, dummies]), recipe=recipe)
+
+    def demeaned(self, groups: Ints, counts: Floats) -> Self:
+        """This design net of each group's mean in some rows alone. It serves resamples only."""
+        root, totals = np.sqrt(self.weights), np.bincount(groups, counts * self.weights)
+
+        def net(rows: Floats) -> Floats:
+            means = group_sums(rows * (root * counts), groups) / np.maximum(totals, TINY)
+            return np.asarray(rows - means[:, groups] * root)
+
+        values = self.values.replaced(np.arange(len(self.scale)), net(self.values[:]))
+        return replace(self, values=values, basis=net(self.basis))
 
     def only(self, columns: Ints) -> Self:
         """A dense design with fewer variables."""

@@ -52,11 +52,17 @@ class Folding:
             return self._clusters(absorbed)
         units = self.units if absorbed is None else absorbed
         count = 0 if units is None else len(np.unique(units))
-        if self.dates is not None and (dates := recode(self.dates)).max() + 1 >= max(
-            count + 1, _ENOUGH
-        ):
-            return Groups(dates, True)
+        if self.dates is not None and len(np.unique(self.dates)) >= max(count + 1, _ENOUGH):
+            return Groups(recode(self.dates), True)
         return Groups(recode(units), False) if units is not None and count >= _ENOUGH else None
+
+    @cached_property
+    def short_units(self) -> Ints | None:
+        """The absorbed units, if they are so short that their means give later rows away."""
+        units = self._absorbed_unit()
+        return (
+            units if units is not None and len(units) < _LARGE_LEVEL * (units.max() + 1) else None
+        )
 
     def _absorbed_unit(self) -> Ints | None:
         """The effect with the most levels, other than those of time alone."""
@@ -75,9 +81,8 @@ class Folding:
                 return Groups(stretches[np.argsort(by_date)], True)
         if absorbed is not None:
             joined = components(clusters, absorbed)[0][clusters]
-            if joined.max() + 1 >= _MANY_LEVELS and np.bincount(joined).max() * _ENOUGH < len(
-                joined
-            ):
+            sizes = np.bincount(joined)
+            if len(sizes) >= _MANY_LEVELS and sizes.max() * _ENOUGH < len(joined):
                 return Groups(recode(joined), False)
         return Groups(clusters, False)
 

@@ -16,6 +16,7 @@ from econshrink.core import parallel
 from econshrink.core.design.dependence import recode
 from econshrink.core.design.resample import Folds, Resample
 from econshrink.errors import DataError, check_between, check_choice, check_count
+from econshrink.limits import check_size
 
 from .penalties import Penalty
 from .tuning import Curve, Tuner, Tuning, trace
@@ -290,6 +291,18 @@ class Rolling(Validation):
             train = resample.within((time < end) & (time >= end - (self.window or end)))
             ahead = time - (end + self.horizon - 1)
             test = resample.within((ahead >= 0) & (ahead < step))
+            if folding.short_units is not None:
+                train, test = _demeaned_by_training(train, test, folding.short_units)
             if len(test.rows) and len(train.rows) > 1 and train.events:
                 splits.append((train, test))
         return splits
+
+
+def _demeaned_by_training(
+    train: Resample, test: Resample, units: Ints
+) -> tuple[Resample, Resample]:
+    """Estimate the units' effects from the training rows alone, and test on those units."""
+    units = units[train.design.origin[0]]
+    check_size(train.design.n, len(train.design.scale), "Rolling validation", _ORIGINS // 2)
+    design, known = train.design.demeaned(units, train.times), np.isin(units, units[train.rows])
+    return Resample(design, train.times), Resample(design, test.times * known)

@@ -38,7 +38,11 @@ class PenalizedLikelihood:
 
     objective: Objective
     rule: CV | None
-    dependence: Dependence
+    folding: Folding
+
+    @property
+    def dependence(self) -> Dependence:
+        return self.folding.dependence
 
     def estimate(self, start: Point, counts: Floats | None = None) -> Optimum:
         objective, rule, tuning = self.objective.at(counts=counts), self.rule, None
@@ -47,7 +51,7 @@ class PenalizedLikelihood:
             present, rng = np.flatnonzero(objective.counts), np.random.default_rng(rule.seed)
             labels = np.asarray(rule.folds)
             if not labels.ndim:
-                labels = Folding(dependence=self.dependence).deal(present, int(labels), rng)
+                labels = self.folding.deal(present, int(labels), rng)
             tests = [objective.counts * (labels == label) for label in np.unique(labels[present])]
             held_out, sizes = partial(_held_out, objective, start), [test.sum() for test in tests]
             curve = validate(held_out, lams, tests, sizes, rule.n_jobs or 1)

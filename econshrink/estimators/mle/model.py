@@ -9,9 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from econshrink.core.design.folds import Folding
 from econshrink.core.lasso.validation import CV, count_folds
 from econshrink.data.labels import labels
 from econshrink.data.options import Values
+from econshrink.data.panel import read_panel
 from econshrink.data.sample import Data
 from econshrink.data.structure import check_whole_clusters, dependence_of
 from econshrink.errors import (
@@ -90,6 +92,7 @@ class PenalizedMLE:
     ) -> None:
         names: list[Hashable] | None = None
         declared: list[Hashable] = []
+        index = getattr(getattr(loglike, "data", None), "row_labels", None)
         if not callable(loglike) and hasattr(loglike, "exog_names"):
             loglike, names, declared = from_statsmodels(loglike)
             if start is None:
@@ -129,6 +132,9 @@ class PenalizedMLE:
             codes = groups.codes[:, self._order]
             self._loglike = ByName(function=loglike, places=places, rows=self._order)
         self._dependence = dependence_of(self.nobs, codes, groups)
+        own_rows = index is not None and len(index) == self.nobs
+        panel = read_panel(self.nobs, index if own_rows else None, {}).take(self._order)
+        self._folding = Folding(dependence=self._dependence, units=panel.units, dates=panel.ranks)
 
     def _named(self, positions: Any) -> str:
         return listing(self.names[j] for j in positions)
@@ -228,7 +234,7 @@ class PenalizedMLE:
             counts=np.ones(self.nobs),
         )
         objective = conditioned(objective, self._start)
-        steps = PenalizedLikelihood(objective=objective, rule=rule, dependence=self._dependence)
+        steps = PenalizedLikelihood(objective=objective, rule=rule, folding=self._folding)
         try:
             found = steps.estimate(Point(x=objective.x(self._start)))
         except NoMinimum as error:
