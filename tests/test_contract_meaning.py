@@ -1,7 +1,6 @@
 """Every model reads data as it is meant: categories, text, identifiers, time and panels."""
 
 import io
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -196,8 +195,6 @@ def test_hac_follows_time_in_any_order_of_rows(model, seed):
 )
 def test_a_dated_panel_gives_one_answer_in_any_order_of_rows(model, roles, seed):
     data, roles = model.data(seed), model.taken(roles)
-    if model.cls is es.CrossFit:  # there are eight periods
-        model = replace(model, options=model.options | {"folds": 4})
     shuffled = data.sample(frac=1, random_state=seed)
     expected = model.build(data, unit="unit", time="year", **roles)
     same(model.build(shuffled, unit="unit", time="year", **roles), expected)

@@ -131,8 +131,9 @@ class Fitted(Described):
             notes.append(f"Rows dropped for {reason}: {count:,}{where}.")
         if sample.unjudged:
             notes.append(
-                "Candidates that vary inside one cluster only cannot be judged by a lasso, so they "
-                f"are always included ({len(sample.unjudged):,}): {listing(sample.unjudged, 5)}."
+                "Candidates that vary inside one cluster or period cannot be judged by a lasso, so "
+                f"they are always included ({len(sample.unjudged):,}): "
+                f"{listing(sample.unjudged, 5)}."
             )
         by_reason: dict[str, list[Hashable]] = {}
         for name, (why, _) in self._drops.items():

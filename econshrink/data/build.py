@@ -17,7 +17,7 @@ from econshrink.errors import DataError, check_choice, listing
 from econshrink.limits import check_size
 
 from .centring import Centring
-from .checks import check_coding, check_family, check_names, check_targets
+from .checks import check_coding, check_family, check_names, check_targets, check_treatments
 from .frames import as_matrix, is_sparse
 from .labels import labels
 from .roles import GROUPS, SINGLE
@@ -28,9 +28,10 @@ from .structure import (
     check_hac,
     dependence_of,
     inside_clusters,
+    penalty_clusters,
     serial_dependence,
 )
-from .treatments import lost_treatments, shared_candidates
+from .treatments import lost_treatments, shared_candidates, spanned_moderators
 
 _STEMS = {"y": "y", "d": "d", "X": "x", "Z": "z", "instrument": "z", "always": "w"}
 _WORKING_COPIES = 1.5  # the standardized matrix, and its single-precision shadow
@@ -78,26 +79,32 @@ def build_sample(
     own = {role: blocks.get(role) for role in variables}
     if contrasts and blocks["X"].terms not in (None, blocks["X"].names):
         own["bases"] = _bases(blocks["X"], sources["X"].encode(rows.positions, rows.panel, True))
+    omitted: dict[Hashable, str] = {}
     d, extra, unjudged = blocks.get("d"), blocks.get("always"), dict[Hashable, Hashable]()
     if d and (X := blocks.get("X")):
-        own["X"] = X = X.without(shared_candidates(d, X))
-        if not keep_raw:  # cross-fitting has a way of its own
-            inside = inside_clusters(X, blocks.get("Z", d), dependence)
-            own["X"], extra, unjudged = _to_always(X, inside, extra)
+        shared = shared_candidates(d, X)
+        X = X.without(shared)
+        if shared.any() and (spanned := spanned_moderators(d, X)).any():
+            d, extra, moved = _to_always(d, spanned, extra)
+            own["d"], omitted = d, dict.fromkeys(moved, "effects, and kept as controls")
+        ways = penalty_clusters(dependence)[int(keep_raw) :]  # cross-fitting folds by the first
+        inside = inside_clusters(X, blocks.get("Z", d), ways, effects)
+        own["X"], extra, unjudged = _to_always(X, inside, extra)
     targets = [block for role, block in own.items() if block and role not in CANDIDATES]
     panel = rows.panel.take(rows.positions)
     folding = Folding(
         dependence=dependence,
         effects=effects,
         units=panel.units,
-        dates=panel.ranks,
+        dates=panel.rough_ranks if panel.ranks is None else panel.ranks,
         no_time=panel.no_time,
         events=_events(targets) if keep_raw or likelihood else (),
     )
     weights = single["weights"] if "weights" in single else np.ones(n)
-    prepared, omitted = _prepare(own, extra, weights, folding, intercept, keep_raw), {}
-    if d and (omitted := lost_treatments(d, prepared)):
-        own["d"] = d.without(np.array([name in omitted for name in d.names]))
+    prepared = _prepare(own, extra, weights, folding, intercept, keep_raw)
+    if d and (lost := lost_treatments(d, prepared)):
+        omitted |= lost
+        own["d"] = d.without(np.array([name in lost for name in d.names]))
         prepared = _prepare(own, extra, weights, folding, intercept, keep_raw)
     names, centred = list(prepared.design.names), intercept and not effects
     if likelihood:
@@ -122,13 +129,14 @@ def build_sample(
         unpenalized=[INTERCEPT] * bool(centred) + (extra.names if extra else []),
         intercept=centred,
         recipes=recipes,
-        centring={k: Centring.of(given[k], blocks[k]) for k in ("X", "always") if k in blocks},
+        centring=Centring.of(given["X"], [blocks[k] for k in ("X", "always") if k in blocks]),
         role_names=role_names,
         levels=levels,
     )
     check_names(names, sample.unpenalized, prepared.design.scale, len(prepared.overlap))
     absorbed = role_names.get("absorb", [])
     check_targets(prepared, names, sample.spans, sample.unpenalized, absorbed, list(unjudged))
+    check_treatments(prepared, sample.spans.get("d", range(0)))
     return sample
 
 

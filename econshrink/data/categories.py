@@ -13,13 +13,16 @@ from econshrink.errors import DataError, listing
 from .columns import is_plain, missing, with_nan
 
 # A category's levels recur. Past these counts they are amounts, dates or identifiers.
-_FEW_LEVELS = 20  # so many are always allowed
+_FEW_LEVELS, _STATES = 24, 60  # so many are always allowed; and so many integer codes
 _LEVELS_PER_ROOT = 5  # times the root of the rows: 122 of 600, and 1,581 of 100,000
-_FIGURE = re.compile(r"\W*\d|.*\d[.,]\d")  # text that starts with a digit, or has decimals
+_MEASURE = re.compile(r"\d[.,]\d|\d-\d\d-\d| (19|20)\d\d$")  # it has decimals, or is a date
+_FIGURE = re.compile(rf"^\W*\d|[$€£¥₹] ?\d|{_MEASURE.pattern}")
+_FORMS = 12  # of what is left without the digits: a unit, or the months' names
 
 _SPACES = re.compile(r"(?<!\d) | (?!\d)")  # but "1 11" is not "11 1"
-_MISSING_CODE = re.compile(r"\.[a-z.]?|NA|#?N/A|n/a|NaN|nan|NaT|<NA>|NULL|null")
-_MOSTLY = 3 / 4  # of the other labels must be countries, for "NA" to be Namibia
+_INVISIBLE = dict.fromkeys([0x200B, 0xFEFF])  # a space without width, and a byte-order mark
+_MISSING_CODE = re.compile(r"\.[a-z.]?|NA|(?i:#?n/a|n\.a\.|null)|NaN|nan|NAN|NaT|<NA>")
+_MOSTLY = 0.9  # of the other labels must be countries, for "NA" to be Namibia
 # ISO 3166-1, with the codes that Eurostat adds, and those of the continents.
 _COUNTRIES = """
     AD AE AF AG AI AL AM AO AQ AR AS AT AU AW AX AZ BA BB BD BE BF BG BH BI BJ BL BM BN BO BQ BR BS
@@ -39,7 +42,10 @@ def categories(column: pd.Series) -> pd.Series:
 
 
 def levels_of(column: pd.Series, name: Hashable, declared: bool) -> pd.CategoricalIndex:
-    """Return the levels that are to become dummies. `declared` says that the user wrote C()."""
+    """Return the levels that are to become dummies. `declared` says that the user wrote C().
+
+    They are ordered unless only their spelling puts them in order.
+    """
     coded = categories(column)
     levels, rows = coded.cat.categories, int(coded.count())
     cure = f"If it is a category, write C({name}) in a formula, or in the columns of es.expand."
@@ -56,15 +62,20 @@ def levels_of(column: pd.Series, name: Hashable, declared: bool) -> pd.Categoric
             f".astype(float), or read it with convert_categoricals=False. {cure}"
         )
     check_labels(levels, name)
-    return pd.CategoricalIndex(levels, dtype=coded.dtype)
+    natural = coded.cat.ordered or column.dtype.kind != "O"  # numbers and dates, unless categorical
+    return pd.CategoricalIndex(levels, levels, ordered=natural)
 
 
 def _most_levels(column: pd.Series, levels: pd.Index, rows: int) -> float:
     most = max(min(_LEVELS_PER_ROOT * rows**0.5, rows / 2), _FEW_LEVELS)
-    if _FEW_LEVELS < len(levels) <= most and not isinstance(column.dtype, pd.CategoricalDtype):
-        figures = sum(_FIGURE.match(str(level)) is not None for level in levels)
-        return _FEW_LEVELS if 2 * figures > len(levels) else most
-    return most
+    if not _FEW_LEVELS < len(levels) <= most:
+        return most
+    if is_plain(levels.dtype):  # numbers, unless they are about as few as codes would be
+        return max(most / 2, _STATES)
+    text, declared = list(map(str, levels)), isinstance(column.dtype, pd.CategoricalDtype)
+    figures = sum(bool((_MEASURE if declared else _FIGURE).search(each)) for each in text)
+    forms = {re.sub(r"[\d\W]", "", each) for each in text}  # "11 Mining" has one of its own
+    return _FEW_LEVELS if 2 * figures > len(text) and len(forms) <= _FORMS else most
 
 
 def _may_be_labelled_number(column: pd.Series, levels: pd.Index) -> bool:
@@ -76,11 +87,6 @@ def _may_be_labelled_number(column: pd.Series, levels: pd.Index) -> bool:
     return is_plain(values.dtype) and (ranked or values.dtype.kind == "f")
 
 
-def unordered(levels: pd.CategoricalIndex) -> bool:
-    """Whether only their spelling puts the levels in order."""
-    return not levels.ordered and pd.api.types.infer_dtype(levels.categories) == "string"
-
-
 def check_labels(labels: pd.Index, name: Hashable) -> None:
     """Refuse distinct labels that may mean the same group, or no group."""
     dtype = labels.categories.dtype if isinstance(labels, pd.CategoricalIndex) else labels.dtype
@@ -89,7 +95,12 @@ def check_labels(labels: pd.Index, name: Hashable) -> None:
     spelt: dict[str, Any] = {}
     for label in labels.dropna().tolist():
         whole = isinstance(label, float) and label.is_integer()
-        text = normalize("NFKC", str(int(label) if whole else label))
+        text = (
+            label.decode("latin-1")
+            if isinstance(label, bytes)
+            else str(int(label) if whole else label)
+        )
+        text = normalize("NFKC", text).translate(_INVISIBLE)
         if _MISSING_CODE.fullmatch(code := text.strip()) and not _is_namibia(code, labels):
             raise DataError(
                 f"Column {name!r} has the label {label!r}, which usually stands for a missing "
@@ -100,7 +111,7 @@ def check_labels(labels: pd.Index, name: Hashable) -> None:
         if key and spelt.setdefault(key, label) is not label:
             raise DataError(
                 f"Column {name!r} has labels that differ only in type, spaces or case, such as "
-                f"{spelt[key]!r} and {label!r}. Clean it with .str.strip().str.lower() or, if "
+                f"{spelt[key]!r} and {label!r}. Give them one spelling or, if "
                 "they are different groups, number them with pd.factorize."
             )
 

@@ -1,7 +1,7 @@
 """Notices new rows whose dictionary was centred on other values than the fit's."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import product
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from econshrink.arrays import Flags, Floats, record
 from econshrink.errors import DataError, listing
 
+from .frames import is_sparse
 from .sources import Block
 
 CENTRES = "centres"  # the key, in a dictionary's attrs, of what es.expand learned from its rows
@@ -27,11 +28,17 @@ class Centring:
     examples: Floats | None
 
     @classmethod
-    def of(cls, given: object, block: Block) -> Self:
-        text = "".join(map(str, block.names)) if getattr(block.recipe, "named", True) else ""
-        rows = block.rows[:: 1 + len(block.rows) // _ROWS]
-        examples = block.values[rows] if "^" in text or ":" in text else None
-        return cls(centres=_centres(given), names=block.names, examples=examples)
+    def of(cls, given: object, blocks: Sequence[Block]) -> Self:
+        names, examples = [name for block in blocks for name in block.names], None
+        named = any(getattr(block.recipe, "named", True) for block in blocks)
+        if (
+            named
+            and re.search("[:^]", "".join(map(str, names)))
+            and not is_sparse(blocks[0].values)
+        ):
+            step = 1 + len(blocks[0].rows) // _ROWS
+            examples = np.hstack([block.values[block.rows[::step]] for block in blocks])
+        return cls(centres=_centres(given), names=names, examples=examples)
 
     def products(self, used: Flags) -> dict[int, dict[int, int]]:
         """Some of the used columns that are named as products of others, with their exponents."""
@@ -45,13 +52,12 @@ class Centring:
                     found[j] = powers
         return found
 
-    def check(self, given: object, products: Mapping[int, Mapping[int, int]], new: Any) -> None:
-        """Refuse new rows unless each product is the same polynomial in its factors as in the fit.
-
-        ``new[j]`` is column j of the new rows.
-        """
+    def check_attrs(self, given: object) -> None:
         other = _centres(given)
-        moved = [name for name, value in self.centres.items() if other.get(name, value) != value]
+        _refuse([name for name, value in self.centres.items() if other.get(name, value) != value])
+
+    def check(self, products: Mapping[int, Mapping[int, int]], new: Mapping[int, Floats]) -> None:
+        """Refuse new columns unless each product is the polynomial that it was in the fit."""
         for j, powers in products.items():
             assert self.examples is not None
             old = self.examples[:, [j, *powers]]
@@ -59,12 +65,15 @@ class Centring:
             rows = rows[np.isfinite(rows).all(axis=1)]
             both = np.vstack([old, rows[:: 1 + len(rows) // _ROWS]])
             if not _is_polynomial(both, powers) and _is_polynomial(old, powers):
-                moved.append(str(self.names[j]))
-        if moved:
-            raise DataError(
-                f"The new rows' dictionary was centred differently from the fit's, in "
-                f"{listing(moved, 3)}. Build it with es.expand(new, like=X), where X is the fit's."
-            )
+                _refuse([self.names[j]])
+
+
+def _refuse(moved: list[Any]) -> None:
+    if moved:
+        raise DataError(
+            "The new rows' dictionary was centred differently from the fit's, in "
+            f"{listing(moved, 3)}. Build it with es.expand(new, like=X), where X is the fit's."
+        )
 
 
 def _centres(given: object) -> Mapping[str, Any]:

@@ -11,6 +11,7 @@ from econshrink.core.design.families import Family
 from econshrink.errors import DataError, listing
 
 from .sources import Block
+from .treatments import reproduced
 
 _COPY = 1e-10  # share of a target's variance that a copy may leave; single precision leaves less
 _NEAR_COPY = 1e-3  # the most that one may leave, however much rounding its origin explains
@@ -69,7 +70,8 @@ def check_targets(
         if set(culprits).intersection(unjudged):
             raise DataError(
                 f"The {target} is reproduced by {listing(culprits, 4)}. Controls that each vary "
-                "inside one cluster are always included, so remove them from the candidates."
+                "inside one cluster or period are always included, so remove them from the "
+                "candidates."
             )
         how = "is a copy of" if len(culprits) == 1 else "is reproduced by"
         raise DataError(
@@ -87,6 +89,15 @@ def check_targets(
                 f"Column {names[j]!r} is a copy of the {described[t]}, perhaps rescaled or "
                 f"shifted{net}. Remove it."
             )
+
+
+def check_treatments(prepared: Prepared, treatments: range) -> None:
+    for j in reproduced(prepared, np.array(treatments))[:1] if len(treatments) > 1 else ():
+        raise DataError(
+            f"The treatment {prepared.design.names[j]!r} is reproduced by the other treatments, "
+            "with any `always` and `absorb`, so their effects cannot be told apart. Drop one of "
+            "them."
+        )
 
 
 def check_family(y: Floats, name: Hashable, family: Family) -> None:

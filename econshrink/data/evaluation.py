@@ -17,6 +17,7 @@ from formulaic.transforms import TRANSFORMS
 
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.errors import DataError
+from econshrink.limits import check_size
 
 from . import columns
 from .categories import categories, codes_among
@@ -35,6 +36,8 @@ def _categorical(all_levels: bool, data: Any, contrasts: Any = None, **options: 
     """
     if isinstance(data, pd.Series) and data.dtype.kind == "f" and (data % 1 == 0).all():
         data = data.astype(np.int64) if (data.abs() < 2**63).all() else data
+    if isinstance(data, pd.Series):
+        check_size(len(data), data.nunique(), "The dummies of C()")
     values = TRANSFORMS["C"](data, contrasts, **options)
     if contrasts is None or not all_levels:
         return values
@@ -140,7 +143,8 @@ class ByFormula:
         }
         if self.has(SHIFTS):  # a frame would turn these columns back into plain Series
             functions, timed = in_time(earlier or (lambda _: np.arange(len(frame))))
-            context, cast = functions | context | {k: timed(v) for k, v in cast.items()}, {}
+            series = {name: timed(values) for name, values in cast.items()}
+            context, cast = functions | context | {"Q": series.get} | series, {}
         spec = self.spec or ModelSpec(
             formula=self.terms, output="numpy", ensure_full_rank=not self.all_levels
         )

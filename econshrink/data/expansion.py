@@ -168,6 +168,11 @@ class Expansion(dict[str, Any]):
         for lag in range(1, self.options.lags + 1):
             assert panel
             rows = panel.earlier(lag)
+            if lag == 1 and rows.max(initial=-1) < 0 and "dropped" not in self.learned:
+                raise DataError(
+                    f"By {panel.time or 'the index'!r}, no row comes one period after another of "
+                    "its unit, so there are no lags. Pass `time` as a count of periods."
+                )
             lagged |= {f"L{lag}.{k}": np.where(rows < 0, np.nan, v[rows]) for k, v in base.items()}
         extra = lagged | dict(self._unit_terms(base, panel)) if panel else {}
         indicators: Columns = {}
@@ -195,7 +200,9 @@ class Expansion(dict[str, Any]):
             for name, values in base.items() if on else ():
                 assert units is not None
                 by_unit = pd.Series(values[order]).groupby(units[order]).agg(statistic)
-                level, label = by_unit.to_numpy()[units], f"{name}_{word}"
+                label, by_unit = f"{name}_{word}", by_unit.set_axis(panel.labels)
+                first = self.learned.setdefault(("by unit", label), by_unit)  # known units keep it
+                level = first.reindex(panel.labels).fillna(by_unit).to_numpy()[units]
                 yield label, level
                 for power in range(1, options.trends + 1):
                     centred = level - self.centre(label, level)

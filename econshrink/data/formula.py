@@ -19,7 +19,7 @@ from econshrink.errors import DataError, listing
 from econshrink.limits import check_size
 
 from . import columns
-from .categories import levels_of, unordered
+from .categories import levels_of
 from .evaluation import SAME, ByFormula, label, missing_in, picklable
 from .factors import COMPARES, NEEDS_ALL_ROWS, SHIFTS, may_read_order, names_in
 from .frames import Table
@@ -121,7 +121,7 @@ class FormulaSource:
         recipe.keep_examples(frame, values)
         places = np.empty(len(self), np.int64)
         places[order] = np.arange(len(order))
-        nominal = {expr for expr, (_, levels) in coded.items() if unordered(levels)}
+        nominal = {expr for expr, (_, levels) in coded.items() if not levels.ordered}
         loose = (term for term in self.terms if any(f.expr in nominal for f in term.factors))
         return Block(
             names=recipe.names,
@@ -138,7 +138,7 @@ class FormulaSource:
         for expr, names in self.reads.items():
             if (name := next((name for name in names if name in self.variables), None)) is None:
                 continue
-            call = re.match(rf"(C|lag|lead)\(`?{re.escape(name)}`?[,)]", expr)
+            call = re.match(rf"([CIQ]|lag|lead)\((Q\()?[`'\"]?{re.escape(name)}[`'\"]?[,)]", expr)
             declared = call is not None and call[1] == "C"
             if declared or ((call or expr == name) and columns.is_category(frame[name], name)):
                 coded[expr] = name, levels_of(frame[name], name, declared)

@@ -21,10 +21,11 @@ class Levels:
 
     columns: tuple[Hashable, ...]
     values: pd.DataFrame
-    singletons: pd.DataFrame  # the rows that were dropped as such
+    dropped: pd.DataFrame  # the rows that were left out
+    singletons: pd.DataFrame  # those among them that were such
 
     def codes(self, frame: pd.DataFrame) -> Ints:
-        """Return the code of each row of new data, or -1 if missing. Refuse new groups."""
+        """Return the code of each row of new data, or -1 if it has none. Refuse new groups."""
         present = ~np.any([columns.missing(frame[name]) for name in self.columns], axis=0)
         keys, known = self._keys(frame[present]), self._keys(self.values)
         alone = keys[keys.isin(self._keys(self.singletons)) & ~keys.isin(known)]
@@ -38,7 +39,8 @@ class Levels:
             np.full(len(frame), -1),
             pd.Index(known.tolist(), object, tupleize_cols=False),
         )
-        codes[present] = codes_among(keys, levels, _name(self.columns))
+        lost = keys.isin(self._keys(self.dropped)) & ~keys.isin(known)  # as a lag's first year is
+        codes[present] = codes_among(keys.mask(lost), levels, _name(self.columns))
         return codes
 
     def _keys(self, frame: pd.DataFrame) -> pd.Series:
@@ -83,11 +85,12 @@ class Labels:
 
     def levels(self, rows: Ints, codes: Ints, singletons: Ints) -> list[Levels]:
         """Describe the groups that `codes` gives to `rows`."""
-        found, dropped = [], self.frame.take(singletons)
+        found, dropped = [], self.frame.take(np.delete(np.arange(len(self)), rows))
         for way, code in zip(self.ways, codes, strict=True):
             example = np.empty(code.max() + 1, np.int64)
             example[code] = rows
-            found.append(Levels(columns=way, values=self.frame.take(example), singletons=dropped))
+            values, alone = self.frame.take(example), self.frame.take(singletons)
+            found.append(Levels(columns=way, values=values, dropped=dropped, singletons=alone))
         return found
 
     def _factorize(self, name: Hashable) -> Any:

@@ -1,8 +1,6 @@
 """Each row's unit and period, from their roles or from the index."""
 
-import re
 from collections.abc import Hashable, Mapping
-from contextlib import suppress
 from dataclasses import field, replace
 from functools import cached_property
 from typing import Self
@@ -10,19 +8,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Ints, record
+from econshrink.arrays import Floats, Ints, record
 from econshrink.errors import DataError, listing
 
 from .columns import is_plain, with_nan
 from .frames import Table
+from .index import MOST_SEASONS, SEASON, from_index
 from .labels import Labels, named_labels
-from .periods import count_periods, read_dates, same_frequency
+from .periods import count_periods, frequency_near, is_regular, read_dates, same_frequency
 
-_CALENDAR = re.compile(
-    r"(^|[\W_])(f?years?|yr|date\w*|time|period|wave|quarter|qtr|month|week|day|t)$", re.I
-)
-_SEASON = re.compile(r"month|quarter|qtr|season|week|day|dow|hour", re.I)
-_MOST_SEASONS = 53
+_FEW_REPEATS = 0.05  # share of the rows that a coarser period may put beside another of their unit
 
 
 @record
@@ -33,7 +28,9 @@ class Panel:
     unit: Hashable = None  # their names
     time: Hashable = None
     units: Ints | None = None
+    labels: pd.Index = field(default_factory=lambda: pd.Index([]))  # of the units
     ranks: Ints | None = None  # among the dates
+    rough_ranks: Ints | None = None  # from an index with gaps or unclear dates: enough for folds
     dates: pd.Index = field(default_factory=lambda: pd.Index([]))  # distinct, and in order
     signs: Mapping[str, Ints] = field(default_factory=dict)  # of a panel, if there are no dates
 
@@ -71,8 +68,38 @@ class Panel:
         return rows[np.lexsort(keys[::-1] if by_time else keys)]
 
     def take(self, rows: Ints) -> Self:
-        units, ranks = (each if each is None else each[rows] for each in (self.units, self.ranks))
-        return replace(self, n=len(rows), units=units, ranks=ranks)
+        by_row = self.units, self.ranks, self.rough_ranks
+        units, ranks, rough = (each if each is None else each[rows] for each in by_row)
+        return replace(self, n=len(rows), units=units, ranks=ranks, rough_ranks=rough)
+
+    def usual_step(self, times: Ints | Floats) -> float:
+        """The median time from a row to its unit's next date."""
+        order = self.sort(np.flatnonzero(self.periods >= 0))
+        steps = np.diff(times[order])
+        same = steps > 0 if self.units is None else (steps > 0) & (np.diff(self.units[order]) == 0)
+        return float(np.median(steps[same])) if same.any() else 1.0
+
+    def by_calendar(self) -> Self:
+        """Count years, quarters, months or weeks if each unit does, though on days of its own."""
+        if not isinstance(self.dates, pd.DatetimeIndex) or len(self.dates) < 2:
+            return self
+        if is_regular(self.dates) and (self.units is None or self.usual_step(self.periods) == 1):
+            return self
+        days = np.asarray((self.dates - self.dates[0]) / pd.Timedelta(days=1))[self.ranks]
+        if (frequency := frequency_near(self.usual_step(days))) is None:
+            return self
+        coarse = self._in_periods(frequency)
+        fine, merged = (len(pd.unique(each._keys)) for each in (self, coarse))
+        return coarse if fine - merged <= _FEW_REPEATS * fine else self
+
+    def _in_periods(self, frequency: object) -> Self:
+        places, dates = pd.factorize(self.dates.tz_localize(None).to_period(frequency))
+        return replace(self, dates=dates, ranks=np.append(places, -1)[self.ranks])
+
+    @property
+    def _keys(self) -> Ints:
+        assert self.ranks is not None
+        return self.ranks + (0 if self.units is None else self.units * (len(self.dates) + 1))
 
     @cached_property
     def _placed(self) -> tuple[Ints, pd.MultiIndex]:
@@ -84,7 +111,7 @@ class Panel:
             where = "Name the panel's `unit`" if self.units is None else "Drop the repeats"
             raise DataError(
                 f"Column {self.time or 'time'!r} repeats within a unit, so the rows have no time "
-                f"order. {where}, or use a finer `time`."
+                f"order. {where}, or use a finer `time`. Before a bootstrap, add lags as columns."
             )
         return rows, pairs
 
@@ -99,12 +126,14 @@ class Panel:
         """Read new rows in the same way, with periods of the same length."""
         names = {"unit": self.unit, "time": self.time}
         given = {k: named_labels([v], table, k) for k, v in names.items() if v in table.known}
-        new = read_panel(len(table), table.index, given)
+        new = read_panel(len(table), table.index, given, as_given=True)
         if self.ranks is None:
             return new
         if new.ranks is None or (new.units is None and self.units is not None):
             named = listing(name for name in names.values() if name is not None)
             raise DataError(f"The lags need the new rows' {named or 'dated index'}, as in the fit.")
+        if isinstance(self.dates, pd.PeriodIndex) and isinstance(new.dates, pd.DatetimeIndex):
+            new = new._in_periods(self.dates.freq)
         if new.dates.dtype != self.dates.dtype and _kind(new.dates) != _kind(self.dates):
             raise DataError(f"The new dates are {new.dates.dtype}; the fit's, {self.dates.dtype}.")
         dates = self.dates.union(new.dates)
@@ -123,65 +152,50 @@ def _kind(dates: pd.Index) -> object:
     return "numbers" if is_plain(dates.dtype) else dates.dtype
 
 
-def read_panel(n: int, index: pd.Index | None, roles: Mapping[str, Labels]) -> Panel:
+def read_panel(
+    n: int, index: pd.Index | None, roles: Mapping[str, Labels], as_given: bool = False
+) -> Panel:
     """Read `unit` and `time` among the roles, or else from the index."""
-    unit, time = _from_index(index)
-    for role in {"unit", "time"}.intersection(roles):
-        if roles[role].frame.shape[1] > 1:
-            raise DataError(f"`{role}` must be one column, not {listing(roles[role].frame)}.")
-    panel = Panel(n=n)
-    if "time" in roles:
-        column = roles["time"].frame.iloc[:, 0]
-        ranks, dates = read_dates(column, column.name)
-        panel = Panel(n=n, time=column.name, ranks=ranks, dates=dates)
-        unit = None if unit is None or unit.name == column.name else unit
-    elif time is not None and not time.hasnans:
-        with suppress(DataError):  # nobody said that this index holds dates
-            ranks, dates = read_dates(time, time.name)
-            panel = Panel(n=n, time=time.name, ranks=ranks, dates=dates)
-    if "unit" in roles:
-        unit = roles["unit"].frame.iloc[:, 0]
+    given = {role: roles[role].frame for role in ("unit", "time") if role in roles}
+    for role, frame in given.items():
+        if frame.shape[1] > 1:
+            raise DataError(f"`{role}` must be one column, not {listing(frame)}.")
+    unit, time = from_index(index, given["unit"].columns[0] if "unit" in given else None)
+    if "time" in given:
+        time = given["time"].iloc[:, 0]
+        unit = None if unit is None or unit.name == time.name else unit
+    unit, panel = given["unit"].iloc[:, 0] if "unit" in given else unit, Panel(n=n)
     if unit is not None:
-        panel = replace(panel, unit=unit.name, units=pd.factorize(with_nan(unit), sort=True)[0])
-    if panel.ranks is not None:
-        return panel
-    return replace(panel, signs=_signs(panel, index, time is not None, roles))
+        units, labels = pd.factorize(with_nan(unit), sort=True)
+        panel = Panel(n=n, unit=unit.name, units=units, labels=labels)
+    if time is not None:
+        try:
+            ranks, dates = read_dates(time, time.name)
+        except DataError:
+            if "time" in given:
+                raise
+            panel = replace(panel, rough_ranks=np.arange(n) if unit is None else None)
+        else:
+            if "time" in given or ranks.min(initial=0) >= 0:
+                panel = replace(panel, time=time.name, ranks=ranks, dates=dates)
+                return panel if as_given else panel.by_calendar()
+            rough = pd.Series(ranks).mask(ranks < 0).ffill().fillna(0).to_numpy(np.int64)
+            panel = replace(panel, rough_ranks=rough)
+    return replace(panel, signs=_signs(panel, index, time is not None and time.hasnans, roles))
 
 
 def _signs(
-    panel: Panel, index: pd.Index | None, dated: bool, roles: Mapping[str, Labels]
+    panel: Panel, index: pd.Index | None, holed: bool, roles: Mapping[str, Labels]
 ) -> dict[str, Ints]:
     """What shows that rows without dates are no single series, with the groups that it forms."""
     if panel.units is not None:
         return {f"the unit {panel.unit!r}": panel.units}
     if isinstance(index, pd.MultiIndex):
         return {f"level {k} of the index": np.asarray(codes) for k, codes in enumerate(index.codes)}
-    signs = {"that the index has missing dates": np.arange(panel.n)} if dated else {}
+    signs = {"that the index has missing dates": np.arange(panel.n)} if holed else {}
     for role in "absorb", "cluster":
         ways = zip(roles[role].names, roles[role].codes, strict=True) if role in roles else ()
         for name, codes in ways:
-            if not (_SEASON.search(name) and codes.max() < _MOST_SEASONS and np.diff(codes).all()):
+            if not (SEASON.search(name) and codes.max() < MOST_SEASONS and np.diff(codes).all()):
                 signs[f"{name!r} in `{role}`"] = codes
     return signs
-
-
-def _from_index(index: pd.Index | None) -> tuple[pd.Series | None, pd.Series | None]:
-    """A (unit, time) index gives both, as in linearmodels. A type or a name may tell otherwise."""
-    if index is None or index.nlevels > 2:
-        return None, None
-    if index.nlevels == 1:
-        return None, pd.Series(index) if _datedness(index) else None
-    first, second = (_datedness(level) for level in index.levels)
-    if first and first == second:  # such as year and quarter
-        return None, None
-    unit, time = (
-        pd.Series(index.get_level_values(k)) for k in ((1, 0) if first > second else (0, 1))
-    )
-    return unit, time
-
-
-def _datedness(labels: pd.Index) -> int:
-    """Two for dates by their type, one by their name alone, and otherwise zero."""
-    if labels.dtype.kind == "M" or labels.inferred_type in ("period", "date", "datetime"):
-        return 2
-    return int(isinstance(labels.name, str) and _CALENDAR.search(labels.name) is not None)

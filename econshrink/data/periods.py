@@ -12,16 +12,21 @@ from econshrink.errors import DataError, listing
 
 from .columns import is_plain, with_nan
 
-FIRST_YEAR, LAST_YEAR = 1500, 2200  # between which digits are read as a year
+_FIRST_YEAR, _LAST_YEAR = 1500, 2200  # between which digits are read as a year
 _OFF_GRID = 0.15  # share of a step by which a rounded fraction, such as 1990.08, may miss its month
+_LENGTHS = {"W": 7, "M": 30.4, "Q": 91.3, "Y": 365.25}
 _DAYS_APART = 6  # within which monthly dates fall, as the first or the last working day do
 _YEAR_AND_PART = re.compile(r"(\d{4})[-: ]?([QqMm])(\d\d?)")  # 1990Q1, and Stata's 1990m12
+
+
+def are_years(labels: pd.Index) -> bool:
+    return is_plain(labels.dtype) and bool(((labels > _FIRST_YEAR) & (labels < _LAST_YEAR)).all())
 
 
 def as_dates(labels: pd.Index, name: Hashable) -> pd.Index:
     """Read labels as numbers, periods or dates."""
     if isinstance(labels, pd.CategoricalIndex):
-        if labels.ordered and pd.api.types.infer_dtype(labels.categories) == "string":
+        if labels.ordered and labels.categories.inferred_type in ("string", "interval"):
             return pd.Index(labels.codes, dtype=np.int64)
         labels = labels.astype(object)
     if isinstance(labels, pd.PeriodIndex | pd.DatetimeIndex):
@@ -29,7 +34,11 @@ def as_dates(labels: pd.Index, name: Hashable) -> pd.Index:
     labels = pd.Index(labels.tolist(), name=labels.name)
     if isinstance(labels, pd.PeriodIndex) or is_plain(labels.dtype):
         return labels
+    if isinstance(labels, pd.TimedeltaIndex):
+        return pd.Index(labels.as_unit("ms").asi8, name=labels.name)
     try:
+        if all(str(label).isdecimal() for label in labels):
+            return labels.astype(np.int64)
         if all(parts := [_YEAR_AND_PART.fullmatch(str(label)) for label in labels]):
             each = [part.groups() for part in filter(None, parts)]
             text = [f"{y}Q{k}" if unit in "Qq" else f"{y}-{k}" for y, unit, k in each]
@@ -60,6 +69,16 @@ def count_periods(dates: pd.Index) -> Ints:
     return np.arange(len(dates)) if ticks is None else ticks
 
 
+def frequency_near(days: float) -> str | None:
+    """The calendar period that is about so many days long, if there is one."""
+    near = (name for name, length in _LENGTHS.items() if abs(days / length - 1) < _OFF_GRID)
+    return next(near, None)
+
+
+def is_regular(dates: pd.Index) -> bool:
+    return _regular(dates) is not None
+
+
 def same_frequency(some: pd.Index, more: pd.Index) -> bool:
     """Whether adding dates leaves the periods between the first ones as they were."""
     before, after = _regular(some), _regular(more)
@@ -78,12 +97,14 @@ def _regular(dates: pd.Index) -> Ints | None:
     values = dates.to_numpy(np.int64 if dates.dtype.kind in "iu" else float)
     if (unpacked := _unpacked(values)) is not None:
         return unpacked
-    if (values % 1 == 0).all():
-        return _in_steps(values.astype(np.int64))
-    gaps = np.diff(values)
+    ticks = _in_steps(values.astype(np.int64)) if (values % 1 == 0).all() else None
+    gaps = np.diff(values if ticks is None else ticks)
+    if ticks is not None and gaps.min() == 1:
+        return ticks
+    # Fractions of a year, or months counted in days, keep to their step only roughly.
     steps = gaps / np.median(gaps[gaps < gaps.min() * (1 + 2 * _OFF_GRID)])
     regular = (np.abs(steps - steps.round()) < _OFF_GRID).all()
-    return np.r_[0, steps.round().cumsum()].astype(np.int64) if regular else None
+    return np.r_[0, steps.round().cumsum()].astype(np.int64) if regular else ticks
 
 
 def _in_steps(ticks: Any) -> Ints:
@@ -97,10 +118,10 @@ def _unpacked(values: Any) -> Ints | None:
         for digits in values, values * float(base):
             years, part = np.divmod(np.round(digits), base)
             whole = np.abs(digits - np.round(digits)).max() < _OFF_GRID
-            within = years[0] > FIRST_YEAR and years[-1] < LAST_YEAR
+            within = years[0] > _FIRST_YEAR and years[-1] < _LAST_YEAR
             if whole and within and ((part >= 1) & (part <= parts)).all():
-                return _in_steps(years * parts + part)
-    if values[0] // 10**4 > FIRST_YEAR and values[-1] // 10**4 < LAST_YEAR:
+                return _in_steps(years * (4 if part.max() == 4 else parts) + part)
+    if values[0] // 10**4 > _FIRST_YEAR and values[-1] // 10**4 < _LAST_YEAR:
         days = pd.to_datetime(values.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
         return None if days.hasnans else _by_calendar(days)
     return None

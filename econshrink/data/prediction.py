@@ -1,14 +1,13 @@
 """Linear predictions, for the sample's own rows or for new data."""
 
-from itertools import combinations
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from econshrink.arrays import Floats, Ints
-from econshrink.core.design.effects import components
-from econshrink.errors import DataError
+from econshrink.errors import DataError, listing
 
 from .frames import Table, as_frame
 from .labels import labels
@@ -31,12 +30,13 @@ def predict(
         own = sample.by_row(sample.design.predicted(sample.outcome, params[:k], coef))
         return own.to_numpy(copy=True) if sample.rows.index is None else own
 
-    values = _apply(sample, "X", X, coef[sample.columns("X")])
+    sample.centring.check_attrs(X)
+    new = {"X": (X, coef[sample.columns("X")])}
+    if "always" in sample.recipes:
+        new["always"] = _or_within(always, X, sample, "always"), params[int(sample.intercept) : k]
+    values = _combine(sample, new)
     if sample.intercept:
         values += params[0]
-    if "always" in sample.recipes:
-        given, own = _or_within(always, X, sample, "always"), params[int(sample.intercept) : k]
-        values += _same_length(_apply(sample, "always", given, own), values, "always")
     if sample.prepared.effects is not None:
         effects = np.r_[np.eye(1, len(coef))[0] - coef, -params[:k]] @ sample.prepared.effects
         values += _same_length(_effects(sample, effects, X, absorb), values, "absorb")
@@ -49,16 +49,25 @@ def predict(
     return indexed(values, X.index) if isinstance(X, pd.DataFrame | pd.Series) else values
 
 
-def _apply(sample: Sample, role: str, new: Any, coef: Floats) -> Floats:
-    """Multiply a role's new columns by coef. A column whose coefficient is zero may have gaps."""
-    centring, used = sample.centring[role], np.asarray(np.atleast_2d(coef.T != 0).any(axis=0))
-    products, built = centring.products(used), used.copy()
-    built[[j for powers in products.values() for j in powers]] = True
-    values = sample.recipes[role].build(new, role, used)
-    factors = values if (built == used).all() else sample.recipes[role].build(new, role, built)
-    columns = dict(zip(np.flatnonzero(built).tolist(), factors.T, strict=True)) if products else {}
-    centring.check(new, products, columns)
-    return np.asarray(values @ coef[used])
+def _combine(sample: Sample, new: dict[str, tuple[Any, Floats]]) -> Floats:
+    """Add up each role's new columns times their coefficients. Those with zero may have gaps."""
+    used = np.concatenate([np.atleast_2d(coef.T != 0).any(axis=0) for _, coef in new.values()])
+    products, needed = sample.centring.products(used), used.copy()
+    needed[[j for powers in products.values() for j in powers]] = True
+    parts, columns, first = list[Floats](), dict[int, Floats](), 0
+    for role, (given, coef) in new.items():
+        own, built = used[first : first + len(coef)], needed[first : first + len(coef)]
+        values = sample.recipes[role].build(given, role, own)
+        part = np.asarray(values @ coef[own])
+        parts.append(_same_length(part, parts[0] if parts else part, role))
+        if products:
+            values = (
+                values if (own == built).all() else sample.recipes[role].build(given, role, built)
+            )
+            columns.update(zip((first + np.flatnonzero(built)).tolist(), values.T, strict=True))
+        first += len(coef)
+    sample.centring.check(products, columns)
+    return reduce(np.add, parts)
 
 
 def _or_within(given: Any, X: Any, sample: Sample, role: str) -> Any:
@@ -93,25 +102,13 @@ def _effects(sample: Sample, effects: Floats, X: Any, absorb: Any) -> Floats:
         if frame.shape[1] != len(names):
             raise DataError(f"`absorb` has {frame.shape[1]} columns; the model had {len(names)}.")
         frame = frame.set_axis(names, axis=1)
-    total, first = np.zeros(len(frame)), 0
-    codes = [levels.codes(frame) for levels in sample.levels]
-    _check_connected(sample, codes)
-    for levels, way in zip(sample.levels, codes, strict=True):
-        total += np.where(way < 0, np.nan, effects[first + way])
-        first += len(levels.values)
-    return total
-
-
-def _check_connected(sample: Sample, codes: list[Ints]) -> None:
-    """The sum of two effects is identified only if a chain of rows links their levels."""
     assert sample.design.effects
-    fitted, names = sample.design.effects.codes, sample.role_names["absorb"]
-    for a, b in combinations(range(len(codes)), 2):
-        first, second = components(fitted[a], fitted[b])
-        apart = (first[codes[a]] != second[codes[b]]) & (codes[a] >= 0) & (codes[b] >= 0)
-        if apart.any():
-            raise DataError(
-                f"In {apart.sum():,} new rows, the first at position {apart.argmax()}, the data "
-                f"never connect the level of {names[a]!r} to that of {names[b]!r}, so the sum of "
-                "their effects is not identified. Leave those rows out."
-            )
+    codes = np.array([levels.codes(frame) for levels in sample.levels])
+    known = (codes >= 0).all(axis=0)
+    if (apart := known & ~sample.design.effects.identifies(codes)).any():
+        raise DataError(
+            f"In {apart.sum():,} new rows, the first at position {apart.argmax()}, the data never "
+            f"connect the levels of {listing(sample.role_names['absorb'])}, so the sum of their "
+            "effects is not identified. Leave those rows out."
+        )
+    return np.where(known, sample.design.effects.total(effects, codes), np.nan)

@@ -80,7 +80,7 @@ class Sample:
     unpenalized: list[Hashable]  # the intercept, then `always`
     intercept: bool  # whether it is among them
     recipes: dict[str, Recipe]
-    centring: dict[str, Centring]
+    centring: Centring
     role_names: dict[str, list[str]]  # for the roles of labels, and those of one column
     levels: list[Levels]  # of the absorbed effects
 

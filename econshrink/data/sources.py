@@ -16,7 +16,7 @@ from econshrink.errors import DataError, listing
 from econshrink.limits import check_size
 
 from . import columns
-from .categories import codes_among, dummy_names, levels_of, unordered
+from .categories import codes_among, dummy_names, levels_of
 from .frames import Table, as_frame, as_matrix, default_names, is_sparse
 from .panel import Panel
 
@@ -213,7 +213,7 @@ class Mixed:
             rows=np.arange(len(rows)),
             recipe=recipe,
             terms=[name for _, name in pairs],
-            unordered=frozenset(name for name, each in levels.items() if unordered(each)),
+            unordered=frozenset(name for name, each in levels.items() if not each.ordered),
         )
 
 

@@ -1,16 +1,20 @@
 """How a sample's rows depend on each other, read from its clusters and dates."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from econshrink.arrays import Flags, Ints
-from econshrink.core.design.dependence import Clustered, Dependence, Serial, TwoWay
-from econshrink.core.design.effects import constant_within
+from econshrink.core.design.dependence import Clustered, Dependence, Serial, TwoWay, recode
+from econshrink.core.design.effects import Effects, constant_within
 from econshrink.core.design.folds import WIDESPREAD
 from econshrink.errors import DataError, check_count, listing
 
 from .labels import Labels
 from .panel import Panel
 from .sources import Block
+
+_GLANCES = 50, 1000  # rows that rule most columns out, before all are read
 
 
 def check_hac(hac: int | None, cluster: object) -> None:
@@ -27,6 +31,11 @@ def serial_dependence(panel: Panel, rows: Ints, hac: int) -> Dependence:
     serial = Serial(n=len(rows), most=hac, times=panel.periods[rows])
     if hac >= serial.length - 1:
         raise DataError(f"hac={hac} lags is too many for {serial.length} periods.")
+    if 0 < hac < (step := panel.usual_step(panel.periods)) and panel.ranks is not None:
+        raise DataError(
+            f"By {panel.time or 'the index'!r}, a row usually lies {step:,.0f} periods after the "
+            f"last, so hac={hac} would link none. Pass `time` as a count of periods."
+        )
     return serial if hac or serial.length < len(rows) else Dependence(n=len(rows))
 
 
@@ -44,27 +53,40 @@ def dependence_of(n: int, codes: Ints | None, cluster: Labels | None) -> Depende
     return TwoWay(n=n, codes=codes[0], second=codes[1])
 
 
-def inside_clusters(candidates: Block, assigned: Block, dependence: Dependence) -> Flags:
+def inside_clusters(
+    candidates: Block, assigned: Block, ways: Iterable[Ints], effects: Effects | None
+) -> Flags:
     """Mark the columns that are zero outside one cluster, if many rows have such a column.
 
     A penalty that takes clusters as its observations sees one observation of each, so it cannot
     judge them, and leaves out most of a set of cluster dummies however much they confound.
     They confound nothing if what is `assigned`, the treatment or the instrument, goes by cluster.
     """
-    values, rows, found = candidates.values, candidates.rows, np.zeros(len(candidates.names), bool)
-    if not isinstance(dependence, Clustered):
-        return found
-    sizes, least = np.diff(dependence.starts), WIDESPREAD * len(rows)
-    if sizes.max() * len(found) > least:
-        middles = values[rows[dependence.starts[:-1] + sizes // 2]] != 0
-        homes = set()
-        for j in np.flatnonzero(middles.sum(axis=0) == 1):
-            clusters = dependence.codes[(values[:, [j]][rows] != 0).nonzero()[0]]
-            found[j] = clusters[0] == clusters[-1]
-            homes.update(clusters[: int(found[j])])
-        own = assigned.values[assigned.rows].T if sizes[list(homes)].sum() > least else ()
-        found &= len(own) > 0 and not any(constant_within(v, dependence.codes) for v in own)
-    return found
+    values, rows, marks = candidates.values, candidates.rows, np.zeros(len(candidates.names), bool)
+    for codes in ways:
+        if np.bincount(codes).max() * len(marks) <= WIDESPREAD * len(rows):
+            continue
+        columns = np.arange(len(marks))
+        for step in (1 + len(rows) // size for size in (*_GLANCES, len(rows) + 1)):
+            i, j = (values[np.ix_(rows[::step], columns)] != 0).nonzero()
+            homes, clusters = np.zeros(len(columns), np.int64), codes[::step][i]
+            homes[j] = clusters
+            inside = np.bincount(j, homes[j] != clusters, len(columns)) == 0
+            columns, covered = columns[inside], np.unique(i[inside[j]])
+            if not len(columns):
+                break
+        if len(covered) > WIDESPREAD * len(rows):
+            absorbed = effects is not None and effects.nested_in(codes).any()
+            own = assigned.values[assigned.rows].T
+            marks[columns] |= absorbed or not any(constant_within(v, codes) for v in own)
+    return marks
+
+
+def penalty_clusters(dependence: Dependence) -> list[Ints]:
+    """The groups within which a penalty adds scores up: clusters, or a panel's periods."""
+    if dependence.serial and dependence.units() < dependence.n:
+        return [recode(dependence.periods)]
+    return list(dependence.groups[:2])
 
 
 def check_whole_clusters(folds: Ints, dependence: Dependence, option: str) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from econshrink.arrays import Flags
+from econshrink.arrays import Flags, Ints
 from econshrink.core.design.design import Prepared
+from econshrink.core.design.rank import NEGLIGIBLE
 
 from .sources import Block
 
@@ -35,14 +36,41 @@ def shared_candidates(treatments: Block, candidates: Block) -> Flags:
     return np.zeros(len(candidates.names), bool)
 
 
+def spanned_moderators(treatments: Block, candidates: Block) -> Flags:
+    """Mark the moderators that their products with a category's levels add up to."""
+    offered, marks = _terms(candidates), np.zeros(len(treatments.names), bool)
+    for j, term in enumerate(_terms(treatments)):
+        if len(term) == 1 and (products := [k for k, each in enumerate(offered) if term < each]):
+            own = treatments.values[treatments.rows, j]
+            parts = np.c_[candidates.values[:, products][candidates.rows], np.ones(len(own))]
+            left = own - parts @ np.linalg.lstsq(parts, own)[0]
+            marks[j] = 2 * len(products) < len(own) and left.var() < NEGLIGIBLE * own.var()
+    return marks
+
+
 def lost_treatments(treatments: Block, prepared: Prepared) -> dict[Hashable, str]:
     """Give the reason for each treatment that can be left out, so long as another is left.
 
-    Any may be lost to fixed effects; in an interaction, also to `always` or to an empty cell.
+    Any may be lost to fixed effects. In an interaction, one may also be lost to `always` or an
+    empty cell, and if the effects absorb the sum of some, the first becomes their base.
     """
-    design, lost = prepared.design, {}
-    for j, name in enumerate(treatments.names, 1):
-        if design.scale[j] == 0:
-            lost[name] = prepared.why_empty(j)
-    allowed = _interacted(treatments) or set(lost.values()) == {"absorbed"}
-    return lost if allowed and len(lost) < len(treatments.names) else {}
+    design, names = prepared.design, treatments.names
+    lost = {name: prepared.why_empty(j) for j, name in enumerate(names, 1) if not design.scale[j]}
+    if not _interacted(treatments):
+        return lost if set(lost.values()) == {"absorbed"} and len(lost) < len(names) else {}
+    if design.effects:
+        alive = 1 + np.flatnonzero(design.scale[1 : 1 + len(names)])
+        lost |= {names[j - 1]: "the base of the others" for j in reproduced(prepared, alive[::-1])}
+    return lost if len(lost) < len(names) else {}
+
+
+def reproduced(prepared: Prepared, targets: Ints) -> list[int]:
+    """Those of some targets that the ones before them reproduce."""
+    values, found = prepared.design.values[targets], []
+    left = values @ values.T / prepared.design.n
+    for k, j in enumerate(targets.tolist()):
+        if left[k, k] > NEGLIGIBLE:
+            left = left - np.outer(left[k], left[k]) / left[k, k]
+        else:
+            found.append(j)
+    return found

@@ -108,3 +108,38 @@ def test_terms_that_the_effects_absorb_are_dropped_and_reported(roles):
     assert "'repeal'" in str(result.summary())
     with pytest.raises(es.DataError, match="'repeal' is absorbed"):
         es.DoubleSelection.from_formula("y ~ repeal + C(year)", data, controls="x1", **roles)
+
+
+@pytest.mark.parametrize("model", [es.DoubleSelection, es.CrossFit])
+def test_a_moderator_that_the_candidates_reproduce_becomes_a_control(data, model):
+    result = model.from_formula("y ~ d * male", data, controls="(x + male + region)**2").fit()
+    assert list(result.params.index) == ["d", "d:male"]
+    assert "male" in result.dropped
+    assert (abs(result.params - [0.5, 0]) < 3 * result.bse).all()
+
+
+def test_an_interaction_alone_takes_its_first_level_as_the_base():
+    def fit(formula):
+        return es.DoubleSelection.from_formula(formula, data, controls="x1", absorb="unit + year")
+
+    data = panel().assign(repeal=lambda f: f.unit % 3 == 0)
+    alone = fit("y ~ repeal:C(year)").fit()
+    np.testing.assert_allclose(alone.tvalues, fit("y ~ repeal * C(year)").fit().tvalues)
+    assert list(alone.dropped.values()) == ["the base of the others"]
+
+
+@pytest.mark.parametrize("model", [es.DoubleSelection, es.CrossFit])
+def test_collinear_treatments_are_refused(data, model):
+    with pytest.raises(es.DataError, match=r"'I\(d \+ v\)' is reproduced by the other treatments"):
+        model.from_formula("y ~ d + v + I(d + v)", data, controls="x")
+
+
+def test_the_fused_lasso_copes_with_a_level_that_a_fold_lacks(data):
+    X = data[["x", "v"]].assign(region=data.region.mask(data.index == 0, "z"))
+    assert np.isfinite(es.FusedLasso(data.y, X).fit().params).all()
+
+
+@pytest.mark.parametrize("form", ["{}-{}".format, lambda k, _: f"{k} {chr(65 + k)}ing"])
+def test_bands_and_numbered_names_are_categories(data, form):
+    data["kind"] = [form(k, k + 1) for k in data.index % 22]
+    assert es.Lasso.from_formula("y ~ kind", data).fit().n_candidates == 22

@@ -39,6 +39,8 @@ def test_like_keeps_the_origin_of_time():
     X = es.expand(data, ["x1"], lags=1, means=True, trends=2)
     some = data.index.get_level_values("unit") < 3
     pd.testing.assert_frame_equal(es.expand(data[some], like=X), X[some])
+    X, late = es.expand(data, ["x1"], initial=True, trends=1), data.index.get_level_values(1) > 2004
+    pd.testing.assert_frame_equal(es.expand(data[late], like=X), X[late])
 
 
 WAYS = {
@@ -62,11 +64,12 @@ def test_a_dictionary_that_was_centred_again_is_refused(people, way, options):
         result.predict(hold(es.expand(people[young], names, **options)))
 
 
-def test_so_it_is_through_a_formula(people):
+@pytest.mark.parametrize("always", [None, "age"])
+def test_so_it_is_through_a_formula(people, always):
     def joined(rows):
         return pd.concat([rows.y, es.expand(rows, ["age", "pay"])], axis=1)
 
-    result = es.Lasso.from_formula("y ~ .", joined(people)).fit()
+    result = es.Lasso.from_formula("y ~ .", joined(people), always=always).fit()
     with pytest.raises(es.DataError, match="centred differently"):
         result.predict(joined(people[:300]))
 
@@ -83,8 +86,17 @@ def test_levels_that_the_data_never_connect_are_refused():
     data = panel().assign(year=lambda f: f.year + 100 * (f.unit % 2))  # two separate panels
     result = es.Lasso.from_formula("y ~ x1", data, absorb="unit + year").fit()
     np.testing.assert_allclose(result.predict(data), result.predict())
-    with pytest.raises(es.DataError, match="never connect the level of 'unit' to that of 'year'"):
+    with pytest.raises(es.DataError, match="never connect the levels of 'unit', 'year'"):
         result.predict(data.assign(year=2003))
+
+
+def test_nor_are_ages_that_a_cohort_and_a_year_rule_out():
+    data = panel().assign(age=lambda f: f.year - f.unit)
+    result = es.Lasso.from_formula("y ~ x1", data, absorb="unit + year + age").fit()
+    kept = data.iloc[result.rows]
+    np.testing.assert_allclose(result.predict(kept), result.predict(), atol=1e-8)
+    with pytest.raises(es.DataError, match="never connect"):
+        result.predict(kept[:5].assign(age=kept.age.iloc[-1]))
 
 
 def test_a_singleton_is_not_called_unseen():

@@ -37,6 +37,12 @@ CALENDARS = {
     "yyyyq": QUARTERS.year * 10 + QUARTERS.quarter,
     "yyyy.q": QUARTERS.year + QUARTERS.quarter / 10,
     "yyyymmdd": MONTHS.year * 10_000 + MONTHS.month * 100 + 1,
+    "yyyyqq": QUARTERS.year * 100 + QUARTERS.quarter,
+    "yyyymm as text": MONTHS.strftime("%Y%m"),
+    "Stata's days": (MONTHS.to_timestamp() - pd.Timestamp("1960")).days,
+    "time elapsed": MONTHS.to_timestamp() - pd.Timestamp("1960"),
+    "weeks with a holiday": pd.date_range("2020", periods=30, freq="W-FRI")
+    - pd.to_timedelta(1 * (np.arange(30) == 3), "D"),
     "fractions": QUARTERS.year + (QUARTERS.quarter - 1) / 4,
     "rounded fractions": np.round(MONTHS.year + (MONTHS.month - 1) / 12, 2),
     "ordered labels": pd.Categorical.from_codes(range(30), [f"w{k}" for k in range(30)], True),
@@ -189,16 +195,63 @@ def test_the_default_does_not_mistake_persistent_noise_for_a_signal():
     assert losses[0] < 1.05 * losses[1]
 
 
-def test_the_index_is_read_as_time_only_where_that_is_clear():
-    data = panel()
-    holed = data.set_axis(pd.date_range("2000", periods=len(data)).where(data.index != 3))
-    calendar = data.set_index(
-        pd.MultiIndex.from_arrays(divmod(data.index, 4), names=["year", "quarter"])
-    )
-    for frame in holed, calendar:
-        assert es.Lasso.from_formula("y ~ x1", frame).nobs == len(data)
+DATES = pd.date_range("1990", periods=120, freq="MS")
+INDEXES = {
+    "year and month": pd.MultiIndex.from_arrays([DATES.year, DATES.month], names=["year", "month"]),
+    "three levels": pd.MultiIndex.from_arrays([["a"] * 120, DATES, ["b"] * 120]),
+    "text": DATES.strftime("%Y-%m-%d"),
+    "yyyymm": pd.Index(DATES.year * 100 + DATES.month, name="yyyymm"),
+}
+UNCLEAR = {
+    "a missing date": DATES.where(np.arange(120) != 3),
+    "unnamed years and months": pd.MultiIndex.from_arrays([DATES.year, DATES.month]),
+}
+IN_ORDER = {"American dates": DATES.strftime("%m/%d/%Y"), "seasons": DATES.month.rename("month")}
+
+
+@pytest.mark.parametrize("index", INDEXES | UNCLEAR | IN_ORDER)
+def test_an_index_is_read_as_time_only_where_that_is_clear(index):
+    def fit(frame, **roles):
+        return es.DoubleSelection.from_formula("y ~ d", frame, controls="x", **roles).fit()
+
+    plain = persistent(units=1, periods=120).reset_index(drop=True)
+    data = plain.set_axis((INDEXES | UNCLEAR | IN_ORDER)[index])
+    assert fit(data).nobs == 120
+    if index not in ("seasons", "unnamed years and months"):
+        tests = [test for _, test in folds_of(es.Lasso(data.y, data.x), es.CV())]
+        np.testing.assert_array_equal(np.concatenate(tests), np.arange(120))
+    if index in UNCLEAR:
         with pytest.raises(es.DataError, match="Pass `time`"):
-            es.Lasso.from_formula("y ~ x1", frame, hac=2)
+            fit(data, hac=3)
+    else:
+        data = data.sample(frac=1, random_state=0) if index in INDEXES else data
+        assert fit(data, hac=3).bse["d"] == pytest.approx(fit(plain, hac=3).bse["d"])
+
+
+def test_a_panel_is_read_in_either_order_and_with_dates_of_each_units_own():
+    def error(frame, **roles):
+        model = es.DoubleSelection.from_formula("y ~ d", frame, controls="lag(x)", hac=2, **roles)
+        return model.fit().bse["d"]
+
+    data = persistent(units=20)
+    flat, expected = data.reset_index(), pytest.approx(error(data))
+    assert error(data.swaplevel().rename_axis([None, None])) == expected
+    waves = flat.assign(welle=flat.year - 1979).set_index(["welle", "firm"])
+    assert error(waves, unit="firm") == expected
+    ends = pd.to_datetime(flat.year.astype(str) + np.where(flat.firm % 2, "-06-30", "-12-31"))
+    assert error(flat.assign(end=ends), unit="firm", time="end") == expected
+    with pytest.raises(es.DataError, match="would link none"):
+        es.Lasso(flat.y, flat.x, unit=flat.firm, time=flat.index % 40 * 5 + flat.firm % 5, hac=2)
+
+
+def test_a_year_that_lags_use_up_predicts_nothing():
+    data = persistent()
+    result = es.Lasso.from_formula("y ~ Q('d') + lag(x)", data, absorb="firm + year").fit()
+    pd.testing.assert_series_equal(result.predict(data), result.predict().reindex(data.index))
+
+
+def test_unclear_dates_are_refused():
+    data = panel()
     with pytest.raises(es.DataError, match="'when' are not clearly dates"):
         es.Lasso.from_formula(
             "y ~ x1", data.assign(when=data.year.map("03/04/{}".format)), time="when"

@@ -13,6 +13,7 @@ from .dependence import recode
 from .rank import ROUNDING, squares
 
 _OPTIONS = within.LsmrOptions(tol=1e-11, maxiter=10_000)  # far past any digit that a table shows
+_RECOVERED = 1e-5  # far above the solver's error, and far below a random effect
 _AT_ONCE = 4_000_000  # values in each call, which bounds the copies that it makes
 _MOST_DUMMY_VALUES = 100_000_000  # 800 MB
 
@@ -34,17 +35,6 @@ def constant_within(values: Ints | Floats, groups: Ints) -> bool:
     return np.array_equal(home[groups], values)
 
 
-def components(first: Ints, second: Ints) -> list[Ints]:
-    """For each of two groupings, label its levels by the set that shared rows connect them to."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    count = first.max() + 1
-    size, links = count + second.max() + 1, (first, count + second)
-    graph = coo_array((np.ones(len(first), bool), links), shape=(size, size))
-    return np.split(connected_components(graph, directed=False)[1].astype(np.int64), [count])
-
-
 @record
 class Effects:
     """Level codes 0, 1, ..., a row for each effect."""
@@ -59,9 +49,14 @@ class Effects:
     @cached_property
     def rank(self) -> int:
         """Parameters absorbed. Exact for two effects; beyond that it may overcount a little."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
 
         def redundant(a: int, b: int) -> int:
-            return int(components(self.codes[a], self.codes[b])[0].max()) + 1
+            size = self.levels[a] + self.levels[b]
+            links = (self.codes[a], self.levels[a] + self.codes[b])
+            graph = coo_array((np.ones(len(links[0]), bool), links), shape=(size, size))
+            return int(connected_components(graph, directed=False, return_labels=False))
 
         order = np.argsort(-self.levels)
         overlaps = (max(redundant(a, b) for a in order[:i]) for i, b in enumerate(order) if i)
@@ -87,6 +82,20 @@ class Effects:
                 raise ConvergenceError("The fixed effects could not be absorbed to full accuracy.")
             values[low : low + step], estimates[low : low + step] = solved.demeaned.T, solved.x.T
         return estimates
+
+    def total(self, estimates: Floats, codes: Ints) -> Floats:
+        """Add up the effects of rows that have these codes."""
+        return np.asarray(
+            estimates[codes + (self.levels.cumsum() - self.levels)[:, None]].sum(axis=0)
+        )
+
+    def identifies(self, codes: Ints) -> Flags:
+        """Mark the other rows whose total is identified: where random effects are recovered."""
+        if len(codes) == 1:
+            return np.ones(codes.shape[1], bool)
+        truth = np.random.default_rng(0).standard_normal(self.levels.sum())
+        found = self.absorb(self.total(truth, self.codes)[None], np.ones(self.codes.shape[1]))[0]
+        return np.abs(self.total(found - truth, codes)) < _RECOVERED
 
     def few(self, inner: Flags, most: int) -> bool:
         """Whether the effects outside `inner` are few enough to write out as dummies."""

@@ -11,14 +11,15 @@ from econshrink.arrays import Flags, Ints, record
 from econshrink.errors import DataError
 
 from .dependence import Dependence, recode
-from .effects import Effects, components, constant_within
+from .effects import Effects, constant_within
 
 # Controls that each live inside one group matter if this share of the rows has one. A few rare
 # levels add less bias than noise.
 WIDESPREAD = 0.1
 _ENOUGH = 10  # units or periods, for the usual number of folds
 # Demeaning ties a row to the others of its level. That misleads unless levels are few and large.
-_MANY_LEVELS, _LARGE_LEVEL = 20, 20
+_MANY_LEVELS, _LARGE_LEVEL = 20, 100
+_SHORT = 20  # rows in a level, below which that tie outweighs any other
 
 
 class Groups(NamedTuple):
@@ -47,22 +48,23 @@ class Folding:
         """The rows that stay together; None if each goes its own way."""
         if self.dependence.serial:
             return Groups(recode(self.dependence.periods), True)
-        absorbed = self._absorbed_unit()
         if self.dependence.clustered:
-            return self._clusters(absorbed)
+            return self._clusters()
+        absorbed, dates = self._absorbed_unit(), None if self.dates is None else recode(self.dates)
         units = self.units if absorbed is None else absorbed
         count = 0 if units is None else len(np.unique(units))
-        if self.dates is not None and len(np.unique(self.dates)) >= max(count + 1, _ENOUGH):
-            return Groups(recode(self.dates), True)
+        if dates is not None and dates.any():
+            periods = dates.max() + 1
+            long = periods >= _ENOUGH if absorbed is None else periods > count
+            if count < _ENOUGH or (long and self.short_units is None):
+                return Groups(dates, True)
         return Groups(recode(units), False) if units is not None and count >= _ENOUGH else None
 
     @cached_property
     def short_units(self) -> Ints | None:
         """The absorbed units, if they are so short that their means give later rows away."""
         units = self._absorbed_unit()
-        return (
-            units if units is not None and len(units) < _LARGE_LEVEL * (units.max() + 1) else None
-        )
+        return units if units is not None and len(units) < _SHORT * (units.max() + 1) else None
 
     def _absorbed_unit(self) -> Ints | None:
         """The effect with the most levels, other than those of time alone."""
@@ -72,18 +74,17 @@ class Folding:
                 return way if levels >= _MANY_LEVELS or len(way) < _LARGE_LEVEL * levels else None
         return None
 
-    def _clusters(self, absorbed: Ints | None) -> Groups:
+    def _clusters(self) -> Groups:
         clusters = self.dependence.groups[0]
         if self.dates is not None and clusters.max() < len(np.unique(self.dates)):
             by_date = np.argsort(self.dates, kind="stable")
             stretches = np.r_[0, np.diff(clusters[by_date]) != 0].cumsum()
             if stretches[-1] == clusters.max():  # the clusters are themselves stretches of time
                 return Groups(stretches[np.argsort(by_date)], True)
-        if absorbed is not None:
-            joined = components(clusters, absorbed)[0][clusters]
-            sizes = np.bincount(joined)
-            if len(sizes) >= _MANY_LEVELS and sizes.max() * _ENOUGH < len(joined):
-                return Groups(recode(joined), False)
+        if (units := self.short_units) is not None and not constant_within(clusters, units):
+            homes = recode(clusters[np.unique(units, return_index=True)[1]])  # their first rows'
+            even = np.bincount(homes).max() * _ENOUGH < len(homes) * 2
+            return Groups(homes[units] if even and homes.max() + 1 >= _ENOUGH else units, False)
         return Groups(clusters, False)
 
     def _places(
@@ -92,14 +93,14 @@ class Folding:
         """Return each present row's group, each group's place in a line, and if that is time."""
         codes, ordered = np.arange(len(present)), False
         if self.groups:
-            own = recode(self.groups.codes[present])
-            if self.dependence.dependent or own.max() + 1 >= least:
-                codes, ordered = own, self.groups.ordered
+            own, ordered = recode(self.groups.codes[present]), self.groups.ordered
+            if self.dependence.clustered or own.max() + 1 >= least:
+                codes = own
+            elif ordered:  # too few periods, so a fold may end inside one
+                codes[np.argsort(own, kind="stable")] = np.arange(len(own))
         count = int(codes.max()) + 1
         if count < least:
-            raise DataError(
-                f"{least} folds need as many rows, clusters or periods; there are {count}."
-            )
+            raise DataError(f"{least} folds need as many rows, or clusters; there are {count}.")
         line = (np.arange(count) + int(turn * count)) % count if ordered else rng.permutation(count)
         return codes, line, ordered
 

@@ -133,7 +133,10 @@ class CrossFitting:
         test, tunings = task
         train, rows = seen.within(~test), np.flatnonzero(test)
         if not len(train.rows):
-            raise DataError("A fold holds every row of one arm: use more folds, or more data.")
+            raise DataError(
+                "A fold holds every row of one arm, as they lie in one cluster or stretch of time, "
+                "or are too few. Use more folds, or give each row's fold."
+            )
         ready = [
             replace(e, rule=tunings[e.target].lam) if e.target in tunings else e for e in equations
         ]

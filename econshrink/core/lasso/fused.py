@@ -27,11 +27,12 @@ class Fused(Penalty):
     """lam * sum f_j |t_j| + lam_fused * sum |b_(j+1) - b_j|, with b in the data's units."""
 
     lam_fused: float
-    loose: Flags  # by variable: tied to no neighbour, as the level of an unordered category is
+    loose: Flags  # by column: tied to no neighbour, as the level of an unordered category is
 
-    def _tied(self, problem: Problem) -> Flags:
+    @property
+    def _tied(self) -> Flags:
         """Whether each column is tied to the one before, and then False for the last one's end."""
-        ordered = ~self.loose[problem.columns]
+        ordered = ~self.loose
         return np.asarray(np.r_[False, ordered] & np.r_[ordered, False])
 
     @property
@@ -44,7 +45,7 @@ class Fused(Penalty):
     def fusions(self, problem: Problem) -> list[float]:
         """Values of lam_fused worth trying, from about where all coefficients are equal."""
         pull = np.cumsum(
-            (problem.gradient_at_zero() * _spreads(problem))[~self.loose[problem.columns]]
+            (problem.gradient_at_zero() * _spreads(problem))[~self.loose[problem.varies]]
         )
         top = np.abs(pull).max(initial=0.0) * problem.unit
         return [float(top * 10 ** (-k / 2)) for k in range(_FUSIONS)]
@@ -53,7 +54,7 @@ class Fused(Penalty):
         spread, p = _spreads(problem), len(problem.columns)
         gram, moment = problem.gram(slice(None)), problem.gradient_at_zero()
         lams, cost = lams / problem.unit, self._l1() * spread
-        ends = np.where(self._tied(problem), self.lam_fused / problem.unit, 0.0)
+        ends = np.where(self._tied, self.lam_fused / problem.unit, 0.0)
         tracer, runs = Tracer(4 * p, problem.norm), np.empty((0, p))
         out, done = np.zeros((len(lams), p)), 0
         known: set[tuple[int, int]] = set()
@@ -85,7 +86,7 @@ class Fused(Penalty):
         """The number of nonzero stretches (Tibshirani and others, 2005)."""
         b = solutions / _spreads(problem)
         starts = np.abs(np.diff(b, axis=1, prepend=0.0)) > _EQUAL * np.abs(b)
-        starts |= ~self._tied(problem)[:-1]
+        starts |= ~self._tied[:-1]
         return np.asarray((starts & (b != 0)).sum(axis=1), float)
 
 

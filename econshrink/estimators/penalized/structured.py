@@ -502,7 +502,9 @@ class FusedLasso(Penalized):
     def _penalties(
         self, design: Design, base: Penalty, lam_fused: ArrayLike | None = None
     ) -> list[Penalty]:
-        loose = np.array([term in self.sample.unordered for term in self.sample.terms])
+        loose = np.array(
+            [self.sample.terms[j] in self.sample.unordered for j in base.columns], bool
+        )
         fused = Fused(columns=base.columns, weights=base.weights, lam_fused=0.0, loose=loose)
         if lam_fused is None:
             lam_fused = fused.fusions(pose(Resample(design), 0, base.columns))

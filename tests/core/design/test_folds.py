@@ -14,16 +14,37 @@ pytestmark = pytest.mark.filterwarnings("ignore::econshrink.EconshrinkWarning")
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("cluster", [None, "row"])
-def test_an_absorbed_unit_stays_whole(seed, cluster):
+@pytest.mark.parametrize("more", [None, "finer clusters", "crossing clusters", "interview dates"])
+def test_an_absorbed_unit_stays_whole(seed, more):
     rng = np.random.default_rng(seed)
     unit, year = np.divmod(rng.permutation(600), 3)
     y, X = rng.standard_normal(600), rng.standard_normal((600, 5))
-    model = es.Lasso(y, X, absorb=[year, unit], cluster=np.arange(600) if cluster else None)
+    roles = {
+        "finer clusters": {"cluster": np.arange(600)},
+        "crossing clusters": {"cluster": rng.integers(30, size=600)},
+        "interview dates": {"time": 365 * year + rng.integers(300, size=600)},
+    }
+    model = es.Lasso(y, X, absorb=[year, unit], **roles.get(more, {}))
     for rule in es.CV(seed=seed), es.HoldOut(seed=seed):
         for train, test in rule.split(Resample(model.sample.design)):
             units = unit[model.sample.rows.positions]
             assert not set(units[train.rows]) & set(units[test.rows])
+
+
+def test_a_wide_dated_panel_is_cut_by_time():
+    rng, (unit, year) = np.random.default_rng(0), np.divmod(np.arange(1000), 20)
+    model = es.Lasso(rng.standard_normal(1000), rng.standard_normal(1000), unit=unit, time=year)
+    for _, test in es.CV().split(Resample(model.sample.design)):
+        assert np.ptp(year[test.rows]) == 1
+
+
+@pytest.mark.parametrize("model", [es.DoubleSelection, es.PartiallingOut, es.CrossFit])
+@pytest.mark.parametrize("roles", [{"time": "id", "hac": 1}, {"cluster": "other + id"}], ids=list)
+def test_nor_does_a_penalty_judge_the_dummies_of_a_second_way_or_a_period(model, roles):
+    data = confounded_by_group().assign(other=lambda f: f.index % 60)
+    result = model.from_formula("y ~ d", data, controls="x + C(id)", **roles).fit()
+    within = smf.ols("y ~ d + x + C(id)", data).fit()
+    assert result.params["d"] == pytest.approx(within.params["d"], abs=0.02)
 
 
 def test_few_large_effects_do_not_limit_the_folds():
@@ -117,3 +138,26 @@ def test_every_training_set_has_events_if_it_can(family, rows):
 def test_rolling_starts_once_there_are_events():
     X, y = np.random.default_rng(0).standard_normal((200, 3)), 1.0 * (np.arange(200) % 150 > 140)
     assert np.isfinite(es.Lasso(y, X, family="binomial").fit(lam=es.Rolling()).params).all()
+
+
+@pytest.mark.parametrize("formula", ["y ~ repeal:post", "y ~ repeal * post"])
+@pytest.mark.parametrize("trends", ["C(id):t", "C(id):I(t - 10)"])
+def test_a_clusters_own_trend_is_controlled_for(formula, trends):
+    rng, (state, t) = np.random.default_rng(0), np.divmod(np.arange(840), 21)
+    slope = rng.standard_normal(40)[state]
+    data = pd.DataFrame({"id": state, "t": t, "repeal": 1.0 * (slope > 0), "post": 1.0 * (t > 9)})
+    data["y"] = data.repeal * data.post + slope * t / 4 + rng.standard_normal(840)
+    roles = {"absorb": "id + t", "cluster": "id"}
+    result = es.DoubleSelection.from_formula(formula, data, controls=trends, **roles).fit()
+    ols = smf.ols("y ~ repeal:post + C(id) * t + C(t)", data).fit()
+    assert result.params["repeal:post"] == pytest.approx(ols.params["repeal:post"])
+
+
+def test_so_are_the_dummies_of_groups_within_a_cluster():
+    data = confounded_by_group().sample(frac=1, random_state=0)
+    model = es.DoubleSelection.from_formula(
+        "y ~ d", data, controls="x + C(id)", cluster=data.id // 3
+    )
+    assert model.fit().params["d"] == pytest.approx(
+        smf.ols("y ~ d + x + C(id)", data).fit().params["d"]
+    )
