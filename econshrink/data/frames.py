@@ -42,6 +42,13 @@ class Table:
     def __len__(self) -> int:
         return len(self.data)
 
+    def dated(self) -> list[Hashable]:
+        """The columns of dates."""
+        if self.is_pandas:
+            kinds = self.data.dtypes.items()
+            return [k for k, v in kinds if v.kind == "M" or isinstance(v, pd.PeriodDtype)]
+        return [name for name, dtype in self.data.schema.items() if dtype in (nw.Date, nw.Datetime)]
+
     def require(self, names: Sequence[Hashable], role: str) -> None:
         """Raise unless each name is that of exactly one column."""
         unknown = [name for name in names if name not in self.known]

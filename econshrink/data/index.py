@@ -43,6 +43,12 @@ def from_index(index: pd.Index | None, named_unit: Hashable) -> tuple[pd.Series 
     return (second, first) if sure[0] > sure[1] else (first, second)
 
 
+def unclear(time: pd.Series) -> bool:
+    """Whether dates that could not be read leave the order of the rows in doubt."""
+    readings = (pd.to_datetime(time, format=f, errors="coerce") for f in ("%m/%d/%Y", "%d/%m/%Y"))
+    return bool(time.hasnans) or not any(each.is_monotonic_increasing for each in readings)
+
+
 def _datedness(labels: pd.Index) -> int:
     if labels.dtype.kind == "M" or labels.inferred_type in ("period", "date", "datetime"):
         return _BY_TYPE

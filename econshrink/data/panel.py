@@ -13,7 +13,7 @@ from econshrink.errors import DataError, listing
 
 from .columns import is_plain, with_nan
 from .frames import Table
-from .index import MOST_SEASONS, SEASON, from_index
+from .index import MOST_SEASONS, SEASON, from_index, unclear
 from .labels import Labels, named_labels
 from .periods import count_periods, frequency_near, is_regular, read_dates, same_frequency
 
@@ -181,18 +181,18 @@ def read_panel(
                 return panel if as_given else panel.by_calendar()
             rough = pd.Series(ranks).mask(ranks < 0).ffill().fillna(0).to_numpy(np.int64)
             panel = replace(panel, rough_ranks=rough)
-    return replace(panel, signs=_signs(panel, index, time is not None and time.hasnans, roles))
+    return replace(panel, signs=_signs(panel, index, time is not None and unclear(time), roles))
 
 
 def _signs(
-    panel: Panel, index: pd.Index | None, holed: bool, roles: Mapping[str, Labels]
+    panel: Panel, index: pd.Index | None, doubtful: bool, roles: Mapping[str, Labels]
 ) -> dict[str, Ints]:
     """What shows that rows without dates are no single series, with the groups that it forms."""
     if panel.units is not None:
         return {f"the unit {panel.unit!r}": panel.units}
     if isinstance(index, pd.MultiIndex):
         return {f"level {k} of the index": np.asarray(codes) for k, codes in enumerate(index.codes)}
-    signs = {"that the index has missing dates": np.arange(panel.n)} if holed else {}
+    signs = {"missing or unclear dates in the index": np.arange(panel.n)} if doubtful else {}
     for role in "absorb", "cluster":
         ways = zip(roles[role].names, roles[role].codes, strict=True) if role in roles else ()
         for name, codes in ways:

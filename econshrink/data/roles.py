@@ -9,6 +9,7 @@ import pandas as pd
 from econshrink.errors import DataError
 
 from .frames import Table
+from .index import from_index
 from .labels import named_labels
 from .sources import Source, from_table
 
@@ -52,6 +53,8 @@ def resolve(
     resolved = dict(options)
     if twice := [role for role in sides if options.get(role) is not None]:
         raise DataError(f"The formula gives `{twice[0]}` already. Name it in one place.")
+    if options.get("hac") is not None and options.get("time") is None:
+        _check_in_order(table)
     specs = {**{k: v for k, v in options.items() if k in GROUPS + _NUMERIC}, **sides}
     specs = {role: specs[role] for role in (*sides, *specs)}
     formulas = {k: v for k, v in specs.items() if isinstance(v, str) and v not in table.known}
@@ -77,6 +80,17 @@ def resolve(
         elif isinstance(spec, pd.Series | pd.DataFrame):
             used.update(spec.columns if isinstance(spec, pd.DataFrame) else [spec.name])
     return resolved
+
+
+def _check_in_order(table: Table) -> None:
+    """Refuse to take rows for periods if the frame's only dates say otherwise."""
+    if len(names := table.dated()) == 1 and from_index(table.index, None)[1] is None:
+        dates = table.select(names, "time").iloc[:, 0].dropna()
+        if not (dates.is_monotonic_increasing and dates.is_unique):
+            raise DataError(
+                f"`hac` follows time, but the dates in {names[0]!r} repeat or are out of order. "
+                "Pass `time`, and for a panel `unit`."
+            )
 
 
 def _has_operator(text: str) -> bool:

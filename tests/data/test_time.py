@@ -250,6 +250,18 @@ def test_a_year_that_lags_use_up_predicts_nothing():
     pd.testing.assert_series_equal(result.predict(data), result.predict().reindex(data.index))
 
 
+def test_dates_that_are_out_of_order_and_have_no_role_are_refused():
+    data = persistent(units=1, periods=120).reset_index(drop=True).assign(date=DATES)
+    assert es.Lasso.from_formula("y ~ x", data, hac=2).nobs == 120
+    for frame in (
+        data[::-1],
+        pl.from_pandas(data[::-1]),
+        data.set_axis(IN_ORDER["American dates"][::-1]),
+    ):
+        with pytest.raises(es.DataError, match="Pass `time`"):
+            es.Lasso.from_formula("y ~ x", frame, hac=2)
+
+
 def test_unclear_dates_are_refused():
     data = panel()
     with pytest.raises(es.DataError, match="'when' are not clearly dates"):
