@@ -91,12 +91,13 @@ def build_sample(
         inside = inside_clusters(X, blocks.get("Z", d), ways, effects)
         own["X"], extra, unjudged = _to_always(X, inside, extra)
     targets = [block for role, block in own.items() if block and role not in CANDIDATES]
-    panel = rows.panel.take(rows.positions)
+    panel = rows.panel
+    dates = panel.rough_ranks if panel.ranks is None else panel.ranks
     folding = Folding(
         dependence=dependence,
         effects=effects,
-        units=panel.units,
-        dates=panel.rough_ranks if panel.ranks is None else panel.ranks,
+        units=None if panel.units is None else panel.units[rows.positions],
+        dates=None if dates is None else dates[rows.positions],
         no_time=panel.no_time,
         events=_events(targets) if keep_raw or likelihood else (),
     )

@@ -22,6 +22,7 @@ _FORMS = 12  # of what is left without the digits: a unit, or the months' names
 _SPACES = re.compile(r"(?<!\d) | (?!\d)")  # but "1 11" is not "11 1"
 _INVISIBLE = dict.fromkeys([0x200B, 0xFEFF])  # a space without width, and a byte-order mark
 _MISSING_CODE = re.compile(r"\.[a-z.]?|NA|(?i:#?n/a|n\.a\.|null)|NaN|nan|NAN|NaT|<NA>")
+_CODE = 4  # the most characters in one of those
 _MOSTLY = 0.9  # of the other labels must be countries, for "NA" to be Namibia
 # ISO 3166-1, with the codes that Eurostat adds, and those of the continents.
 _COUNTRIES = """
@@ -92,8 +93,12 @@ def check_labels(labels: pd.Index, name: Hashable) -> None:
     dtype = labels.categories.dtype if isinstance(labels, pd.CategoricalIndex) else labels.dtype
     if is_plain(dtype) or dtype.kind in "mM":
         return
-    spelt: dict[str, Any] = {}
-    for label in labels.dropna().tolist():
+    spelt, found = dict[str, Any](), labels.dropna().tolist()
+    if all(isinstance(label, str) and label.isascii() for label in found):  # a quick look first
+        keys = ["".join(label.split()).lower() for label in found]
+        if len(set(keys)) == len(keys):
+            found = [label for label, key in zip(found, keys, strict=True) if len(key) <= _CODE]
+    for label in found:
         whole = isinstance(label, float) and label.is_integer()
         text = (
             label.decode("latin-1")
@@ -132,7 +137,8 @@ def dummy_names(name: Hashable, levels: pd.Index, all_levels: bool) -> list[str]
 def codes_among(column: pd.Series, levels: pd.Index, name: Hashable) -> Any:
     """Return each value's position among known levels, or -1 if missing. Refuse new levels."""
     absent, known = missing(column), pd.Index(levels, dtype=object)
-    codes = np.where(absent, -1, known.get_indexer(column.astype(object).mask(absent)))
+    codes = np.full(len(column), -1)
+    codes[~absent] = known.get_indexer(column[~absent].astype(object))
     if (unseen := (codes < 0) & ~absent).any():
         raise DataError(
             f"Column {name!r} has the category {listing(column[unseen].unique())}, which was "

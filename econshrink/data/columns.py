@@ -32,7 +32,9 @@ def missing(column: pd.Series) -> Flags:
     if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
         absent |= [type(value).__name__ == "StataMissingValue" for value in column]
     known = column[~absent]
-    if blank := [value for value in known.unique() if isinstance(value, str) and not value.strip()]:
+    if blank := [
+        value for value in known.unique().tolist() if isinstance(value, str) and not value.strip()
+    ]:
         absent[~absent] = known.isin(blank)
     return absent
 
@@ -45,7 +47,9 @@ def missing_by_column(frame: pd.DataFrame) -> dict[Hashable, Flags]:
 
 def with_nan(column: pd.Series) -> pd.Series:
     """Return a column in which pandas knows every missing value for one."""
-    return column if is_plain(column.dtype) else column.mask(missing(column))
+    if column.dtype.kind not in "OU" or not (absent := missing(column)).any():
+        return column
+    return column.mask(absent)
 
 
 def _is_real(value: object) -> bool:

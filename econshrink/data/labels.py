@@ -40,14 +40,15 @@ class Levels:
             pd.Index(known.tolist(), object, tupleize_cols=False),
         )
         lost = keys.isin(self._keys(self.dropped)) & ~keys.isin(known)  # as a lag's first year is
-        codes[present] = codes_among(keys.mask(lost), levels, _name(self.columns))
+        present[present] = ~lost
+        codes[present] = codes_among(keys[~lost], levels, _name(self.columns))
         return codes
 
     def _keys(self, frame: pd.DataFrame) -> pd.Series:
+        if len(self.columns) == 1:
+            return frame[self.columns[0]]
         parts = [frame[name].tolist() for name in self.columns]
-        return pd.Series(
-            parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)), dtype=object
-        )
+        return pd.Series(list(zip(*parts, strict=True)), dtype=object)
 
 
 def _name(way: tuple[Hashable, ...]) -> str:
@@ -94,7 +95,9 @@ class Labels:
         return found
 
     def _factorize(self, name: Hashable) -> Any:
-        codes, values = pd.factorize(columns.with_nan(self.frame[name]), use_na_sentinel=False)
+        column = self.frame[name]  # Stata's missing values cannot be hashed
+        column = columns.with_nan(column) if column.dtype == object else column
+        codes, values = pd.factorize(column, use_na_sentinel=False)
         check_labels(values, name)
         return codes
 

@@ -17,6 +17,7 @@ from .index import MOST_SEASONS, SEASON, from_index, unclear
 from .labels import Labels, named_labels
 from .periods import count_periods, frequency_near, is_regular, read_dates, same_frequency
 
+_NONE = pd.Index([])
 _FEW_REPEATS = 0.05  # share of the rows that a coarser period may put beside another of their unit
 
 
@@ -28,10 +29,10 @@ class Panel:
     unit: Hashable = None  # their names
     time: Hashable = None
     units: Ints | None = None
-    labels: pd.Index = field(default_factory=lambda: pd.Index([]))  # of the units
+    labels: pd.Index = field(default_factory=lambda: _NONE)  # of the units
     ranks: Ints | None = None  # among the dates
     rough_ranks: Ints | None = None  # from an index with gaps or unclear dates: enough for folds
-    dates: pd.Index = field(default_factory=lambda: pd.Index([]))  # distinct, and in order
+    dates: pd.Index = field(default_factory=lambda: _NONE)  # distinct, and in order
     signs: Mapping[str, Ints] = field(default_factory=dict)  # of a panel, if there are no dates
 
     @cached_property
@@ -156,6 +157,8 @@ def read_panel(
     n: int, index: pd.Index | None, roles: Mapping[str, Labels], as_given: bool = False
 ) -> Panel:
     """Read `unit` and `time` among the roles, or else from the index."""
+    if not roles and (index is None or (isinstance(index, pd.RangeIndex) and index.name is None)):
+        return Panel(n=n)
     given = {role: roles[role].frame for role in ("unit", "time") if role in roles}
     for role, frame in given.items():
         if frame.shape[1] > 1:

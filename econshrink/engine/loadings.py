@@ -26,10 +26,14 @@ def score_variance(data: Data, view: View, x: Floats, noise: Floats, dependent: 
             second, both = both, dot(sums, sums)
         return max(first + second - both, first, second)  # the usual sum alone can be negative
     if dependent:
-        score, total = view.by_period, 0.0
-        fill(score, 0.0)
-        for i in range(view.size[0]["rows"]):
-            score[data.periods[view.rows[i]]] += x[i] * noise[i]
+        score, total = view.spare[1, : len(x)], 0.0
+        for i in range(len(x)):
+            score[i] = x[i] * noise[i]
+        if len(data.periods):
+            fill(view.by_period, 0.0)
+            for i in range(view.size[0]["rows"]):
+                view.by_period[data.periods[view.rows[i]]] += score[i]
+            score = view.by_period
         for lag in range(min(data.lags + 1, len(score))):
             bartlett = 2.0 * (1.0 - lag / (data.lags + 1.0)) if lag else 1.0
             total += bartlett * dot(score[lag:], score)

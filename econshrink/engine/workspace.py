@@ -41,7 +41,7 @@ class Data(NamedTuple):
     weights: Floats
     fourth: Floats  # each column's 4-norm
     groups: Ints  # no rows; sorted cluster codes; or those, a second way and the intersection
-    periods: Ints  # each row's, from zero, if rows are correlated up to some lags
+    periods: Ints  # each row's, for Newey-West; none if each row follows the last
     lags: int
 
 

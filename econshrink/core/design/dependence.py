@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from math import ceil
+from typing import ClassVar
 
 import numpy as np
 
@@ -40,6 +41,8 @@ class Dependence:
     """Independent rows. Scores have a row for each quantity and a column for each observation."""
 
     n: int
+    clustered: ClassVar[bool] = False
+    serial: ClassVar[bool] = False
 
     @property
     def groups(self) -> Ints:
@@ -55,15 +58,12 @@ class Dependence:
         """Each row's, if rows are correlated through time."""
         return np.empty(0, np.int64)
 
-    @cached_property
-    def serial(self) -> bool:
-        return len(self.periods) > 0
+    @property
+    def consecutive(self) -> bool:
+        """Whether each row is the period after the last."""
+        return False
 
-    @cached_property
-    def clustered(self) -> bool:
-        return len(self.groups) > 0
-
-    @cached_property
+    @property
     def dependent(self) -> bool:
         return self.clustered or self.serial
 
@@ -110,6 +110,7 @@ class Clustered(Dependence):
     """Rows are independent across clusters. The codes are sorted."""
 
     codes: Ints
+    clustered: ClassVar[bool] = True
 
     @property
     def groups(self) -> Ints:
@@ -210,6 +211,11 @@ class Serial(Dependence):
 
     most: int
     times: Ints
+    serial: ClassVar[bool] = True
+
+    @cached_property
+    def consecutive(self) -> bool:
+        return bool((self.times[1:] - self.times[:-1] == 1).all())
 
     @property
     def lags(self) -> int:
@@ -218,12 +224,14 @@ class Serial(Dependence):
     @cached_property
     def periods(self) -> Ints:
         """From zero, with each gap cut to the least that no lag can cross."""
+        if self.consecutive:
+            return np.arange(self.n)
         return np.minimum(np.diff(self.times, prepend=self.times[0]), self.most + 1).cumsum()
 
     @cached_property
     def starts(self) -> Ints:
         """Each period's first row, and then n."""
-        return np.append(np.flatnonzero(np.diff(self.times, prepend=self.times[0] - 1)), self.n)
+        return np.flatnonzero(np.concatenate([[True], self.times[1:] > self.times[:-1], [True]]))
 
     @property
     def length(self) -> int:
@@ -262,6 +270,8 @@ class Serial(Dependence):
     def expand(self, picks: Ints) -> tuple[Ints, Dependence]:
         """Blocks follow each other without a gap, and keep those within them."""
         picked = (picks[:, None] + np.arange(self.block)).ravel()[: self.length] % self.length
+        if self.consecutive:
+            return picked, self
         steps = np.diff(self.periods[self.starts[:-1]], prepend=-1)[picked]
         steps[:: self.block] = 1
         rows, places = _rows_of(self.starts, picked)

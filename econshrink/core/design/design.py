@@ -88,9 +88,11 @@ class Design:
         basis = self.basis if resampled or self.sparse else self.basis[:0]
         arrays = *self.values.storage(resampled), basis, self.weights, self.fourth
         # A read-only array, as a worker process may get, would compile the engine a second time.
+        periods = self.dependence.periods
+        periods = periods[:0] if self.dependence.consecutive else periods
         writable: Any = (
             np.asarray(each) if each.flags.writeable else np.array(each)
-            for each in (*arrays, self.dependence.groups, self.dependence.periods)
+            for each in (*arrays, self.dependence.groups, periods)
         )
         return Data._make((*writable, self.dependence.lags))
 

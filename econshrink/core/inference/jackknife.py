@@ -17,7 +17,7 @@ _MOST_DUMMIES = 1000  # of the fixed effects that are written out, to get their 
 _MOST_REFIT_VALUES = 3e8  # values that the default may absorb again, over all left-out clusters
 _RIDGE = NEGLIGIBLE  # passes over controls that only the part left out identifies
 _LOST = 1e-3  # share of a coefficient's direction that only the ridge holds, if it is unidentified
-_DOMINANT = 0.2  # a part with less of a target's variation than this does not identify it alone
+_DOMINANT = 0.4  # of a target's variation: a part that identifies it alone has about half, or more
 _BLOCK = 50_000  # values solved for at once, which keeps them in the cache
 
 
@@ -51,14 +51,18 @@ def leave_out(fit: Regression, codes: Ints | None) -> tuple[Floats, Flags]:
     those are never exactly zero elsewhere. So that is asked of OLS on the same columns.
     """
     falls, unidentified = _by_leverage(fit, codes)
-    for t in _suspects(fit, codes) if fit.controls is None else ():
-        target = fit.targets[t : t + 1]
-        for others in np.setdiff1d([*fit.targets, *fit.adjusted_for], target), target[:0]:
+    if fit.controls is None and len(suspects := _suspects(fit, codes)):
+        targets, whole = fit.targets[suspects], Resample(fit.source)
+        others = np.setdiff1d([*fit.targets, *fit.adjusted_for], targets)
+        fits = []
+        with suppress(NoEstimate):
+            if len(others) + len(targets) <= CROWDED * fit.source.n:
+                fits = [regress(whole, targets, others)]
+        if not fits:
             with suppress(NoEstimate):
-                if len(others) <= CROWDED * fit.source.n:
-                    ols = regress(Resample(fit.source), target, others)
-                    unidentified[t] |= affordable(ols) and _by_leverage(ols, codes)[1][0]
-                    break
+                fits = [regress(whole, one, others[:0]) for one in targets[:, None]]
+        if fits and all(map(affordable, fits)):
+            unidentified[suspects] |= np.vstack([_by_leverage(ols, codes)[1] for ols in fits])
     return falls, unidentified
 
 

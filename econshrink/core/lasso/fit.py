@@ -71,9 +71,12 @@ def lassos(
     """Fit several, with shared passes over the data and shared folds."""
     design, fits = sample.design, []
     scratch = Resample(design, sample.counts)  # it gathers Gram matrices, which fits must not keep
+    known: dict[tuple[int, bool], Setting] = {}
     for first in range(0, len(equations), _AT_ONCE):
         given = equations[first : first + _AT_ONCE]
-        ready, settings, tunings = zip(*(_ready(scratch, each) for each in given), strict=True)
+        ready, settings, tunings = zip(
+            *(_ready(scratch, each, known) for each in given), strict=True
+        )
         batch = Batch(sample, ready, settings, likely=likely)
         if batch.stalled.any():
             raise Stalled
@@ -111,14 +114,20 @@ def lassos(
     return fits
 
 
-def _ready(sample: Resample, equation: Equation) -> tuple[Equation, Setting, Tuning | None]:
-    """Do the part of setting the level that the engine cannot."""
+def _ready(
+    sample: Resample, equation: Equation, known: dict[tuple[int, bool], Setting]
+) -> tuple[Equation, Setting, Tuning | None]:
+    """Do the part of setting the level that the engine cannot. Equations share a formula's."""
     rule, tuning = equation.rule, None
     if isinstance(rule, Tuner):
         tuning = rule.tune([equation.penalty], sample, equation.target)
         equation = replace(equation, rule=tuning.lam)
     elif isinstance(rule, PlugIn) and not equation.in_engine:
         return equation, simulated_setting(sample, equation, rule), None
+    elif isinstance(rule, PlugIn):
+        key = id(rule), equation.root
+        known[key] = known.get(key) or setting_for(sample, equation)
+        return equation, known[key], None
     return equation, setting_for(sample, equation), tuning
 
 
