@@ -27,6 +27,7 @@ from .sources import Block, Source, source
 from .structure import (
     check_hac,
     dependence_of,
+    folding_of,
     inside_clusters,
     penalty_clusters,
     serial_dependence,
@@ -68,7 +69,7 @@ def build_sample(
     check_coding(blocks, all_levels, intercept)
     single = {role: _one_column(blocks[role], role) for role in SINGLE if role in blocks}
     n, recipes = len(rows.positions), {role: block.recipe for role, block in blocks.items()}
-    role_names = {role: way.names for role, way in groups.items()}
+    role_names = rows.panel.role_names | {role: way.names for role, way in groups.items()}
     role_names |= {role: [str(blocks[role].names[0])] for role in single}
     dependence = dependence_of(n, codes.get("cluster"), groups.get("cluster"))
     if hac is not None:
@@ -79,31 +80,13 @@ def build_sample(
     own = {role: blocks.get(role) for role in variables}
     if contrasts and blocks["X"].terms not in (None, blocks["X"].names):
         own["bases"] = _bases(blocks["X"], sources["X"].encode(rows.positions, rows.panel, True))
-    omitted: dict[Hashable, str] = {}
-    d, extra, unjudged = blocks.get("d"), blocks.get("always"), dict[Hashable, Hashable]()
-    if d and (X := blocks.get("X")):
-        shared = shared_candidates(d, X)
-        X = X.without(shared)
-        if shared.any() and (spanned := spanned_moderators(d, X)).any():
-            d, extra, moved = _to_always(d, spanned, extra)
-            own["d"], omitted = d, dict.fromkeys(moved, "effects, and kept as controls")
-        ways = penalty_clusters(dependence)[int(keep_raw) :]  # cross-fitting folds by the first
-        inside = inside_clusters(X, blocks.get("Z", d), ways, effects)
-        own["X"], extra, unjudged = _to_always(X, inside, extra)
+    ways = penalty_clusters(dependence)[int(keep_raw) :]  # cross-fitting folds by the first
+    extra, omitted, unjudged = _rearrange(own, blocks.get("always"), ways, effects)
     targets = [block for role, block in own.items() if block and role not in CANDIDATES]
-    panel = rows.panel
-    dates = panel.rough_ranks if panel.ranks is None else panel.ranks
-    folding = Folding(
-        dependence=dependence,
-        effects=effects,
-        units=None if panel.units is None else panel.units[rows.positions],
-        dates=None if dates is None else dates[rows.positions],
-        no_time=panel.no_time,
-        events=_events(targets) if keep_raw or likelihood else (),
-    )
+    folding = folding_of(rows, dependence, effects, targets if keep_raw or likelihood else [])
     weights = single["weights"] if "weights" in single else np.ones(n)
     prepared = _prepare(own, extra, weights, folding, intercept, keep_raw)
-    if d and (lost := lost_treatments(d, prepared)):
+    if (d := own.get("d")) and (lost := lost_treatments(d, prepared)):
         omitted |= lost
         own["d"] = d.without(np.array([name in lost for name in d.names]))
         prepared = _prepare(own, extra, weights, folding, intercept, keep_raw)
@@ -177,6 +160,26 @@ def _bases(contrasts: Block, all_levels: Block) -> Block:
     return all_levels.without(np.array(standard))
 
 
+def _rearrange(
+    own: dict[str, Block | None], always: Block | None, ways: list[Ints], effects: Effects | None
+) -> tuple[Block | None, dict[Hashable, str], dict[Hashable, Hashable]]:
+    """Take out of `own` the treatments and candidates that can only be controls.
+
+    Return `always` with them, the reason for each such treatment, and each such candidate's term.
+    """
+    d, X, moderators = own.get("d"), own.get("X"), dict[Hashable, Hashable]()
+    if d is None or X is None:
+        return always, {}, {}
+    if (shared := shared_candidates(d, X)).any():
+        X = X.without(shared)
+        d, always, moderators = _to_always(d, spanned_moderators(d, X), always)
+    X, always, unjudged = _to_always(
+        X, inside_clusters(X, own.get("Z") or d, ways, effects), always
+    )
+    own |= {"d": d, "X": X}
+    return always, dict.fromkeys(moderators, "effects, and kept as controls"), unjudged
+
+
 def _to_always(
     X: Block, marked: Flags, always: Block | None
 ) -> tuple[Block, Block | None, dict[Hashable, Hashable]]:
@@ -193,12 +196,6 @@ def _to_always(
         joined,
         dict(zip(moved.names, moved.terms or moved.names, strict=True)),
     )
-
-
-def _events(targets: list[Block]) -> list[Flags]:
-    """For each target, the rows in which it is not zero and, for a dummy, those in which it is."""
-    values = np.hstack([block.values[block.rows] for block in targets]).T
-    return [*(values != 0), *(values == 0)[((values == 0) | (values == 1)).all(axis=1)]]
 
 
 def _prepare(

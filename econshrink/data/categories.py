@@ -100,12 +100,8 @@ def check_labels(labels: pd.Index, name: Hashable) -> None:
             found = [label for label, key in zip(found, keys, strict=True) if len(key) <= _CODE]
     for label in found:
         whole = isinstance(label, float) and label.is_integer()
-        text = (
-            label.decode("latin-1")
-            if isinstance(label, bytes)
-            else str(int(label) if whole else label)
-        )
-        text = normalize("NFKC", text).translate(_INVISIBLE)
+        text = label.decode("latin-1") if isinstance(label, bytes) else label
+        text = normalize("NFKC", str(int(label) if whole else text)).translate(_INVISIBLE)
         if _MISSING_CODE.fullmatch(code := text.strip()) and not _is_namibia(code, labels):
             raise DataError(
                 f"Column {name!r} has the label {label!r}, which usually stands for a missing "

@@ -97,6 +97,11 @@ class FormulaSource:
         everything = np.arange(len(self))
         order = panel.sort(everything if NEEDS_ALL_ROWS.search(self.text) else np.sort(rows))
         frame = self.frame if np.array_equal(order, everything) else self.frame.take(order)
+        for name, value in self.context.items() if (np.diff(order) < 0).any() else ():
+            if isinstance(value, np.ndarray | list) and np.shape(value)[:1] == (len(self),):
+                raise DataError(
+                    f"Rows are put in time order, so {name!r} must be a column of the data."
+                )
         coded = self._categoricals(frame)
         counts = {expr: len(levels) for expr, (_, levels) in coded.items()}
         width = sum(prod(counts.get(f.expr, 1) for f in term.factors) for term in self.terms)

@@ -11,7 +11,7 @@ from .periods import are_years
 SEASON = re.compile(r"month|quarter|qtr|season|week|day|dow|hour", re.I)
 MOST_SEASONS = 53
 _CALENDAR = re.compile(
-    r"date$|(^|[\W_])(f?years?|yr|y+[mq]+d*|date\w*|time|period|wave|quarter|qtr|month|week|day|t)$",
+    r"(^|[\W_])(f?years?|yr|y+[mq]+d*|date\w*|time|period|wave|quarter|qtr|month|week|day|t)$",
     re.I,
 )
 _PART_OF_YEAR = re.compile(r"m|mon|month|q|qtr|quarter", re.I)

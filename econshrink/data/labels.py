@@ -35,10 +35,8 @@ class Levels:
                 "the fit as a singleton, so it has no effect to predict with. Leave those rows "
                 "out, or fit with drop_singletons=False."
             )
-        codes, levels = (
-            np.full(len(frame), -1),
-            pd.Index(known.tolist(), object, tupleize_cols=False),
-        )
+        codes = np.full(len(frame), -1)
+        levels = pd.Index(known.tolist(), object, tupleize_cols=False)
         lost = keys.isin(self._keys(self.dropped)) & ~keys.isin(known)  # as a lag's first year is
         present[present] = ~lost
         codes[present] = codes_among(keys[~lost], levels, _name(self.columns))

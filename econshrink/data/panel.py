@@ -43,6 +43,14 @@ class Panel:
         return np.append(count_periods(self.dates), -1)[self.ranks]
 
     @property
+    def role_names(self) -> dict[str, list[str]]:
+        """For a summary, so that nothing is read from the index in silence."""
+        known = ("unit", self.unit, self.units), ("time", self.time, self.ranks)
+        return {
+            role: [str(name or "the index")] for role, name, codes in known if codes is not None
+        }
+
+    @property
     def no_time(self) -> str:
         """Why the order of the rows cannot stand in for time, if it cannot."""
         if not self.signs:

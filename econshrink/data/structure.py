@@ -7,11 +7,12 @@ import numpy as np
 from econshrink.arrays import Flags, Ints
 from econshrink.core.design.dependence import Clustered, Dependence, Serial, TwoWay, recode
 from econshrink.core.design.effects import Effects, constant_within
-from econshrink.core.design.folds import WIDESPREAD
+from econshrink.core.design.folds import WIDESPREAD, Folding
 from econshrink.errors import DataError, check_count, listing
 
 from .labels import Labels
 from .panel import Panel
+from .rows import Rows
 from .sources import Block
 
 _GLANCES = 50, 1000  # rows that rule most columns out, before all are read
@@ -51,6 +52,26 @@ def dependence_of(n: int, codes: Ints | None, cluster: Labels | None) -> Depende
     if len(codes) == 1:
         return Clustered(n=n, codes=codes[0])
     return TwoWay(n=n, codes=codes[0], second=codes[1])
+
+
+def folding_of(
+    rows: Rows, dependence: Dependence, effects: Effects | None, targets: list[Block]
+) -> Folding:
+    """Gather what folds must respect. Each of some `targets` needs its events in training."""
+    panel, events = rows.panel, []
+    for values in (column for block in targets for column in block.values[block.rows].T):
+        events += (
+            [values != 0, values == 0] if ((values == 0) | (values == 1)).all() else [values != 0]
+        )
+    dates = panel.rough_ranks if panel.ranks is None else panel.ranks
+    return Folding(
+        dependence=dependence,
+        effects=effects,
+        units=None if panel.units is None else panel.units[rows.positions],
+        dates=None if dates is None else dates[rows.positions],
+        no_time=panel.no_time,
+        events=events,
+    )
 
 
 def inside_clusters(

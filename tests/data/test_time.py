@@ -288,3 +288,16 @@ def test_a_likelihood_takes_its_dates_from_statsmodels():
     pd.testing.assert_frame_equal(
         model.fit(lam=es.CV(4, lams=[0.1, 1, 10])).tuning, stretches.tuning
     )
+
+
+def test_the_summary_says_what_the_index_supplied():
+    data = persistent()
+    assert "Unit: firm" in (text := " ".join(str(es.Lasso(data.y, data.x).fit().summary()).split()))
+    assert "Time: year" in text
+
+
+def test_an_array_from_outside_the_frame_is_never_matched_to_sorted_rows():
+    data = persistent().sample(frac=1, random_state=0)
+    outside = data.x.to_numpy()  # noqa: F841
+    with pytest.raises(es.DataError, match="'outside' must be a column"):
+        es.Lasso.from_formula("y ~ I(d * outside)", data)

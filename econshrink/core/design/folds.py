@@ -19,6 +19,7 @@ WIDESPREAD = 0.1
 _ENOUGH = 10  # units or periods, for the usual number of folds
 # Demeaning ties a row to the others of its level. That misleads unless levels are few and large.
 _MANY_LEVELS, _LARGE_LEVEL = 20, 100
+_LOPSIDED = 0.2  # share of the units in one group, which would fill two of the usual folds
 _SHORT = 20  # rows in a level, below which that tie outweighs any other
 
 
@@ -83,8 +84,8 @@ class Folding:
                 return Groups(stretches[np.argsort(by_date)], True)
         if (units := self.short_units) is not None and not constant_within(clusters, units):
             homes = recode(clusters[np.unique(units, return_index=True)[1]])  # their first rows'
-            even = np.bincount(homes).max() * _ENOUGH < len(homes) * 2
-            return Groups(homes[units] if even and homes.max() + 1 >= _ENOUGH else units, False)
+            even = homes.max() + 1 >= _ENOUGH and np.bincount(homes).max() < _LOPSIDED * len(homes)
+            return Groups(homes[units] if even else units, False)
         return Groups(clusters, False)
 
     def _places(
