@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from formulaic import FactorValues, ModelSpec, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.transforms import TRANSFORMS
+from formulaic.transforms import TRANSFORMS, stateful_transform
 
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.errors import DataError
@@ -45,6 +45,20 @@ def _categorical(all_levels: bool, data: Any, contrasts: Any = None, **options: 
     return FactorValues(
         values, encoder=lambda x, **given: encode(x, **given | {"reduced_rank": True})
     )
+
+
+def _skipping_gaps(name: str) -> Any:
+    """formulaic's center() or scale(), with moments that a missing lag does not spoil."""
+
+    def transform(data: Any, *options: Any, _state: Any = None, **named: Any) -> Any:
+        if not _state and np.ndim(data) == 1:
+            TRANSFORMS[name](data[~np.isnan(data)], *options, _state=_state, **named)
+        return TRANSFORMS[name](data, *options, _state=_state, **named)
+
+    return stateful_transform(transform)
+
+
+_MOMENTS = {name: _skipping_gaps(name) for name in ("center", "scale")}
 
 
 @record
@@ -137,7 +151,7 @@ class ByFormula:
                     row *= cast[factor.expr]
             self.names = self.owners = [label(term) for term in terms]
             return values.T
-        context = {"C": partial(_categorical, self.all_levels)} | {
+        context = {**_MOMENTS, "C": partial(_categorical, self.all_levels)} | {
             name: import_module(value.name) if isinstance(value, _Module) else value
             for name, value in self.context.items()
         }

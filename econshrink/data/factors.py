@@ -69,7 +69,9 @@ def in_time(earlier: Callable[[int], Ints]) -> tuple[dict[str, Any], type]:
         def diff(self, periods: int = 1) -> Any:
             return self - self.shift(periods)
 
-        def pct_change(self, periods: int = 1, fill_method: None = None) -> Any:
+        def pct_change(self, periods: int = 1, fill_method: object = None) -> Any:
+            if fill_method is not None:
+                raise ValueError("pct_change() fills no gaps in a formula. Call ffill() first.")
             return self / self.shift(periods) - 1
 
     functions = {

@@ -301,3 +301,13 @@ def test_an_array_from_outside_the_frame_is_never_matched_to_sorted_rows():
     outside = data.x.to_numpy()  # noqa: F841
     with pytest.raises(es.DataError, match="'outside' must be a column"):
         es.Lasso.from_formula("y ~ I(d * outside)", data)
+
+
+def test_a_lag_can_be_centred_and_scaled():
+    data = persistent()
+    result = es.Lasso.from_formula("y ~ center(lag(x)) + scale(diff(d))", data).fit(lam=0)
+    lag, change = data.groupby("firm").x.shift(), data.groupby("firm").d.diff()
+    X = np.c_[lag - lag.mean(), (change - change.mean()) / change.std()]
+    ols = sm.OLS(data.y, sm.add_constant(X), missing="drop").fit()
+    np.testing.assert_allclose(result.params, ols.params)
+    np.testing.assert_allclose(result.predict(data[:10])[1:], ols.fittedvalues[:9])
