@@ -92,11 +92,11 @@ def check_targets(
 
 
 def check_treatments(prepared: Prepared, treatments: range) -> None:
-    for j in reproduced(prepared, np.array(treatments))[:1] if len(treatments) > 1 else ():
+    if len(treatments) > 1 and len(found := reproduced(prepared, np.array(treatments))):
+        name = prepared.design.names[found[0]]
         raise DataError(
-            f"The treatment {prepared.design.names[j]!r} is reproduced by the other treatments, "
-            "with any `always` and `absorb`, so their effects cannot be told apart. Drop one of "
-            "them."
+            f"The treatment {name!r} is reproduced by the other treatments, with any `always` and "
+            "`absorb`, so their effects cannot be told apart. Drop one of them."
         )
 
 

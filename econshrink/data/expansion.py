@@ -60,9 +60,9 @@ class Options:
             if roles:
                 raise ValueError("`unit` and `time` serve `lags`, `initial` or `means`: set one.")
             return None
-        for name in chain.from_iterable(each.missing() for each in roles.values()):
+        if gaps := [name for each in roles.values() for name in each.missing()]:
             raise DataError(
-                f"Column {name!r} identifies the panel, so it cannot have missing values."
+                f"Column {gaps[0]!r} identifies the panel, so it cannot have missing values."
             )
         panel = read_panel(len(table), table.index, roles)
         if panel.ranks is None or (by_unit and panel.units is None):
@@ -93,6 +93,11 @@ class Expansion(dict[str, Any]):
                 raise ValueError(f"`{name}` differs from that of `like`. Leave it out.")
         return recipe
 
+    @property
+    def complete(self) -> bool:
+        """Whether the first rows have been built, so that any rows now are new ones."""
+        return "dropped" in self.learned
+
     def learn(self, key: Hashable, compute: Callable[[], _Learned]) -> _Learned:
         """Compute something from the first rows, and recall it for any later ones."""
         if key not in self.learned:
@@ -103,16 +108,15 @@ class Expansion(dict[str, Any]):
     def centre(self, name: str, values: Floats, needed: bool = True) -> float:
         """The first rows' mean. If it enters their columns, predictions will compare it."""
         mean = self.learn(("mean", name), lambda: float(np.nanmean(values)))
-        if needed and "dropped" not in self.learned:
+        if needed and not self.complete:
             self[name] = mean
         return mean
 
     def is_dummy(self, name: str, values: Floats) -> bool:
-        binary = (values == 0) | (values == 1) | np.isnan(values)
-        return self.learn(("dummy", name), lambda: bool(binary.all()))
+        return self.learn(("dummy", name), partial(_binary, values))
 
     def build(self, table: Table, index: pd.Index | None) -> pd.DataFrame:
-        options, again = self.options, "dropped" in self.learned
+        options, again = self.options, self.complete
         panel = options.panel(table)
         if panel:
             first = self.learned.setdefault("panel", panel.take(np.arange(0)))
@@ -168,7 +172,7 @@ class Expansion(dict[str, Any]):
         for lag in range(1, self.options.lags + 1):
             assert panel
             rows = panel.earlier(lag)
-            if lag == 1 and rows.max(initial=-1) < 0 and "dropped" not in self.learned:
+            if lag == 1 and rows.max(initial=-1) < 0 and not self.complete:
                 raise DataError(
                     f"By {panel.time or 'the index'!r}, no row comes one period after another of "
                     "its unit, so there are no lags. Pass `time` as a count of periods."
@@ -243,6 +247,10 @@ def _declared(name: Hashable, table: Table) -> tuple[Hashable, bool]:
     """Read "C(name)" as that column, declared to be a category."""
     inside = None if name in table.known else re.fullmatch(r"C\(`?(.*?)`?\)", str(name))
     return (inside[1], True) if inside else (name, False)
+
+
+def _binary(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
 def _knots(values: Floats, count: int) -> list[tuple[str, float]]:

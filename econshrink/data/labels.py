@@ -28,7 +28,8 @@ class Levels:
         """Return the code of each row of new data, or -1 if it has none. Refuse new groups."""
         present = ~np.any([columns.missing(frame[name]) for name in self.columns], axis=0)
         keys, known = self._keys(frame[present]), self._keys(self.values)
-        alone = keys[keys.isin(self._keys(self.singletons)) & ~keys.isin(known)]
+        unknown = ~keys.isin(known)
+        alone = keys[unknown & keys.isin(self._keys(self.singletons))]
         if len(alone):
             raise DataError(
                 f"The level {listing(alone.unique())} of {_name(self.columns)!r} was dropped from "
@@ -37,7 +38,7 @@ class Levels:
             )
         codes = np.full(len(frame), -1)
         levels = pd.Index(known.tolist(), object, tupleize_cols=False)
-        lost = keys.isin(self._keys(self.dropped)) & ~keys.isin(known)  # as a lag's first year is
+        lost = unknown & keys.isin(self._keys(self.dropped))  # as a lag's first year is
         present[present] = ~lost
         codes[present] = codes_among(keys[~lost], levels, _name(self.columns))
         return codes
@@ -85,10 +86,11 @@ class Labels:
     def levels(self, rows: Ints, codes: Ints, singletons: Ints) -> list[Levels]:
         """Describe the groups that `codes` gives to `rows`."""
         found, dropped = [], self.frame.take(np.delete(np.arange(len(self)), rows))
+        alone = self.frame.take(singletons)
         for way, code in zip(self.ways, codes, strict=True):
             example = np.empty(code.max() + 1, np.int64)
             example[code] = rows
-            values, alone = self.frame.take(example), self.frame.take(singletons)
+            values = self.frame.take(example)
             found.append(Levels(columns=way, values=values, dropped=dropped, singletons=alone))
         return found
 

@@ -22,9 +22,7 @@ from .labels import Levels, labels
 from .options import positions
 from .rows import Rows
 from .sources import Recipe
-from .structure import (
-    check_whole_clusters,
-)
+from .structure import check_whole_clusters
 
 INTERCEPT = "Intercept"
 CANDIDATES = ("X", "Z", "bases")

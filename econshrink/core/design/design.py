@@ -87,9 +87,9 @@ class Design:
         """The engine's view. A dense, full sample has no basis left to project out."""
         basis = self.basis if resampled or self.sparse else self.basis[:0]
         arrays = *self.values.storage(resampled), basis, self.weights, self.fourth
-        # A read-only array, as a worker process may get, would compile the engine a second time.
         periods = self.dependence.periods
         periods = periods[:0] if self.dependence.consecutive else periods
+        # A read-only array, as a worker process may get, would compile the engine a second time.
         writable: Any = (
             np.asarray(each) if each.flags.writeable else np.array(each)
             for each in (*arrays, self.dependence.groups, periods)

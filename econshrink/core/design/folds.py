@@ -51,7 +51,7 @@ class Folding:
             return Groups(recode(self.dependence.periods), True)
         if self.dependence.clustered:
             return self._clusters()
-        absorbed, dates = self._absorbed_unit(), None if self.dates is None else recode(self.dates)
+        absorbed, dates = self._absorbed_unit, None if self.dates is None else recode(self.dates)
         units = self.units if absorbed is None else absorbed
         count = 0 if units is None else len(np.unique(units))
         if dates is not None and dates.any():
@@ -64,9 +64,10 @@ class Folding:
     @cached_property
     def short_units(self) -> Ints | None:
         """The absorbed units, if they are so short that their means give later rows away."""
-        units = self._absorbed_unit()
+        units = self._absorbed_unit
         return units if units is not None and len(units) < _SHORT * (units.max() + 1) else None
 
+    @cached_property
     def _absorbed_unit(self) -> Ints | None:
         """The effect with the most levels, other than those of time alone."""
         for way in sorted(self.effects.codes, key=np.max, reverse=True) if self.effects else ():

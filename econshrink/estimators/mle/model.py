@@ -131,10 +131,10 @@ class PenalizedMLE:
             self._order = np.argsort(groups.codes[0], kind="stable")
             codes = groups.codes[:, self._order]
             self._loglike = ByName(function=loglike, places=places, rows=self._order)
-        self._dependence = dependence_of(self.nobs, codes, groups)
+        dependence = dependence_of(self.nobs, codes, groups)
         own_rows = index is not None and len(index) == self.nobs
         panel = read_panel(self.nobs, index if own_rows else None, {}).take(self._order)
-        self._folding = Folding(dependence=self._dependence, units=panel.units, dates=panel.ranks)
+        self._folding = Folding(dependence=dependence, units=panel.units, dates=panel.ranks)
 
     def _named(self, positions: Any) -> str:
         return listing(self.names[j] for j in positions)
@@ -224,7 +224,7 @@ class PenalizedMLE:
         level, rule = self._level((1.0 if chosen.density else "cv") if lam is None else lam)
         if cov_type is not None:
             check_choice("cov_type", cov_type, ("nonrobust", "HC0"))
-            if level or self._dependence.dependent:
+            if level or self._folding.dependence.dependent:
                 raise ValueError("cov_type is for lam=0, without `cluster`.")
         objective = Objective(
             loglike=self._loglike,
@@ -253,7 +253,7 @@ class PenalizedMLE:
             _penalty=chosen,
             _method=steps,
             _optimum=found,
-            _robust=cov_type == "HC0" or self._dependence.dependent,
+            _robust=cov_type == "HC0" or self._folding.dependence.dependent,
             _order=self._order,
             _notes=notes,
         )
@@ -270,8 +270,8 @@ class PenalizedMLE:
             if len(folds) != self.nobs or folds.missing() or not folds.codes.any():
                 raise DataError(f"`folds` needs a label for each of {self.nobs:,} observations.")
             lam = replace(lam, folds=(codes := folds.codes[0, self._order]))
-            check_whole_clusters(codes, self._dependence, "folds")
-        elif count_folds(lam.folds) > self._dependence.units():
+            check_whole_clusters(codes, self._folding.dependence, "folds")
+        elif count_folds(lam.folds) > self._folding.dependence.units():
             raise DataError(f"{lam.folds} folds need as many observations, or clusters.")
         return 1.0, lam
 
