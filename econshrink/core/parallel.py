@@ -3,7 +3,7 @@
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -90,13 +90,16 @@ def unless_light(n_jobs: int | None, light: bool) -> int | None:
 
 def _options(n_jobs: int | None) -> dict[str, Any]:
     """Follow an active joblib.parallel_config; otherwise use threads, one for each core."""
+    from joblib import parallel_config
     from joblib.parallel import get_active_backend
 
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    # Asked to prefer threads, joblib reports one job, so the two questions are put separately.
-    backend, configured = get_active_backend(prefer="threads")[0], get_active_backend()[1]
-    return {"n_jobs": n_jobs or configured or -1, "backend": backend, "mmap_mode": "c"}
+    with parallel_config() as config:
+        prefer, configured = config["prefer"], config["n_jobs"]
+    backend = get_active_backend(prefer="processes" if prefer == "processes" else "threads")[0]
+    jobs = n_jobs or (configured if isinstance(configured, Integral) else -1)
+    return {"n_jobs": jobs, "backend": backend, "mmap_mode": "c"}
 
 
 def run(
@@ -108,13 +111,13 @@ def run(
     label: str = "",
     sizes: Sequence[int] | None = None,
 ) -> list[_Answer]:
-    """Return function(*shared, task) for each task. With a label, a long run shows progress."""
+    """Return function(*shared, task) for each task. A long run has a label, and shows progress."""
     if getattr(_worker, "busy", False):  # inside a task, the cores are taken
         return [function(*shared, task) for task in tasks]
     sizes = sizes or [1] * len(tasks)
     answers = []
     with _progress(label, sum(sizes)) as advance, ExitStack() as stack:
-        jobs = _start(partial(function, *shared), tasks, _options(n_jobs), stack)
+        jobs = _start(partial(function, *shared), tasks, _options(n_jobs), stack, not label)
         for answer, size in zip(jobs, sizes, strict=True):
             answers.append(answer)
             advance(size)
@@ -122,8 +125,12 @@ def run(
 
 
 def _start(
-    work: Callable[[Any], _Answer], tasks: Sequence[Any], options: dict[str, Any], stack: ExitStack
-) -> Iterator[_Answer]:
+    work: Callable[[Any], _Answer],
+    tasks: Sequence[Any],
+    options: dict[str, Any],
+    stack: ExitStack,
+    brief: bool,
+) -> Iterable[_Answer]:
     from joblib import Parallel, delayed
 
     backend = options["backend"]
@@ -131,7 +138,9 @@ def _start(
     if options["n_jobs"] == 1 or (count <= 1 and _on_threads(options)):
         stack.enter_context(_one_thread)
         return (_task(work, task) for task in tasks)
-    if _on_threads(options):  # joblib's own pool polls, which costs 10 ms a call
+    # Libraries change the warning filters in ways that threads can leave half undone.
+    stack.enter_context(warnings.catch_warnings())
+    if brief and _on_threads(options):  # joblib polls every 10 ms, which would double such a step
         pool = ThreadPoolExecutor(count)
         stack.callback(pool.shutdown, cancel_futures=True)
         # A worker queues the tasks: Ctrl-C in the middle of that would leave the pool locked.
@@ -139,8 +148,9 @@ def _start(
     if hasattr(backend, "client"):  # Dask
         work = _sent_once(partial(_by_number, work, tasks), backend.client)
         tasks = range(len(tasks))
-    parallel = Parallel(return_as="generator", batch_size=1, **options)
-    jobs: Iterator[_Answer] = parallel(delayed(_task)(work, task) for task in tasks)
+    form = "generator" if backend.supports_return_generator else "list"
+    parallel = Parallel(return_as=form, batch_size=1, **options)
+    jobs: Iterable[_Answer] = parallel(delayed(_task)(work, task) for task in tasks)
     return jobs
 
 

@@ -1,7 +1,6 @@
 """Evaluates a formula's terms through formulaic, on the sample and again on new rows."""
 
 import re
-import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic import FactorValues, ModelSpec, SimpleFormula
-from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS, stateful_transform
 
 from econshrink.arrays import Flags, Floats, Ints, record
-from econshrink.errors import DataError
+from econshrink.errors import DataError, listing
 from econshrink.limits import check_size
 
 from . import columns
@@ -164,17 +163,15 @@ class ByFormula:
         )
         data = pd.DataFrame(cast, index=pd.RangeIndex(len(frame)), copy=False)
         undefined: set[int] = set()  # formulaic adds the rows in which a term is missing
+        builder = spec.get_materializer(data, context=context)
         try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("error", DataMismatchWarning)
-                matrix = spec.get_model_matrix(data, context=context, drop_rows=undefined)
-        except DataMismatchWarning as warning:
-            found = str(warning).split(". They")[0]
-            raise DataError(f"The formula met an unseen category. {found}.") from None
+            with np.errstate(all="ignore"):
+                matrix = builder.get_model_matrix(spec, drop_rows=undefined)
         except FormulaicError as error:
             cause = error.__cause__
             raise DataError(str(cause if isinstance(cause, DataError) else error)) from error
         fitted: Any = matrix.model_spec
+        _check_seen(builder.factor_cache, fitted.encoder_state)
         pairs = [(j, label(term)) for term in terms for j in fitted.term_indices[term]]
         self.spec, self.owners = fitted, [term for _, term in pairs]
         self.names = [fitted.column_names[j] for j, _ in pairs]
@@ -200,6 +197,15 @@ class ByFormula:
         if kind == "f" and any(map(COMPARES.search, uses)):  # so that 0.1 equals 0.1
             return columns.numbers(column).astype(np.float32).astype(str).astype(float)
         return columns.numbers(column)
+
+
+def _check_seen(factors: Mapping[str, Any], states: Mapping[str, Any]) -> None:
+    """Refuse a category that has no dummy, which formulaic would treat as the base level."""
+    for expr, factor in factors.items():
+        if expr in states and (known := states[expr][1].get("categories")) is not None:
+            values = pd.Series(getattr(factor.values, "__wrapped__", factor.values)).dropna()
+            if len(unseen := values[~values.isin(known)].unique()):
+                raise DataError(f"The formula met an unseen category in {expr}: {listing(unseen)}.")
 
 
 def _is_product(term: Any, cast: Mapping[Any, Any]) -> bool:

@@ -1,5 +1,6 @@
 """Processes and a Dask cluster give the numbers of a local run."""
 
+import multiprocessing
 import os
 import signal
 import time
@@ -120,3 +121,41 @@ def test_dask_bootstrap_with_a_worker_killed(client):
         draws = result.bootstrap(1500).draws
         killed.result()
     same([draws], [result.bootstrap(1500).draws])
+
+
+@pytest.mark.parametrize("config", [{"backend": "multiprocessing"}, {"prefer": "processes"}])
+def test_joblibs_other_ways_to_ask_for_processes(config):
+    with parallel_config(n_jobs=2, **config):
+        assert os.getpid() not in parallel.run(pid, [], range(4), None)
+
+
+def pid(_):
+    return os.getpid()
+
+
+def absorbed(count):
+    effects = [np.arange(200) % 7, np.arange(200) // 20][:count]
+    return es.DoubleSelection(*confounded(), absorb=np.transpose(effects)).fit().params["d"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_answers_or_says_what_to_do():
+    expected = [absorbed(1), absorbed(2)]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(absorbed, [1]).get(60) == expected[0]
+        with pytest.raises(RuntimeError, match="spawn"):
+            pool.apply_async(absorbed, [2]).get(60)
+
+
+def test_threads_leave_the_warning_filters_alone():
+    def statistic(frame):
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", BytesWarning)
+            return es.Lasso.from_formula("y ~ np.exp(a)", frame).fit().lam
+
+    frame = pd.DataFrame(confounded()[2][:, :2], columns=["y", "a"])
+    statistic(frame)
+    before = list(warnings.filters)
+    es.bootstrap(statistic, frame, reps=200, n_jobs=4)
+    assert warnings.filters == before
