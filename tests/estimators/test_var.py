@@ -171,3 +171,11 @@ def test_refusals():
     ]:
         with pytest.raises(es.DataError, match=message):
             es.BayesianVAR(frame, 2).fit()
+
+
+@pytest.mark.parametrize("own", [0, 0.5, 1])
+def test_tight_dummies_make_the_own_lags_add_up_to_their_prior_mean(own):
+    series = 5 + np.random.default_rng(0).standard_normal((150, 2)).cumsum(axis=0)
+    result = es.BayesianVAR(series, lags=3).fit(own_lag=[own, 1], sum_of_coefficients=1e-4)
+    sums = result.params.to_numpy()[1:].reshape(3, 2, 2).sum(axis=0)
+    np.testing.assert_allclose(sums, np.diag([own, 1]), atol=1e-5)

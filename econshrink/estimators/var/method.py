@@ -200,8 +200,8 @@ def _update(data: Lagged, prior: Prior, rows: Floats, triangular: int) -> Poster
         upper[0, 1:] = -upper[0, 0] * np.tile(level, lags + 1)
     dummies = []
     if prior.sum_of_coefficients:
-        persistent = np.tile(np.diag(level * prior.own_lag), lags + 1) / prior.sum_of_coefficients
-        dummies.append(np.hstack([np.zeros((m, 1)), persistent]))
+        past, now = np.tile(np.diag(level), lags), np.diag(level * prior.own_lag)
+        dummies.append(np.hstack([np.zeros((m, 1)), past, now]) / prior.sum_of_coefficients)
     if prior.single_unit_root:
         dummies.append(np.eye(1, k + m) / prior.single_unit_root)
     if dummies:

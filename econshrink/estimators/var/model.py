@@ -118,8 +118,9 @@ class BayesianVAR:
             Each series' scale, by position or by name. By default it is the series' residual
             variance on its own lags.
         sum_of_coefficients : float or "auto", optional
-            Add dummy rows, with this tightness, that favour a unit root in each series whose
-            `own_lag` is not zero. They are built on the mean of the first `lags` periods explained.
+            Add dummy rows, with this tightness, that pull the sum of each series' own lags toward
+            its `own_lag`, and that of the others' toward zero. They are built on the mean of the
+            first `lags` periods explained.
         single_unit_root : float or "auto", optional
             Add a dummy row, with this tightness, that favours a unit root which the series may
             share. It is built on the same mean.
