@@ -9,6 +9,7 @@ for name in [
     "floor",
     "paths",
     "inference",
+    "errors",
     "effects",
     "priors",
     "panel",

@@ -3,6 +3,7 @@
 from .base.bootstrap import BootstrapResult
 from .base.inference import InferenceResult
 from .base.selection import SelectionResult
+from .base.wild import WildTest
 from .core.lasso.plugin import PlugIn
 from .core.lasso.tuning import InformationCriterion
 from .core.lasso.validation import CV, HoldOut, Rolling
@@ -81,6 +82,7 @@ __all__ = [
     "Table",
     "TreatmentEffect",
     "VARResult",
+    "WildTest",
     "bootstrap",
     "coefplot",
     "expand",

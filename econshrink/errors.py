@@ -32,6 +32,10 @@ class Reproduced(NoEstimate):
     )
 
 
+class EmptyDraw(NoEstimate):
+    reason = "no rows were drawn, or those of a single cluster"
+
+
 class Separation(NoEstimate):
     reason = "some outcomes were predicted perfectly (separation)"
 

@@ -108,7 +108,11 @@ def one_sample(design, k, methods, with_bootstrap):
         boot = es.DoubleSelection(**data).fit().bootstrap(DRAWS, seed=k, n_jobs=1)
         for method in "percentile", "normal", "smoothed":
             centre = boot.smoothed_params if method == "smoothed" else boot.params
-            rows[f"Bootstrap, {method}"] = centre.iloc[0], *boot.conf_int(method=method).iloc[0]
+            try:
+                ends = boot.conf_int(method=method).iloc[0]
+            except ValueError:  # too many draws failed
+                ends = np.nan, np.nan
+            rows[f"Bootstrap, {method}"] = centre.iloc[0], *ends
     return rows
 
 

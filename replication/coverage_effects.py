@@ -51,8 +51,7 @@ def coefficient(rng, family):
 
 
 def marginal(rng, family):
-    result = es.DoubleSelection(**nonlinear(rng, family)[0]).fit()
-    return tuple(result.marginal_effects().iloc[0, [0, 4, 5]])
+    return interval(es.DoubleSelection(**nonlinear(rng, family)[0]).fit().marginal_effects())
 
 
 def rows():

@@ -87,3 +87,13 @@ def plain_plugin(y, X, variance, units, always=None, weights=None):
         if support.size == 0 or (step and np.array_equal(previous, support)):
             break
     return support, level, loadings
+
+
+def few_treated(seed=0):
+    """Four of 16 unequal clusters have d, and three rows have `rare`. Nothing has an effect."""
+    rng = np.random.default_rng(seed)
+    g = np.repeat(np.arange(16), [20, 4, 9, 5, *rng.integers(4, 11, 12)])
+    y, a, b, x = rng.standard_normal((4, len(g))) + rng.standard_normal((4, 16))[:, g]
+    rows = np.arange(len(g))
+    columns = {"y": y, "d": 1.0 * (g < 4), "a": 100 * a, "b": b, "x": x, "g": g, "t": rows % 4}
+    return pd.DataFrame(columns | {"rare": 1.0 * (rows % 50 == 0)})

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import field, replace
 from functools import cached_property
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -15,6 +14,7 @@ import pandas as pd
 from econshrink.arrays import Floats, Ints, record
 from econshrink.core.inference.bootstrap import Draws
 from econshrink.core.inference.estimate import Facts
+from econshrink.core.inference.freedom import FEW, critical_values
 from econshrink.data.sample import Data
 from econshrink.errors import DataError, check_between, check_choice, check_count, suggestion, warn
 from econshrink.report import plots
@@ -27,11 +27,23 @@ if TYPE_CHECKING:
     from econshrink.report.summary import Summary
 
 Interval = Literal["percentile", "normal", "smoothed"]
+_MORE = (
+    1  # columns that draws select beyond the fit, on average; with fewer, Efron's interval holds
+)
 _SHOWN, _NOTED, _REASONS = 15, 5, 3  # columns, Monte Carlo errors and failures in a summary
 
 
 class Source:
     """The result that was bootstrapped, for what is computed only on request."""
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of these numbers should know."""
+        return []
+
+    def _df(self) -> Floats | float:
+        """The degrees of freedom behind each estimate's variance, if they are known."""
+        return np.inf
 
     def _influence(self) -> Floats | None:
         """Each row's first-order effect on each estimate, if that is known."""
@@ -46,7 +58,8 @@ class Source:
 class BootstrapResult:
     """The estimates in each bootstrap sample, and the errors and intervals that follow.
 
-    Statistics use the draws that succeeded. `failures` lists the rest.
+    Errors and means use the draws that succeeded, and `failures` lists the rest. An interval counts
+    those as lying outside it.
     """
 
     _title: str
@@ -55,7 +68,8 @@ class BootstrapResult:
     _inclusion: pd.Series
     _positions: Ints
     _facts: Facts
-    _refusal: str = ""  # why intervals would be invalid, if they would
+    _n_selected: int | None = None  # in the full sample, if an effect was estimated after that
+    _invalid: str = ""  # why intervals would be invalid, if they would
     _source: Source = field(default_factory=Source)
 
     def __post_init__(self) -> None:
@@ -103,6 +117,41 @@ class BootstrapResult:
         return reasons[reasons != ""]
 
     @property
+    def cautions(self) -> list[str]:
+        """What a reader of these numbers should know: the fit's cautions, and the draws' own."""
+        cautions = self._source.cautions + ([self._failure_note()] if self.n_failed else [])
+        if not self._refusal and ((self._df > 0) & (self._df < FEW)).any():
+            part = self._draws.scheme.dependence.part
+            cautions.append(
+                f"Draws of so few {part}s vary too little, so intervals are widened as a t "
+                "distribution would widen them. The bootstrap's standard errors are not."
+            )
+        return cautions
+
+    @cached_property
+    def _df(self) -> Floats:
+        dependence = self._draws.scheme.dependence
+        most = dependence.units() - 1 if dependence.clustered else np.inf
+        return np.asarray(np.minimum(self._source._df(), np.full(len(self._params), most)))
+
+    @property
+    def _refusal(self) -> str:
+        return self._why_no_interval(0.05)
+
+    def _why_no_interval(self, alpha: float) -> str:
+        if self._invalid or self._tail(alpha) > 0:
+            return self._invalid
+        return (
+            f"There is no {100 * (1 - alpha):g}% interval, since {self.n_failed / self.reps:.1%} "
+            "of the draws failed, and those that are left are no fair sample. See `failures`."
+        )
+
+    def _tail(self, alpha: float) -> float:
+        """The share of good draws that each tail may hold, once the failed ones lie there too."""
+        failed = self.n_failed / self.reps
+        return (alpha - failed) / (1 - failed) / 2
+
+    @property
     def inclusion(self) -> pd.Series:
         """The share of draws that selected each candidate."""
         return self._inclusion.copy()
@@ -127,24 +176,49 @@ class BootstrapResult:
         variance = self._smoothed_variance
         return self._series(np.sqrt(np.where(variance < 0, np.nan, variance)))
 
+    @property
+    def _overselects(self) -> bool:
+        """Repeated rows look like more evidence than they are, so draws may select more."""
+        return self._n_selected is not None and self._inclusion.sum() > self._n_selected + _MORE
+
+    @cached_property
+    def _smoothed_errors(self) -> Floats:
+        """Draws that select too much have a biased mean, and Efron's error is too small for it."""
+        if not self._overselects:
+            return np.asarray(self.smoothed_bse)
+        variance = self._draws.smoothed_variance(self._source._influence(), by_absence=True)
+        variance = np.maximum(variance, self._smoothed_variance)
+        shift = (self.smoothed_params - self._params).to_numpy()
+        return np.asarray(np.sqrt(np.where(variance < 0, np.nan, variance) + shift**2))
+
     def conf_int(self, alpha: float = 0.05, method: Interval = "percentile") -> pd.DataFrame:
         """Return the bounds of 1 - alpha intervals.
 
         "percentile" takes quantiles of the draws. "normal" is the estimate plus or minus z
-        times `bse`. "smoothed" does that with `smoothed_params` and `smoothed_bse`; in small
-        samples it covers less often than it claims.
+        times `bse`. "smoothed" does that with `smoothed_params` and `smoothed_bse`. If the
+        draws select more columns than the fit did, that error is too small, and the interval also
+        allows for the shift of `smoothed_params` from the estimate.
+
+        Failed draws count as lying outside, so there is no interval if a share alpha of them fail.
+        Where a variance has under ten degrees of freedom, the interval is widened by t over z.
         """
-        if self._refusal:
-            raise ValueError(self._refusal)
         check_between("alpha", alpha, 0, 1)
         check_choice("method", method, ("percentile", "normal", "smoothed"))
+        if why := self._why_no_interval(alpha):
+            raise ValueError(why)
+        tail = self._tail(alpha)
         if method == "percentile":
-            bounds = np.quantile(self._good, [alpha / 2, 1 - alpha / 2], axis=0)
-            return pd.DataFrame(bounds.T, self._params.index)
-        smoothed = method == "smoothed"
-        centre = self.smoothed_params if smoothed else self._params
-        half = NormalDist().inv_cdf(1 - alpha / 2) * (self.smoothed_bse if smoothed else self.bse)
-        return pd.DataFrame({0: centre - half, 1: centre + half})
+            low, centre, high = np.quantile(self._good, [tail, 1 / 2, 1 - tail], axis=0)
+            reach = np.array([low - centre, high - centre])
+        else:
+            smoothed = method == "smoothed"
+            centre = (self.smoothed_params if smoothed else self._params).to_numpy()
+            errors = self._smoothed_errors if smoothed else self.bse.to_numpy()
+            reach = np.outer([-1, 1], errors) * critical_values(np.inf, 2 * tail)
+        few = (self._df > 0) & (self._df < FEW)
+        reach[:, few] *= critical_values(self._df[few], alpha) / critical_values(np.inf, alpha)
+        reach[:, self._df == 0] = [[-np.inf], [np.inf]]
+        return pd.DataFrame((centre + reach).T, self._params.index)
 
     def mc_errors(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return how much each statistic would vary with the seed, as a standard deviation.
@@ -152,7 +226,7 @@ class BootstrapResult:
         The columns are `smoothed_params`, `bse` and the percentile interval's `lower` and `upper`.
         """
         check_between("alpha", alpha, 0, 1)
-        good, tail = self._good, alpha / 2
+        good, tail = self._good, self._tail(alpha) if self._tail(alpha) > 0 else alpha / 2
         spread, root = good.std(axis=0, ddof=1), len(good) ** 0.5
         squares = ((good - good.mean(axis=0)) ** 2).std(axis=0)
         errors = {
@@ -178,7 +252,9 @@ class BootstrapResult:
         table = self._source._predict_draws(params, X, always, offset)
         estimates = table[0].rename(None)
         draws = replace(self._draws, params=table.to_numpy()[:, 1:].T)
-        return replace(self, _params=estimates, _draws=draws, _refusal="", _source=Source())
+        return replace(
+            self, _params=estimates, _draws=draws, _n_selected=None, _invalid="", _source=Source()
+        )
 
     def _expanded(self, k: int) -> tuple[Ints, Ints]:
         check_count("k", k, 0)
@@ -212,7 +288,9 @@ class BootstrapResult:
             name = next((each for each in names if each != "Intercept"), names[0])
         elif name not in names:
             raise ValueError(f"There is no coefficient {name!r}.{suggestion(name, names)}")
-        methods: tuple[Interval, ...] = () if self._refusal else ("percentile", "normal")
+        methods: tuple[Interval, ...] = (
+            () if self._why_no_interval(alpha) else ("percentile", "normal")
+        )
         intervals = {
             f"{100 * (1 - alpha):g}% {m}": self.conf_int(alpha, m).loc[name] for m in methods
         }
@@ -225,7 +303,7 @@ class BootstrapResult:
     def _failure_note(self) -> str:
         reasons = Counter(filter(None, self._draws.failures)).most_common(_REASONS)
         why = "; ".join(f"in {count:,}, {reason}" for reason, count in reasons)
-        return f"{self.n_failed:,} of {self.reps:,} draws failed and are left out: {why}."
+        return f"{self.n_failed:,} of {self.reps:,} draws failed: {why}."
 
     def summary(self, alpha: float = 0.05, method: Interval = "percentile") -> Summary:
         """Return the estimates with their bootstrap errors, and the most often selected columns."""
@@ -234,7 +312,7 @@ class BootstrapResult:
         facts = [*self._facts, ("Draws", f"{self.reps:,}"), ("Failed draws", f"{self.n_failed:,}")]
         facts.append(("Resampled", unit if scheme.name == "pairs" else "noise"))
         facts.append(("Seed", str(scheme.seed)))
-        notes = [self._failure_note()] if self.n_failed else []
+        notes = self.cautions
         if self._refusal and (alpha, method) == (0.05, "percentile"):
             table = self._spreads()
             notes.append(self._refusal)
@@ -269,8 +347,11 @@ class BootstrapResult:
             )
         if self.smoothed_bse.isna().any():
             yield "The smoothed standard error is lost in Monte Carlo noise: raise reps."
-        if method == "smoothed":
-            yield "The smoothed interval covers too rarely in small samples."
+        if method == "smoothed" and self._overselects:
+            yield (
+                "The draws select more columns than the fit, so the interval is wider than the "
+                "smoothed standard error implies."
+            )
 
     def __repr__(self) -> str:
         return f"<Bootstrap: {self._title}, {self.reps:,} draws, {self.n_failed:,} failed>"

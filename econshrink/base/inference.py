@@ -9,29 +9,31 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, Ints, record
-from econshrink.core.design.rank import NEGLIGIBLE
+from econshrink.arrays import TINY, Floats, Ints, record
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance, check_cov_type
 from econshrink.core.inference.estimate import Estimate, Method
-from econshrink.core.inference.simultaneous import critical_value, romano_wolf
+from econshrink.core.inference.freedom import critical_values, pvalues
+from econshrink.core.inference.simultaneous import pointwise_level, romano_wolf
+from econshrink.core.inference.wild import FEW_CLUSTERS, Weights, wild_bootstrap
 from econshrink.core.lasso.equation import Selection
-from econshrink.data.options import Restrictions, read_restrictions
-from econshrink.errors import check_between, warn
+from econshrink.data.options import Restrictions, Values, by_name, read_restrictions
+from econshrink.errors import check_between, check_choice, listing, warn
 from econshrink.report import frames
 from econshrink.report.frames import frame_grid, make_summary, series
 from econshrink.report.grid import Grid
 
+from .cautions import covariance_cautions
 from .equations import by_equation_name, equation_grid, remarks, typical_lam
 from .model import Model
 from .result import Result
+from .wild import WildTest
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults
 
     from econshrink.report.summary import Summary
 
-_FEW_CLUSTERS = 20  # effective ones; with fewer, t tests reject too often in simulations
 _REPS = 10_000  # multiplier draws, which put a 95% critical value within about 0.02
 
 
@@ -61,7 +63,7 @@ class InferenceResult(Result):
         check_cov_type(cov_type, design.dependence)
         estimate = method.estimate(Resample(design))
         result = cls(model=model, _method=method, _estimate=estimate, _cov_type=cov_type)
-        for caution in result._cautions():
+        for caution in result._warnings():
             warn(caution)
         return result
 
@@ -71,6 +73,10 @@ class InferenceResult(Result):
 
     def _influence(self) -> Floats | None:
         return self._estimate.influence
+
+    def _df(self) -> Floats:
+        found = self._estimate.covariance(None) if self._cov_type else self._covariance
+        return found.freedom.each
 
     @property
     def _names(self) -> list[Hashable]:
@@ -142,8 +148,11 @@ class InferenceResult(Result):
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values, from the t distribution with `df_resid` degrees of freedom."""
-        return self._coefficients(0.05).iloc[:, 3].rename(None)
+        """Two-sided p-values, from the t distribution with `df_tests` degrees of freedom."""
+        found = self._covariance
+        return series(
+            pvalues(self._estimate.params / found.errors, found.freedom.each), self._names
+        )
 
     @property
     def cov_type(self) -> str:
@@ -152,16 +161,25 @@ class InferenceResult(Result):
 
     @property
     def df_resid(self) -> float:
-        """Degrees of freedom for tests: the residual ones, or the clusters less one."""
-        return self._covariance.df
+        """The residual degrees of freedom, or the clusters less one."""
+        return self._covariance.freedom.usual
+
+    @property
+    def df_tests(self) -> pd.Series:
+        """Each coefficient's degrees of freedom, for its p-value and its interval.
+
+        They are below `df_resid` where few clusters or rows carry its information (Bell and
+        McCaffrey, 2002), and zero if one alone does.
+        """
+        return series(self._covariance.freedom.each, self._names)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance matrix of `params`."""
         index = self.params.index
-        return pd.DataFrame(self._joint(), index, index, copy=True)
+        return pd.DataFrame(self._joint().matrix, index, index, copy=True)
 
-    def _joint(self) -> Floats:
-        return self._covariance.matrix
+    def _joint(self) -> Covariance:
+        return self._covariance
 
     def adjusted_pvalues(
         self, method: str = "romano-wolf", *, reps: int = _REPS, seed: int = 0
@@ -177,8 +195,8 @@ class InferenceResult(Result):
             if (reps, seed) != (_REPS, 0):
                 raise ValueError("reps and seed are for method='romano-wolf'.")
             return series(multipletests(self.pvalues, method=method)[1], self._names)
-        adjusted = romano_wolf(self.tvalues.to_numpy(), self._joint(), self.df_resid, reps, seed)
-        return series(np.maximum(adjusted, self.pvalues.to_numpy()), self._names)
+        matrix = self._joint().matrix
+        return series(romano_wolf(self.pvalues.to_numpy(), matrix, reps, seed), self._names)
 
     def conf_int(
         self, alpha: float = 0.05, *, simultaneous: bool = False, reps: int = _REPS, seed: int = 0
@@ -187,16 +205,13 @@ class InferenceResult(Result):
 
         If `simultaneous`, they cover all targets at once, by `reps` multiplier draws.
         """
-        from scipy.special import stdtrit
-
         check_between("alpha", alpha, 0, 1)
-        critical = stdtrit(self.df_resid, 1 - alpha / 2)
         if simultaneous and len(self._names) > 1:
-            largest = critical_value(self._joint(), self.df_resid, alpha, reps, seed)
-            critical = max(critical, largest)
+            alpha = pointwise_level(self._joint().matrix, alpha, reps, seed)
         elif not simultaneous and (reps, seed) != (_REPS, 0):
             raise ValueError("reps and seed are for simultaneous=True.")
-        params, half = self._estimate.params, critical * self._covariance.errors
+        params, found = self._estimate.params, self._covariance
+        half = critical_values(found.freedom.each, alpha) * found.errors
         return pd.DataFrame(np.c_[params - half, params + half], self.params.index)
 
     def t_test(self, restrictions: Restrictions) -> ContrastResults:
@@ -207,29 +222,88 @@ class InferenceResult(Result):
         from statsmodels.stats.contrast import ContrastResults
 
         matrix, values = read_restrictions(restrictions, self._names)
-        effect = matrix @ self._estimate.params
-        error = np.sqrt(np.diag(matrix @ self._joint() @ matrix.T))
-        t = (effect - values) / error
-        return ContrastResults(effect=effect, t=t, sd=error, df_denom=self.df_resid)
+        found, effect = self._joint(), matrix @ self._estimate.params
+        error = np.sqrt(found.variances(matrix))
+        # With next to no degrees of freedom, scipy too gives a p-value of one.
+        df = np.maximum([found.freedom.of(row[None])[1] for row in matrix], TINY).squeeze()[()]
+        return ContrastResults(effect=effect, t=(effect - values) / error, sd=error, df_denom=df)
 
     def wald_test(self, restrictions: Restrictions | None = None) -> ContrastResults:
-        """Test linear restrictions jointly by an F test; by default, that all effects are zero."""
+        """Test linear restrictions jointly by an F test; by default, that all effects are zero.
+
+        With few clusters it is Hotelling's test, which scales F down and has fewer degrees of
+        freedom (Pustejovsky and Tipton, 2018).
+        """
         from statsmodels.stats.contrast import ContrastResults
 
         given = np.eye(len(self._names)) if restrictions is None else restrictions
         matrix, values = read_restrictions(given, self._names)
-        variance = matrix @ self._joint() @ matrix.T
-        error = np.sqrt(np.diag(variance))
-        correlation = variance / np.outer(error, error)
-        gap = (matrix @ self._estimate.params - values) / error
-        if np.linalg.matrix_rank(correlation, NEGLIGIBLE) < len(gap):
-            raise ValueError("The restrictions are redundant, or too many for so few clusters.")
-        statistic = float(gap @ np.linalg.solve(correlation, gap)) / len(gap)
-        return ContrastResults(F=statistic, df_denom=self.df_resid, df_num=len(gap))
+        found = self._joint()
+        factor, df = found.freedom.of(matrix)
+        if lone := [
+            self._names[j] for j in np.flatnonzero(matrix.any(0) & (found.freedom.each == 0))
+        ]:
+            part = self._design.dependence.part
+            raise ValueError(f"A single {part} identifies {listing(lone)}, which cannot be tested.")
+        statistic = found.wald(matrix, matrix @ self._estimate.params - values)
+        if not df or np.isnan(statistic):
+            raise ValueError(
+                "The restrictions are redundant, or too many for so few "
+                f"{self._design.dependence.part}s."
+            )
+        return ContrastResults(F=factor * statistic / len(matrix), df_denom=df, df_num=len(matrix))
+
+    def wild_test(
+        self, reps: int = 9999, seed: int = 0, *, null: Values = 0.0, weights: Weights | None = None
+    ) -> WildTest:
+        """Test each effect by the restricted wild cluster bootstrap, as Stata's boottest does.
+
+        With the null imposed, each draw multiplies every cluster's residuals by a random weight,
+        fits the final regression again, and takes its CV1 t statistic (Cameron, Gelbach and Miller,
+        2008). Without `cluster`, each row is its own. The selection is not redone.
+
+        Parameters
+        ----------
+        reps : int
+            The number of draws.
+        seed : int
+            The same seed gives the same draws.
+        null : float, array_like or mapping
+            The effects under the null, by position or by name.
+        weights : {"webb", "rademacher"}, optional
+            By default Webb's six points with up to 12 clusters, and otherwise random signs.
+
+        Returns
+        -------
+        WildTest
+            It has `pvalues`, `conf_int()`, which inverts the test, and `summary()`.
+        """
+        dependence, found = self._design.dependence, self._joint()
+        if len(dependence.groups) > 1 or dependence.serial:
+            raise ValueError("The wild bootstrap takes one `cluster` column, and no `hac`.")
+        if not self._estimate.regressions:
+            raise ValueError("Sample splitting has no single regression for a wild bootstrap.")
+        if weights is None:
+            weights = "webb" if dependence.units() <= FEW_CLUSTERS else "rademacher"
+        check_choice("weights", weights, ("webb", "rademacher"))
+        tests = wild_bootstrap(self._estimate.regressions, weights, reps, seed)
+        facts = [("Draws", f"{reps:,}"), ("Multipliers", weights.title()), ("Seed", str(seed))]
+        return WildTest(
+            _title=self.title,
+            _params=self.params,
+            _null=by_name(null, self._names, "null", 0.0),
+            _tests=[
+                test if df else None for test, df in zip(tests, found.freedom.each, strict=True)
+            ],
+            _facts=self._sample_facts() + facts,
+            _cautions=self.cautions,
+        )
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         params, errors = self._estimate.params, self._covariance.errors
-        return frames.coefficient_table(params, errors, self.df_resid, self._names, alpha)
+        return frames.coefficient_table(
+            params, errors, self._covariance.freedom.each, self._names, alpha
+        )
 
     def _summary_rows(self, alpha: float) -> pd.DataFrame:
         return self._coefficients(alpha)
@@ -238,8 +312,15 @@ class InferenceResult(Result):
     def _remarks(self) -> list[tuple[list[str], list[str]]]:
         return [remarks(name, fits) for name, fits in self._equations.items()]
 
-    def _cautions(self) -> list[str]:
-        """What the fit warns of, and the summary repeats."""
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of these numbers should know. Summaries and tables show it."""
+        effective, dependence = self._estimate.effective_clusters, self._design.dependence
+        own = covariance_cautions(self._covariance, self._names, dependence, effective)
+        return [*self._warnings(), *own]
+
+    def _warnings(self) -> list[str]:
+        """The cautions that are known at once, and that the fit warns of."""
         tuned = any(fit.tuning for fit in self._estimate.selections)  # others give notes only
         remarks = self._remarks if tuned else []
         return [*self._estimate.cautions, *(c for _, cautions in remarks for c in cautions)]
@@ -255,21 +336,17 @@ class InferenceResult(Result):
         if "always" in sample.recipes:
             facts.append(("Always included", f"{len(sample.unpenalized) - sample.intercept}"))
         facts += [*self._method.facts, *own.facts, ("Covariance", self.cov_type)]
-        facts.append(("Df for tests", f"{self.df_resid:,.0f}"))
+        df = self._covariance.freedom.each
+        ends = dict.fromkeys(f"{end:,.1f}".removesuffix(".0") for end in (df.min(), df.max()))
+        facts.append(("Df for tests", " to ".join(ends)))
         grids = [frame_grid(self._summary_rows(alpha)), *own.grids]
-        notes = [*own.notes, *self._estimate.notes, *self._cautions()]
+        notes = [*own.notes, *self._estimate.notes, *self.cautions]
         notes += [note for each, _ in self._remarks for note in each]
         own_fits = [fit for fit in self._estimate.selections if not sample.candidates[fit.target]]
         if own_fits:
             grids.append(equation_grid(by_equation_name(own_fits)))
         if len(own_fits) > len(self._equations) and self.lam.notna().any():
             notes.append("Over all folds or splits, lam is the median and Selected the union.")
-        notes += self._covariance.notes
-        if self.n_clusters and (effective := self._estimate.effective_clusters) < _FEW_CLUSTERS:
-            notes.append(
-                f"The effective number of clusters is small: {effective:.1f} of "
-                f"{min(self.n_clusters):,}. With so few clusters, tests may reject too often."
-            )
         return make_summary(self.title, facts, grids, notes + self._sample_notes())
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Hashable, Mapping
+from copy import copy
 from typing import Any, ClassVar, Self, Unpack
 
 from econshrink.arrays import Ints
@@ -18,6 +19,7 @@ class Model:
     """A regression model: the data, and each column's role."""
 
     sample: Sample
+    _names: list[Hashable] | None = None  # of a result's `params`, unless they are the usual ones
     _roles: ClassVar[Mapping[str, object]] = ROLE_DEFAULTS  # with their defaults
     _refuses: ClassVar[Mapping[str, str]] = {}  # roles that it cannot take, each with the reason
 
@@ -53,7 +55,13 @@ class Model:
     @property
     def exog_names(self) -> list[Hashable]:
         """The names of a result's `params`."""
-        return self.sample.names_of("d" if "d" in self.sample.spans else "X")
+        return self._names or self.sample.names_of("d" if "d" in self.sample.spans else "X")
+
+    def _reporting(self, names: list[Hashable]) -> Self:
+        """A copy for other estimates, as results and statsmodels' tables read their names here."""
+        model = copy(self)
+        model._names = names
+        return model
 
     @property
     def nobs(self) -> int:

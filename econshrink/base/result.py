@@ -208,6 +208,7 @@ class Result(Fitted, Source):
             _inclusion=series(shares, sample.named(sample.candidates)),
             _positions=sample.rows.positions,
             _facts=self._sample_facts(),
-            _refusal=self._no_bootstrap_intervals(),
+            _n_selected=len(self.selected),
+            _invalid=self._no_bootstrap_intervals(),
             _source=self,
         )

@@ -19,6 +19,7 @@ from econshrink.limits import check_size
 from .centring import Centring
 from .checks import check_coding, check_family, check_names, check_targets, check_treatments
 from .frames import as_matrix, is_sparse
+from .holders import holders
 from .labels import labels
 from .roles import GROUPS, SINGLE
 from .rows import choose_rows
@@ -113,6 +114,7 @@ def build_sample(
         unpenalized=[INTERCEPT] * bool(centred) + (extra.names if extra else []),
         intercept=centred,
         recipes=recipes,
+        holders=holders(sources, blocks, rows.positions) if likelihood and "d" in blocks else [],
         centring=Centring.of(given["X"], [blocks[k] for k in ("X", "always") if k in blocks]),
         role_names=role_names,
         levels=levels,

@@ -18,6 +18,7 @@ from econshrink.errors import DataError
 from .categories import check_labels
 from .centring import Centring
 from .columns import with_nan
+from .holders import Holder
 from .labels import Levels, labels
 from .options import positions
 from .rows import Rows
@@ -78,6 +79,7 @@ class Sample:
     unpenalized: list[Hashable]  # the intercept, then `always`
     intercept: bool  # whether it is among them
     recipes: dict[str, Recipe]
+    holders: list[Holder]  # for a likelihood's marginal effects
     centring: Centring
     role_names: dict[str, list[str]]  # for the roles of labels, and those of one column
     levels: list[Levels]  # of the absorbed effects

@@ -84,7 +84,7 @@ def table(
     labels : mapping, optional
         What to call coefficients, outcomes and fixed effects.
     title, notes : str
-        Plain text. Notes may be several.
+        Plain text. Notes may be several, and follow the results' own `cautions`.
     digits : int
         Decimals to show.
     stars : list of float
@@ -144,9 +144,19 @@ def table(
         remarks.append(
             f"Posterior standard deviations in parentheses, without stars: {', '.join(bayesian)}."
         )
+    remarks += _cautions(headings, fits)
     remarks += [notes] if isinstance(notes, str) else notes
     grid = Grid(header=header, sections=[body, foot], align="l" + "c" * len(fits))
     return Table(grid=grid, title=title, notes=remarks)
+
+
+def _cautions(headings: Sequence[str], fits: Sequence[Any]) -> list[str]:
+    """Each caution once, after the headings of the columns that it concerns."""
+    columns: dict[str, list[str]] = {}
+    for heading, fit in zip(headings, fits, strict=True):
+        for caution in getattr(fit, "cautions", ()):
+            columns.setdefault(caution, []).append(heading)
+    return [f"{', '.join(those)}: {caution}" for caution, those in columns.items()]
 
 
 def _cells(fit: Any, digits: int, stars: Sequence[float]) -> dict[Hashable, tuple[str, str]]:

@@ -67,9 +67,9 @@ def test_marginal_effects_and_their_infinitesimal_jackknife(family, binary):
 
     base = effect(w)
     influence = [(effect(w * (1 + 1e-4 * row)) - base) / 1e-4 for row in np.eye(150)]
-    ours = result.marginal_effects().iloc[0]
-    assert ours["marginal effect"] == pytest.approx(base, rel=1e-6)
-    assert ours["std err"] == pytest.approx(np.linalg.norm(influence), rel=1e-3)
+    ours = result.marginal_effects()
+    assert ours.params["d"] == pytest.approx(base, rel=1e-6)
+    assert ours.bse["d"] == pytest.approx(np.linalg.norm(influence), rel=1e-3)
 
 
 @pytest.mark.parametrize("options", [{}, {"guard": True}, {"lam": "bic", "keep": ["x7"]}])
@@ -126,12 +126,8 @@ def test_an_arm_is_set_against_the_base_arm(family):
     fit, means = other.fit(), []
     for arm in [0, 0], [1, 0], [0, 1]:
         means.append(fit.predict(np.c_[np.tile(arm, (600, 1)), other.exog[:, 2:]]).mean())
-    ours = result.marginal_effects()["marginal effect"]
+    ours = result.marginal_effects().params
     np.testing.assert_allclose(ours, np.array(means[1:]) - means[0], rtol=1e-6)
-    curved = es.DoubleSelection.from_formula(
-        "y ~ d + I(d**2)", frame, controls=list(X), family=family
-    )
-    assert "share a variable" in str(curved.fit().summary())
 
 
 def test_a_level_of_always_without_events_is_dropped(family):

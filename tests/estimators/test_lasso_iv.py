@@ -74,7 +74,7 @@ def plugin_selection(target, columns):
         ({}, "HC0", {}),
         ({"weights": "w"}, "HC1", {"debiased": True}),
         ({}, "nonrobust", {"cov_type": "unadjusted", "debiased": True}),
-        (PANEL, "CV1", {"cov_type": "clustered", "debiased": True}),
+        (PANEL, "CV0", {"cov_type": "clustered"}),
         ({"hac": 3}, "HAC", {"cov_type": "kernel", "bandwidth": 3, "debiased": True}),
     ],
 )

@@ -321,3 +321,14 @@ def test_statsmodels_models_whose_rows_are_not_independent_observations():
     ):
         with pytest.raises(es.DataError, match="observation"):
             es.PenalizedMLE(model)
+
+
+def test_an_interval_stays_inside_the_priors_support():
+    y = np.random.default_rng(0).standard_normal(25)
+    y += 0.9 - y.mean()
+    model = es.PenalizedMLE(lambda theta: stats.norm.logpdf(y, theta[0]), {"mean": 0.5})
+    exact = stats.truncnorm(-4.5, 0.5, loc=0.9, scale=0.2).interval(0.95)
+    for prior in stats.uniform(0, 1), lambda theta: 0.0 if 0 < theta[0] < 1 else np.inf:
+        np.testing.assert_allclose(
+            model.fit(penalty=prior, lam=1).conf_int().iloc[0], exact, rtol=1e-4
+        )

@@ -1,14 +1,15 @@
 """How rows depend on each other: the one source of sandwiches and bootstrap draws."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from math import ceil
 from typing import ClassVar
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints, record
+from econshrink.arrays import TINY, Floats, Ints, record
 
-from .rank import squares
+from .rank import NEGLIGIBLE, squares
 
 
 def group_sums(scores: Floats, codes: Ints) -> Floats:
@@ -41,6 +42,7 @@ class Dependence:
     """Independent rows. Scores have a row for each quantity and a column for each observation."""
 
     n: int
+    part: ClassVar[str] = "row"
     clustered: ClassVar[bool] = False
     serial: ClassVar[bool] = False
 
@@ -48,6 +50,11 @@ class Dependence:
     def groups(self) -> Ints:
         """Cluster codes, a row for each way of clustering."""
         return np.empty((0, self.n), np.int64)
+
+    @property
+    def parts(self) -> Sequence[Ints | None]:
+        """Codes of the clusters in each way, or of the periods. None stands for single rows."""
+        return list(self.groups[:2]) or [None]
 
     @property
     def lags(self) -> int:
@@ -75,14 +82,17 @@ class Dependence:
         """Sums of scores to be treated as independent, as a multiplier bootstrap needs."""
         return self.totals(scores)
 
+    def terms(self, scores: Floats) -> list[Floats]:
+        """The factor of each sandwich that `readings` combines."""
+        return [self.factor(scores)]
+
     def meat(self, scores: Floats) -> Floats:
         """The variance of the scores' sum."""
-        factor = self.factor(scores)
-        return factor @ factor.T
+        return one_matrix(readings([each @ each.T for each in self.terms(scores)]))
 
     def variances(self, scores: Floats) -> Floats:
-        """The diagonal of the meat, as penalty loadings take it."""
-        return squares(self.factor(scores))
+        """The diagonal of the meat."""
+        return np.asarray(np.max(readings([squares(each) for each in self.terms(scores)]), axis=0))
 
     def totals(self, scores: Floats) -> Floats:
         """Scores added up within each thing that a draw may pick."""
@@ -110,6 +120,7 @@ class Clustered(Dependence):
     """Rows are independent across clusters. The codes are sorted."""
 
     codes: Ints
+    part: ClassVar[str] = "cluster"
     clustered: ClassVar[bool] = True
 
     @property
@@ -149,7 +160,7 @@ class TwoWay(Clustered):
 
     @cached_property
     def groups(self) -> Ints:
-        both = recode(self.codes * (self.second.max() + 1) + self.second)
+        both = recode(self.codes * (self.second.max(initial=0) + 1) + self.second)
         return np.array([self.codes, self.second, both])
 
     @cached_property
@@ -162,13 +173,8 @@ class TwoWay(Clustered):
     def totals(self, scores: Floats) -> Floats:
         return np.hstack([super().totals(scores), group_sums(scores, self.second)])
 
-    def meat(self, scores: Floats) -> Floats:
-        first, second, both = (group_sums(scores, codes) for codes in self.groups)
-        return two_way(first @ first.T, second @ second.T, both @ both.T)
-
-    def variances(self, scores: Floats) -> Floats:
-        first, second, both = (squares(group_sums(scores, codes)) for codes in self.groups)
-        return np.asarray(np.max([first + second - both, first, second], axis=0))
+    def terms(self, scores: Floats) -> list[Floats]:
+        return [group_sums(scores, codes) for codes in self.groups]
 
     def draw(self, rng: np.random.Generator) -> Ints:
         """Owen's (2007) pigeonhole bootstrap: each way is resampled on its own."""
@@ -194,12 +200,32 @@ class TwoWay(Clustered):
         return TwoWay(n=len(rows), codes=recode(self.codes[rows]), second=recode(self.second[rows]))
 
 
-def two_way(first: Floats, second: Floats, both: Floats) -> Floats:
-    """Combine one-way variances; if the sum is not positive definite, take the larger one."""
-    total = first + second - both
-    if np.linalg.eigvalsh(total)[0] > 0:
-        return total
-    return first if (np.diag(first) / np.diag(second)).prod() >= 1 else second
+def readings(terms: Sequence[Floats]) -> list[Floats]:
+    """The estimates of a variance, of which the largest counts.
+
+    Two ways give their sum less the intersection, which can be small or negative by chance, and
+    each way alone (MacKinnon, Nielsen and Webb, 2024).
+    """
+    if len(terms) == 1:
+        return list(terms)
+    first, second, both = terms
+    return [first + second - both, first, second]
+
+
+def one_matrix(matrices: Sequence[Floats], variances: Floats | None = None) -> Floats:
+    """A covariance with these variances, by default the largest, and the first's correlations.
+
+    Negative eigenvalues are set to zero (Cameron, Gelbach and Miller, 2011).
+    """
+    if len(matrices) == 1:
+        return matrices[0]
+    if variances is None:
+        variances = np.max([each.diagonal() for each in matrices], axis=0)
+    errors = np.sqrt(variances)
+    sizes, vectors = np.linalg.eigh(matrices[0] / np.outer(errors, errors).clip(TINY))
+    factor = vectors * np.sqrt(np.maximum(sizes, NEGLIGIBLE))
+    factor *= (errors / np.sqrt(squares(factor)))[:, None]
+    return np.asarray(factor @ factor.T)
 
 
 @record
@@ -211,6 +237,7 @@ class Serial(Dependence):
 
     most: int
     times: Ints
+    part: ClassVar[str] = "period"
     serial: ClassVar[bool] = True
 
     @cached_property
@@ -232,6 +259,12 @@ class Serial(Dependence):
     def starts(self) -> Ints:
         """Each period's first row, and then n."""
         return np.flatnonzero(np.concatenate([[True], self.times[1:] > self.times[:-1], [True]]))
+
+    @property
+    def parts(self) -> Sequence[Ints | None]:
+        if self.length == self.n:
+            return [None]
+        return [np.repeat(np.arange(self.length), np.diff(self.starts))]
 
     @property
     def length(self) -> int:

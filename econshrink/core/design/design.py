@@ -15,7 +15,7 @@ from .dependence import Dependence, group_sums
 from .effects import Effects, without_singletons
 from .families import GAUSSIAN, Family, Likelihood, Outcome
 from .folds import Folding
-from .rank import NEGLIGIBLE, VANISHED, orthonormal, pseudo_inverse
+from .rank import NEGLIGIBLE, VANISHED, net, orthonormal, pseudo_inverse
 from .sparse import SparseVariables, standardize_sparse
 from .standardize import EPSILON, LAST_DIGITS, absorb, standardize_dense, unpenalized_basis
 from .variables import DenseVariables, Variables
@@ -51,6 +51,7 @@ class Design:
     folding: Folding  # of the full sample
     centred: bool  # by an intercept or by fixed effects
     source: tuple[Ints, Dependence] | None = None  # after `take`: each row's place in the original
+    dummies: int = 0  # rows of the basis that write out fixed effects, in a `countable` design
     raw: Floats | None = None  # if kept: the full sample's variables and `always`, as given
 
     @property
@@ -68,7 +69,30 @@ class Design:
     @property
     def absorbed(self) -> int:
         """How many parameters the unpenalized part has."""
-        return len(self.basis) + (self.effects.rank if self.effects else 0)
+        return len(self.basis) - self.dummies + (self.effects.rank if self.effects else 0)
+
+    @cached_property
+    def charged(self) -> int:
+        """Those that a small-sample factor counts: as in reghdfe, none nested in a cluster."""
+        effects, ways = self.effects, self.dependence.groups[:2]
+        if effects is None or not len(ways):
+            return self.absorbed
+        crossing = ~np.any([effects.nested_in(codes) for codes in ways], axis=0)
+        return len(self.basis) + (effects.only(crossing).rank if crossing.any() else 1)
+
+    @cached_property
+    def nested(self) -> Flags:
+        """Which effects lie inside the clusters, and so are drawn whole."""
+        assert self.effects
+        groups = self.dependence.groups
+        return self.effects.nested_in(groups[0] if len(groups) else np.arange(self.n))
+
+    @cached_property
+    def nested_by_row(self) -> Floats:
+        """Each row's share in those effects' parameters."""
+        if self.effects is None or not self.nested.any():
+            return np.zeros(self.n)
+        return self.effects.only(self.nested).rank_by_row
 
     @property
     def origin(self) -> tuple[Ints, Dependence]:
@@ -103,6 +127,14 @@ class Design:
     def in_units(self, target: int, coef: Floats) -> Floats:
         """Convert coefficients on `values` to the data's units."""
         return np.asarray(coef * (self.unit(target) / np.where(self.scale > 0, self.scale, np.inf)))
+
+    def cleared(self, rows: Floats) -> Floats:
+        """Other weighted variables, net of the unpenalized part."""
+        if self.effects:
+            root = np.sqrt(self.weights)
+            self.effects.absorb(rows := rows / root, self.weights)
+            rows *= root
+        return net(rows, self.basis)
 
     def as_given(self, target: int, residual: Floats) -> Floats:
         """Convert a target's residual to the data's units, without the weights."""
@@ -188,13 +220,12 @@ class Design:
         """
         if self.effects is None:
             return self
-        groups = self.dependence.groups
-        inner = self.effects.nested_in(groups[0] if len(groups) else np.arange(self.n))
-        if not self.effects.few(inner, _MOST_DUMMIES):
+        if not self.effects.few(self.nested, _MOST_DUMMIES):
             return None
-        dummies = orthonormal(self.effects.dummies(inner, self.weights))[0]
+        dummies = orthonormal(self.effects.dummies(self.nested, self.weights))[0]
         recipe = np.vstack([self.recipe, np.zeros((len(dummies), self.recipe.shape[1]))])
-        return replace(self, basis=np.vstack([self.basis, dummies]), recipe=recipe)
+        basis = np.vstack([self.basis, dummies])
+        return replace(self, basis=basis, recipe=recipe, dummies=len(dummies))
 
     def demeaned(self, groups: Ints, counts: Floats) -> Self:
         """This design net of each group's mean in some rows alone. It serves resamples only."""
@@ -221,7 +252,7 @@ class Design:
 
     def take(self, rows: Ints, dependence: Dependence, factor: Floats | float = 1.0) -> Self:
         """Prepare some rows afresh, with their weights times a factor. Rows may repeat."""
-        effects = self.effects.take(rows) if self.effects else None
+        effects = self.effects.take(rows, self._copies(dependence)) if self.effects else None
         if effects and effects.drop_singletons:
             keep = np.flatnonzero(without_singletons(effects.codes))
             if 0 < len(keep) < len(rows):
@@ -242,7 +273,12 @@ class Design:
             dependence=dependence,
             effects=effects,
             source=(self.origin[0][rows], self.origin[1]),
+            dummies=0,
         )
+
+    def _copies(self, drawn: Dependence) -> Ints | int:
+        """Numbers that tell apart the copies of a level, if its cluster is drawn twice."""
+        return self.nested[:, None] * drawn.groups[0] if drawn.clustered else 0
 
     def _on(self, rows: Ints) -> Self:
         """Cut to some rows whatever a subclass holds by row."""

@@ -1,7 +1,9 @@
 """Fixed effects: absorbing them, counting them, and writing the small ones out as dummies."""
 
+import os
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from operator import itemgetter
 
 import numpy as np
 import within
@@ -16,6 +18,22 @@ _OPTIONS = within.LsmrOptions(tol=1e-11, maxiter=10_000)  # far past any digit t
 _RECOVERED = 1e-5  # far above the solver's error, and far below a random effect
 _AT_ONCE = 4_000_000  # values in each call, which bounds the copies that it makes
 _MOST_DUMMY_VALUES = 100_000_000  # 800 MB
+
+
+@cache
+def _solver_process() -> int:
+    """The process in which the solver first ran, and started its threads."""
+    return os.getpid()
+
+
+def _require_own_threads() -> None:
+    """A forked process inherits the solver's pool without its threads, and would wait for ever."""
+    if _solver_process() != os.getpid():
+        raise RuntimeError(
+            "A forked process cannot absorb several fixed effects once its parent has done so. "
+            'Start the workers with spawn, as in multiprocessing.get_context("spawn").Pool(), or '
+            "with joblib's default backend."
+        )
 
 
 def without_singletons(codes: Ints) -> Flags:
@@ -49,22 +67,46 @@ class Effects:
     @cached_property
     def rank(self) -> int:
         """Parameters absorbed. Exact for two effects; beyond that it may overcount a little."""
+        return int(self.levels.sum() - sum(count for count, _ in self._redundant))
+
+    @cached_property
+    def rank_by_row(self) -> Floats:
+        """The same, shared out among the rows that each parameter belongs to."""
+        shared = [1 / np.bincount(way)[way] for way in self.codes]
+        for (_, sets), way in zip(self._redundant, self._largest_first[1:], strict=True):
+            rows = sets[self.codes[way]]
+            shared.append(-1 / np.bincount(rows)[rows])
+        return np.asarray(np.sum(shared, axis=0))
+
+    @property
+    def _largest_first(self) -> Ints:
+        return np.argsort(-self.levels)
+
+    @cached_property
+    def _redundant(self) -> list[tuple[int, Ints]]:
+        """An effect loses a level in each set that a larger one connects: their count and codes."""
+        order = self._largest_first
+        found = ([self._connected(b, a) for a in order[:i]] for i, b in enumerate(order) if i)
+        return [max(each, key=itemgetter(0)) for each in found]
+
+    def _connected(self, a: int, b: int) -> tuple[int, Ints]:
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        def redundant(a: int, b: int) -> int:
-            size = self.levels[a] + self.levels[b]
-            links = (self.codes[a], self.levels[a] + self.codes[b])
-            graph = coo_array((np.ones(len(links[0]), bool), links), shape=(size, size))
-            return int(connected_components(graph, directed=False, return_labels=False))
+        size = self.levels[a] + self.levels[b]
+        links = (self.codes[a], self.levels[a] + self.codes[b])
+        graph = coo_array((np.ones(len(links[0]), bool), links), shape=(size, size))
+        count, sets = connected_components(graph, directed=False)
+        return int(count), sets[: self.levels[a]]
 
-        order = np.argsort(-self.levels)
-        overlaps = (max(redundant(a, b) for a in order[:i]) for i, b in enumerate(order) if i)
-        return int(self.levels.sum() - sum(overlaps))
+    def only(self, ways: Flags) -> "Effects":
+        """Some of the effects."""
+        return self if ways.all() else replace(self, codes=self.codes[ways])
 
-    def take(self, rows: Ints) -> "Effects":
-        """The effects on some of the rows."""
-        return replace(self, codes=np.array([recode(way[rows]) for way in self.codes]))
+    def take(self, rows: Ints, copies: Ints | int = 0) -> "Effects":
+        """The effects on some of the rows. Different `copies` of a level become separate ones."""
+        codes = self.codes[:, rows] + self.levels[:, None] * copies
+        return replace(self, codes=np.array([recode(way) for way in codes]))
 
     def nested_in(self, clusters: Ints) -> Flags:
         """Which effects have every level inside one cluster."""
@@ -72,6 +114,14 @@ class Effects:
 
     def absorb(self, values: Floats, weights: Floats) -> Floats:
         """Remove the effects from each row of values, in place, and return what they were."""
+        if len(self.codes) == 1:
+            (codes,) = self.codes
+            totals, means = np.bincount(codes, weights), np.empty((len(values), self.levels[0]))
+            for row, mean in zip(values, means, strict=True):
+                mean[:] = np.bincount(codes, row * weights) / totals
+                row -= mean[codes]
+            return means
+        _require_own_threads()
         uniform = weights.min() == weights.max()
         solver = within.Solver(self.codes.astype(np.uint32).T, None if uniform else weights)
         estimates = np.empty((len(values), self.levels.sum()))
@@ -110,7 +160,7 @@ class Effects:
         values[self.codes[~inner] + first[:, None], np.arange(n)] = 1.0
         before = values @ weights
         if count and inner.any():
-            Effects(codes=self.codes[inner], drop_singletons=False).absorb(values, weights)
+            self.only(inner).absorb(values, weights)
         values *= np.sqrt(weights)
         adds = squares(values) > ROUNDING * before
         return values if adds.all() else values[adds]

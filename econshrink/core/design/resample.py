@@ -43,6 +43,13 @@ class Resample:
     def rows(self) -> Ints:
         return np.flatnonzero(self.times > 0)
 
+    @cached_property
+    def absorbed(self) -> int:
+        """The unpenalized parameters that a fresh fit on these rows would have."""
+        if self.counts is None:
+            return self.design.absorbed
+        return len(self._frame[1]) + round(float(self.counts @ self.design.nested_by_row))
+
     @property
     def free(self) -> int:
         """Distinct rows less the unpenalized parameters."""

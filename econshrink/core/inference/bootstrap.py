@@ -14,7 +14,7 @@ from econshrink.core.design.dependence import Dependence
 from econshrink.core.design.design import Design
 from econshrink.core.design.rank import squares
 from econshrink.core.design.resample import Resample
-from econshrink.errors import ConvergenceError, DataError, check_count
+from econshrink.errors import ConvergenceError, DataError, EmptyDraw, check_count
 from econshrink.limits import check_draws
 
 from .estimate import Draw, Estimated, Found, Method
@@ -38,6 +38,13 @@ class Scheme:
 
     def picks(self, k: int) -> Ints:
         return self.dependence.draw(parallel.stream(self.seed, k))
+
+    def rows(self, k: int) -> tuple[Ints, Dependence]:
+        """Draw k's rows, and how they depend on each other."""
+        rows, dependence = self.dependence.expand(self.picks(k))
+        if not len(rows) or dependence.units() < 2:  # two ways may have few cells in common
+            raise EmptyDraw
+        return rows, dependence
 
     def multipliers(self, k: int) -> Floats:
         """What draw k gives each row, cluster or block: its count, or the factor on its noise."""
@@ -64,13 +71,17 @@ class Draws:
     def good(self) -> Ints:
         return np.flatnonzero([not failure for failure in self.failures])
 
-    def smoothed_variance(self, influence: Floats | None) -> Floats:
+    def smoothed_variance(self, influence: Floats | None, by_absence: bool = False) -> Floats:
         """The variance of the mean of the draws: the sum of its squared covariances with counts.
 
         Taken literally, that sum is mostly Monte Carlo noise unless draws far outnumber rows. So
         each draw's linear part (counts times `influence`, the full fit's), whose covariances are
         known, is taken out first, and the noise in the remainder is subtracted. Counts are drawn
         again from the seed, a few at a time.
+
+        `by_absence` compares the draws that lack a unit with the rest (the jackknife after the
+        bootstrap). That is the same for a smooth statistic, and right also for one that a second
+        copy of a row moves less than the first.
         """
         scheme, good, params = self.scheme, self.good, self.params[self.good]
         if influence is None:
@@ -79,15 +90,18 @@ class Draws:
         linear = linear - linear.mean(axis=1, keepdims=True)
         units, picked = linear.shape[1], len(scheme.picks(0))
         remainder, cross, times = params - params.mean(axis=0), 0 * linear, np.zeros(units)
+        absent = (1 - 1 / units) ** picked
         parts = min(len(good), 1 + len(good) * units // _COUNTS_AT_ONCE)
         for part in np.array_split(np.arange(len(good)), parts):
             counts = np.array([scheme.multipliers(k) for k in good[part]])
             remainder[part] -= counts @ linear.T
+            counts = (counts > 0) / absent if by_absence else counts
             cross += remainder[part].T @ counts
             times += counts.sum(axis=0)
         cross -= np.outer(remainder.mean(axis=0), times)
         covariances = linear * (picked / units) + cross / (len(good) - 1)
-        noise = picked * (1 - 1 / units) * remainder.var(axis=0, ddof=1) / (len(good) - 1)
+        spread = units * (1 - absent) / absent if by_absence else picked * (1 - 1 / units)
+        noise = spread * remainder.var(axis=0, ddof=1) / (len(good) - 1)
         return np.asarray((squares(covariances) - noise) * (units / picked))
 
 
@@ -110,9 +124,13 @@ class Statistic(ABC):
         try:
             found = self.draw(scheme, k)
         except (DataError, ConvergenceError) as error:
-            sentence = str(error).rstrip(".")
-            return Draw(failure=getattr(error, "reason", sentence[:1].lower() + sentence[1:]))
+            return _failed(error)
         return Draw(params=found.params, selected=found.selected, failure=found.failure)
+
+
+def _failed(error: Exception) -> Draw:
+    sentence = str(error).rstrip(".")
+    return Draw(failure=getattr(error, "reason", sentence[:1].lower() + sentence[1:]))
 
 
 def run_draws(
@@ -160,12 +178,12 @@ class Redo(Statistic):
 
     def _resample(self, scheme: Scheme, k: int) -> Resample:
         """Draw k as counts, unless it leaves new singletons to drop."""
-        picks, effects = scheme.picks(k), self.design.effects
-        if self.countable and (counts := scheme.dependence.counts(picks)) is not None:
+        effects = self.design.effects
+        if self.countable and (counts := scheme.dependence.counts(scheme.picks(k))) is not None:
             ways = effects.codes if effects and effects.drop_singletons else ()
             if not any((np.bincount(way, counts) == 1).any() for way in ways):
                 return Resample(self.countable, counts.astype(float))
-        return Resample(self.design.take(*scheme.dependence.expand(picks)))
+        return Resample(self.design.take(*scheme.rows(k)))
 
     def draw(self, scheme: Scheme, k: int) -> Estimated:
         found: Estimated = self.method.estimate(self._resample(scheme, k))
@@ -176,7 +194,12 @@ class Redo(Statistic):
             return super().draws(scheme, numbers)
         counts, counted, found = np.empty((len(numbers), self.design.n)), list[int](), {}
         for k in numbers:
-            if (sample := self._resample(scheme, k)).counts is None:
+            try:
+                sample = self._resample(scheme, k)
+            except (DataError, ConvergenceError) as error:
+                found[k] = _failed(error)
+                continue
+            if sample.counts is None:
                 (found[k],) = self.fast_path(sample.design, None)
             else:
                 counts[len(counted)] = sample.counts

@@ -2,35 +2,76 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints, record
-from econshrink.core.design.dependence import Dependence, group_sums, two_way
+from econshrink.arrays import Floats, record
+from econshrink.core.design.dependence import Dependence, group_sums, one_matrix, readings
+from econshrink.core.design.design import Design
+from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.errors import check_choice
 
-from .jackknife import affordable, leave_out
+from .freedom import ByLeverage, Conventional, Freedom
+from .jackknife import Jackknife
 from .regression import Regression
 
 CovType = Literal["HC3", "HC1", "HC0", "nonrobust", "jackknife", "CV1", "CV0", "HAC"]
 
 _ROBUST = ("HC3", "HC1", "HC0", "nonrobust")
 _CLUSTERED = ("jackknife", "CV1", "CV0")
+CONVENTIONAL = ("CV1", "CV0")  # two ways' sum stands wherever it is positive, as in other tools
 
 
 @record
 class Covariance:
-    """A covariance matrix in the data's units, with what a reader must know of it."""
+    """The uncertainty of some coefficients, in the data's units."""
 
-    matrix: Floats
+    readings: Sequence[Floats]  # one matrix, or the three of two-way clustering
     kind: str
-    df: float  # of the t distribution that goes with it
-    notes: tuple[str, ...] = ()
+    freedom: Freedom
+    approximated: float = 0.0  # the largest share of a variance that rests on an approximation
 
-    @property
+    def variances(self, restrictions: Floats | None = None) -> Floats:
+        """Each coefficient's or restriction's, which does not depend on the others."""
+        each = [
+            m.diagonal() if restrictions is None else np.sum(restrictions @ m * restrictions, 1)
+            for m in self.readings
+        ]
+        return variance_of(each, self.kind in CONVENTIONAL)
+
+    @cached_property
     def errors(self) -> Floats:
-        return np.sqrt(self.matrix.diagonal())
+        return np.sqrt(self.variances())
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return one_matrix(self.readings, self.variances())
+
+    def settled(self) -> "Covariance":
+        """The same without the regression behind it, which holds all the rows."""
+        return replace(self, freedom=Freedom(usual=self.freedom.usual, given=self.freedom.each))
+
+    def wald(self, restrictions: Floats, gaps: Floats) -> float:
+        """The least statistic among the readings that have an inverse; NaN if none has."""
+        errors, found = np.sqrt(self.variances(restrictions)), []
+        for matrix in self.readings:
+            sizes, turn = np.linalg.eigh(
+                restrictions @ matrix @ restrictions.T / np.outer(errors, errors)
+            )
+            if sizes[0] > NEGLIGIBLE:
+                found.append(float((gaps / errors @ turn) ** 2 @ (1 / sizes)))
+                if self.kind in CONVENTIONAL and matrix is self.readings[0]:
+                    break
+        return min(found, default=np.nan)
+
+
+def variance_of(each: Sequence[Floats], conventional: bool) -> Floats:
+    """Choose among the readings of some variances."""
+    if len(each) == 1:
+        return each[0]
+    return np.where(conventional & (each[0] > 0), each[0], np.max(each, axis=0))
 
 
 def check_cov_type(kind: str | None, dependence: Dependence) -> None:
@@ -43,62 +84,63 @@ def check_cov_type(kind: str | None, dependence: Dependence) -> None:
         check_choice(f"cov_type, for a model {having} `{role}`,", kind, choices)
 
 
+def small_sample(design: Design, df: int, kind: str | None = None) -> float:
+    """The factor of HC1, CV1 and HAC, as in reghdfe and fixest, given the residual df."""
+    if kind in ("HC0", "CV0"):
+        return 1.0
+    if not design.dependence.clustered:
+        return design.n / max(df, 1)
+    count, uncharged = design.dependence.units(), design.absorbed - design.charged
+    return count / (count - 1) * (design.n - 1) / max(df + uncharged, 1)
+
+
 def covariance(fit: Regression, kind: str | None) -> Covariance:
     """Estimate the covariance of fit.params; `kind` of None picks the default."""
-    dependence, n, notes = fit.design.dependence, fit.design.n, []
-    clustered, scores = dependence.clustered, fit.directions * fit.residual
-    chosen = kind or ("jackknife" if clustered else "HAC" if dependence.serial else "HC3")
-    unit = "cluster" if clustered else "row"
-    if chosen in ("HC3", "jackknife") and kind is None and not affordable(fit):
-        chosen = "CV1" if clustered else "HC1"
-        notes.append(
-            f"The covariance is {chosen}: with this many fixed effects, leaving out each "
-            f"{unit} in turn would take too long for a default."
-        )
-
-    def changes(codes: Ints | None) -> Floats:
-        """Where nothing is left to identify a coefficient, Hansen (2022) counts it as zero."""
-        falls, unidentified = leave_out(fit, codes)
-        if unidentified.any():
-            notes.append(
-                f"A single {unit} identifies an effect, so its sampling variation cannot be "
-                f"estimated. Leaving that {unit} out counts as an estimate of zero."
-            )
-        return np.where(unidentified, fit.coef[:, None], falls)
-
+    dependence, n = fit.source.dependence, fit.source.n
+    chosen = kind or (
+        "jackknife" if dependence.clustered else "HAC" if dependence.serial else "HC3"
+    )
+    solves = chosen in ("HC3", "jackknife")
+    exact = solves and kind is not None
+    ways = [Jackknife(fit=fit, codes=each, solves=solves, exact=exact) for each in dependence.parts]
     if chosen == "nonrobust":
-        matrix = fit.directions @ fit.directions.T
-        matrix *= fit.noise or fit.residual @ fit.residual / fit.df
+        noise = fit.noise or fit.residual @ fit.residual / fit.df
+        extra = np.broadcast_to(fit.extra, fit.directions.shape)
+        terms = [fit.directions @ fit.directions.T * noise + extra @ extra.T]
     elif chosen == "HC3":
-        falls = changes(None)
-        matrix = falls @ falls.T * n / (n - fit.spent)
-    elif clustered and chosen != "CV0":
-        parts = []
-        for way, codes in enumerate(dependence.groups):
-            count = codes.max() + 1
-            # The intersection is left to CV1, as in MacKinnon, Nielsen and Webb's mixed form.
-            if chosen == "jackknife" and way < 2:
-                sums, factor = changes(codes), (count - 1) / count * _for_effects(fit, codes)
-            else:
-                sums, factor = group_sums(scores, codes), count / (count - 1) * (n - 1) / fit.df
-            parts.append(factor * sums @ sums.T)
-        matrix = parts[0] if len(parts) == 1 else two_way(*parts)
+        terms = [_outer(ways[0].falls) * n / (n - fit.spent)]
+    elif chosen == "jackknife":
+        terms = [_outer(way.falls) * (1 - 1 / way.falls.shape[1]) for way in ways]
+        # The intersection is left to CV1, as in MacKinnon, Nielsen and Webb's mixed form.
+        for cells in dependence.groups[2:]:
+            terms.append(_outer(group_sums(fit.scores, cells)) * small_sample(fit.source, fit.df))
     else:
-        matrix = dependence.meat(scores) * (n / fit.df if chosen in ("HC1", "HAC") else 1.0)
-    df = dependence.units() - 1 if clustered else fit.df
+        factor = small_sample(fit.source, fit.df, chosen)
+        terms = [_outer(each) * factor for each in dependence.terms(fit.scores)]
+        if chosen == "HAC":  # as the jackknife has it, since this too is a default
+            terms[0] += _outer(ways[0].lone * fit.coef[:, None])
+    return Covariance(
+        readings=readings([term * np.outer(fit.units, fit.units) for term in terms]),
+        kind=chosen,
+        freedom=_freedom(fit, chosen, ways),
+        approximated=max(float(way.hidden.max()) for way in ways) if solves else 0.0,
+    )
+
+
+def _outer(rows: Floats) -> Floats:
+    return rows @ rows.T
+
+
+def _freedom(fit: Regression, kind: str, ways: list[Jackknife]) -> Freedom:
+    dependence = fit.source.dependence
+    usual = dependence.units() - 1 if dependence.clustered else fit.df
     if dependence.serial:  # a panel has no more independent pieces than periods
-        df = min(df, dependence.units() - 1)
-    matrix = matrix * np.outer(fit.units, fit.units)
-    return Covariance(matrix=matrix, kind=chosen, df=df, notes=tuple(dict.fromkeys(notes)))
-
-
-def _for_effects(fit: Regression, codes: Ints) -> float:
-    """Effects that cut across clusters shrink residuals, which leaving one out does not undo."""
-    effects, n = fit.source.effects, fit.source.n
-    if effects is None or not fit.on_residuals:
-        return 1.0
-    nested = effects.codes[effects.nested_in(codes)]
-    return (n - (replace(effects, codes=nested).rank if len(nested) else 0)) / (n - effects.rank)
+        usual = min(usual, dependence.units() - 1)
+    given = np.full(len(fit.coef), float(usual))
+    if kind in ("HC3", "jackknife", "HAC"):
+        return ByLeverage(usual=usual, given=given, ways=ways)
+    # Noise of one size is measured on all rows, whichever of them identify an effect.
+    return Conventional(usual=usual, given=given, ways=[] if kind == "nonrobust" else ways)
 
 
 def effective_clusters(fit: Regression) -> float:
@@ -107,9 +149,9 @@ def effective_clusters(fit: Regression) -> float:
     This is the G* of Carter, Schnepel and Steigerwald (2017) at zero correlation within
     clusters, for the least favourable target and way of clustering.
     """
-    if not fit.design.dependence.clustered:
+    if not fit.source.dependence.clustered:
         return np.inf
-    shares = [group_sums(fit.directions**2, codes) for codes in fit.design.dependence.groups[:2]]
+    shares = [group_sums(fit.on_noise**2, codes) for codes in fit.source.dependence.groups[:2]]
     return float(min((s.sum(axis=1) ** 2 / (s**2).sum(axis=1)).min() for s in shares))
 
 
@@ -117,19 +159,20 @@ def median_rule(fits: Sequence[Regression], kind: str | None) -> Covariance:
     """Combine repeated splits (Chernozhukov and others, 2018, section 3.4).
 
     The estimate is the median. Its variance is the median of each split's own plus its squared
-    distance from that estimate; correlations are those of the mean of the same matrices.
+    distance from that estimate; correlations are those of the mean of the same matrices. The
+    degrees of freedom, which hardly differ, are the first split's.
     """
     each = [covariance(fit, kind) for fit in fits]
     if len(each) == 1:
         return each[0]
     gaps = np.array([fit.params for fit in fits])
     gaps -= np.median(gaps, axis=0)
-    matrices = np.array([c.matrix for c in each]) + gaps[:, :, None] * gaps[:, None]
-    errors = np.sqrt(np.median(matrices.diagonal(axis1=1, axis2=2), axis=0))
-    return replace(each[0], matrix=with_errors(matrices.mean(axis=0), errors))
+    shifted = np.array([c.readings for c in each]) + (gaps[:, :, None] * gaps[:, None])[:, None]
+    errors = np.sqrt(np.median([c.variances() for c in each] + gaps**2, axis=0))
+    return with_errors(replace(each[0], readings=list(shifted.mean(axis=0))), errors)
 
 
-def with_errors(matrix: Floats, errors: Floats) -> Floats:
-    """The covariance that has the correlations of `matrix` and these standard errors."""
-    ratio = errors / np.sqrt(matrix.diagonal())
-    return np.asarray(matrix * ratio * ratio[:, None])
+def with_errors(found: Covariance, errors: Floats) -> Covariance:
+    """The same correlations, with other standard errors."""
+    ratio = errors / found.errors
+    return replace(found, readings=[each * ratio * ratio[:, None] for each in found.readings])

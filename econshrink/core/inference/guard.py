@@ -33,7 +33,7 @@ def guard(treatments: Sequence[LassoFit], controls: Flags, events: float = inf) 
     A likelihood can afford columns by its `events`, not by its rows.
     """
     sample = treatments[0].sample
-    n = sample.n - sample.design.absorbed
+    n = sample.n - sample.absorbed
     affordable = min(budget(max(n, 1)), events / _ROWS_PER_COLUMN, CROWDED * (n - controls.sum()))
     wanted = int(affordable) // len(treatments)
     for fit in treatments if wanted > 0 else ():

@@ -1,136 +1,133 @@
 """How a regression's coefficients move when each row, or each cluster, is left out."""
 
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints
-from econshrink.core.design.dependence import Dependence, group_sums
-from econshrink.core.design.design import OUTCOME, Design
-from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
+from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.core.design.dependence import group_sums
+from econshrink.core.design.rank import NEGLIGIBLE, squares
 from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.errors import NoEstimate
 
+from .leverage import LOST, MOST_DUMMIES, Hat, quick_dummies
 from .regression import Regression, regress
 
-_MOST_DUMMIES = 1000  # of the fixed effects that are written out, to get their leverage
-_MOST_REFIT_VALUES = 3e8  # values that the default may absorb again, over all left-out clusters
-_RIDGE = NEGLIGIBLE  # passes over controls that only the part left out identifies
-_LOST = 1e-3  # share of a coefficient's direction that only the ridge holds, if it is unidentified
 _DOMINANT = 0.4  # of a target's variation: a part that identifies it alone has about half, or more
-_BLOCK = 50_000  # values solved for at once, which keeps them in the cache
 
 
-def _inner(design: Design, codes: Ints | None) -> Flags:
-    """The effects that need no dummies: those nested in the clusters, or else the largest."""
-    assert design.effects
-    if codes is not None:
-        return design.effects.nested_in(codes)
-    return np.equal(np.arange(len(design.effects.levels)), design.effects.levels.argmax())
+@record
+class Jackknife:
+    """Leaves out each part of the sample. Nothing is computed until it is asked for."""
 
+    fit: Regression
+    codes: Ints | None  # None for single rows
+    solves: bool = True  # or else only `lone` is wanted, and a quick look may settle that
+    exact: bool = False  # or else the leverage of many fixed effects is approximated
 
-def affordable(fit: Regression) -> bool:
-    """Whether leaving each part out is quick enough for a default."""
-    design, effects = fit.design, fit.design.effects
-    if effects is None:
-        return True
-    for codes in list(design.dependence.groups[:2]) or [None]:
-        refits = design.n if codes is None else codes.max() + 1
-        values = refits * design.n * (fit.rank + len(design.basis) + 1)
-        if (values > _MOST_REFIT_VALUES or fit.controls is None) and not effects.few(
-            _inner(design, codes), _MOST_DUMMIES
-        ):
-            return False
-    return True
+    @cached_property
+    def hat(self) -> Hat:
+        most = MOST_DUMMIES if self.exact else quick_dummies(self.fit.source.n)
+        return Hat.of(self.fit.stand_in, self.codes, most)
 
+    @cached_property
+    def _undone(self) -> tuple[Floats, Flags]:
+        return self.hat.undo(self.fit.stand_in.directions, self.fit.orthogonal)
 
-def leave_out(fit: Regression, codes: Ints | None) -> tuple[Floats, Flags]:
-    """How far each coefficient falls without each cluster or row, and where it is then unknown.
+    @property
+    def adjusted(self) -> Floats:
+        """The stand-in's directions, such that a part's scores add up to the fall without it."""
+        return self._undone[0]
 
-    A regression on residuals or scores cannot tell that one part alone identifies an effect, since
-    those are never exactly zero elsewhere. So that is asked of OLS on the same columns.
-    """
-    falls, unidentified = _by_leverage(fit, codes)
-    if fit.controls is None and len(suspects := _suspects(fit, codes)):
-        targets, whole = fit.targets[suspects], Resample(fit.source)
-        others = np.setdiff1d([*fit.targets, *fit.adjusted_for], targets)
-        fits = []
+    @property
+    def _by_stand_in(self) -> bool:
+        """Single rows have little leverage to lose, and out-of-fold scores have none."""
+        fit = self.fit
+        return not fit.on_residuals or (self.codes is not None and fit.representer is None)
+
+    @cached_property
+    def hidden(self) -> Floats:
+        """The share of each variance that `falls` restores by an approximation."""
+        if not self._by_stand_in or self._refits:
+            return np.zeros(len(self.fit.coef))
+        return self.hat.crossing(self.fit.stand_in.directions)
+
+    @property
+    def _refits(self) -> bool:
+        return self.exact and self.fit.orthogonal and not self.hat.complete
+
+    @cached_property
+    def falls(self) -> Floats:
+        """By coefficient and part. Hansen (2022) counts one that is then unknown as zero."""
+        fit = self.fit
+        if not self._by_stand_in:
+            hat = Hat.of(fit, self.codes, 0)
+            falls = hat.sums(hat.undo(fit.directions, True)[0] * fit.residual)
+        elif self._refits:
+            falls = np.transpose([self._refit(g)[0] for g in range(self.lone.shape[1])])
+        else:
+            falls = self.hat.sums(self.adjusted * fit.stand_in.residual)
+            falls /= np.sqrt(1 - self.hidden)[:, None]
+        if isinstance(fit.extra, np.ndarray):
+            falls += self.hat.sums(fit.extra)
+        return np.where(self.lone, fit.coef[:, None], falls)
+
+    @cached_property
+    def lone(self) -> Flags:
+        """By coefficient and part, whether nothing else identifies it."""
+        fit, lone = self.fit, self._lone_in_stand_in()
+        if fit.adjusted_for is not None:
+            # Residuals and scores are never exactly zero elsewhere, so ask OLS on the same columns.
+            lone |= self._lone_in_ols(fit.targets)
+            if fit.instrument is not None and fit.instrument not in fit.targets:
+                lone |= self._lone_in_ols(np.array([fit.instrument]))
+        return lone
+
+    def _lone_in_stand_in(self) -> Flags:
+        dominant = self._dominant(self.fit.on_noise)
+        if not (self.solves and self._by_stand_in) and not dominant.any():
+            return dominant
+        lone = self._undone[1].copy()
+        if self.fit.orthogonal and not self.hat.complete:
+            for g in np.flatnonzero(dominant.any(axis=0)).tolist():
+                lone[:, g] |= self._refit(g)[1]
+        return lone
+
+    def _lone_in_ols(self, variables: Ints) -> Flags:
+        fit, whole = self.fit, Resample(self.fit.source)
+        lone = self._dominant(fit.source.values[variables]) | self._dominant(fit.on_noise)
+        if not len(suspects := np.flatnonzero(lone.any(axis=1))):
+            return lone
+        assert fit.adjusted_for is not None
+        targets, fits = variables[suspects], []
+        others = np.setdiff1d([*variables, *fit.adjusted_for], targets)
         with suppress(NoEstimate):
             if len(others) + len(targets) <= CROWDED * fit.source.n:
                 fits = [regress(whole, targets, others)]
         if not fits:
             with suppress(NoEstimate):
                 fits = [regress(whole, one, others[:0]) for one in targets[:, None]]
-        if fits and all(map(affordable, fits)):
-            unidentified[suspects] |= np.vstack([_by_leverage(ols, codes)[1] for ols in fits])
-    return falls, unidentified
+        found = [Jackknife(fit=ols, codes=self.codes).lone for ols in fits]
+        lone[suspects] = np.vstack(found) if found else False
+        return lone
 
+    def _dominant(self, rows: Floats) -> Flags:
+        """Mark the parts that hold much of each row's variation."""
+        shares = rows**2 if self.codes is None else group_sums(rows**2, self.codes)
+        return np.asarray(shares > _DOMINANT * shares.sum(axis=1, keepdims=True))
 
-def _suspects(fit: Regression, codes: Ints | None) -> Ints:
-    """The targets whose variation, as given or as the fit uses it, lies much in one part."""
-    shares = np.vstack([fit.source.values[fit.targets], fit.directions]) ** 2
-    shares = shares if codes is None else group_sums(shares, codes)
-    dominated = shares.max(axis=1) > _DOMINANT * shares.sum(axis=1)
-    return np.flatnonzero(dominated.reshape(2, -1).any(axis=0))
-
-
-def _by_leverage(fit: Regression, codes: Ints | None) -> tuple[Floats, Flags]:
-    """For cluster g the fall is directions_g (I - H_gg)^-1 residual_g.
-
-    H is the hat matrix of all columns whose estimates change.
-    """
-    design, effects = fit.design, fit.design.effects
-    bases, leverage = [design.basis, *fit.bases], np.zeros(design.n)
-    if effects:
-        inner = _inner(design, codes)
-        if not effects.few(inner, _MOST_DUMMIES):
-            return _refit(fit, np.arange(design.n) if codes is None else codes)
-        bases.append(orthonormal(effects.dummies(inner, design.weights))[0])
-        if codes is None:
-            level = effects.codes[inner][0]
-            leverage = design.weights / np.bincount(level, design.weights)[level]
-    if codes is None:
-        leverage += sum(squares(basis.T) for basis in bases)
-        free = np.maximum(1 - leverage, 0) + _RIDGE
-        changes, lost = fit.directions * (fit.residual / free), fit.directions**2 / free
-    else:
-        changes, lost = _leave_clusters_out(fit, bases, codes)
-    return changes, lost * _RIDGE > _LOST * squares(fit.directions)[:, None]
-
-
-def _leave_clusters_out(fit: Regression, bases: list[Floats], codes: Ints) -> tuple[Floats, Floats]:
-    """Return directions_g (I - H_gg)^-1 times residual_g, and times directions_g itself."""
-    sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
-    starts, k = np.cumsum(sizes) - sizes, sum(map(len, bases))
-    parts = [*bases, fit.residual[None], fit.directions]
-    changes, lost = np.empty((2, len(fit.coef), len(sizes)))
-    for size in np.unique(sizes):
-        same = np.flatnonzero(sizes == size)
-        for part in np.array_split(same, min(len(same), 1 + len(same) * size * k // _BLOCK)):
-            rows = order[starts[part, None] + np.arange(size)]
-            local = np.concatenate([each.take(rows, axis=1) for each in parts])
-            local = local.transpose(1, 2, 0).copy()
-            q, right = local[:, :, :k], local[:, :, k:]
-            if size <= k:
-                solved = np.linalg.solve((1 + _RIDGE) * np.eye(size) - q @ q.mT, right)
-            else:  # Woodbury's identity keeps the system small
-                inner = np.linalg.solve((1 + _RIDGE) * np.eye(k) - q.mT @ q, q.mT @ right)
-                solved = right + q @ inner
-            changes[:, part] = np.einsum("git,gi->tg", right[:, :, 1:], solved[:, :, 0])
-            lost[:, part] = np.einsum("git,git->tg", right[:, :, 1:], solved[:, :, 1:])
-    return changes, lost
-
-
-def _refit(fit: Regression, codes: Ints) -> tuple[Floats, Flags]:
-    """Leave each cluster out by absorbing the effects again."""
-    if fit.controls is None:
-        raise ValueError("There are too many fixed effects for this cov_type. Use 'CV1' or 'HC1'.")
-    small = fit.design.only(np.r_[OUTCOME, fit.targets, fit.controls])
-    targets, controls = np.split(np.arange(1, len(small.scale)), [len(fit.targets)])
-    changes = np.full((len(targets), codes.max() + 1), np.nan)
-    for g in range(codes.max() + 1):
-        rows = np.flatnonzero(codes != g)
-        with suppress(NoEstimate):
-            again = regress(Resample(small.take(rows, Dependence(n=len(rows)))), targets, controls)
-            changes[:, g] = (fit.params - again.params) / fit.units
-    return changes, np.isnan(changes)
+    def _refit(self, part: int) -> tuple[Floats, Flags]:
+        """One part's falls, and which are unknown, by absorbing the effects again without it."""
+        fit = self.fit.stand_in
+        design, columns = fit.design, np.vstack([fit.design.basis, *fit.bases])
+        assert design.effects
+        rows = np.flatnonzero((np.arange(design.n) if self.codes is None else self.codes) != part)
+        root = np.sqrt(design.weights[rows])
+        left = np.vstack([fit.residual, columns]).take(rows, axis=1) / root
+        design.effects.take(rows).absorb(left, root**2)
+        left *= root
+        sizes, turn = np.linalg.eigh(left[1:] @ left[1:].T)
+        known, loads = sizes > NEGLIGIBLE, fit.directions @ columns.T @ turn
+        falls = -loads[:, known] @ (turn.T[known] @ (left[1:] @ left[0]) / sizes[known])
+        return falls, squares(loads[:, ~known]) > LOST * squares(loads)

@@ -16,8 +16,8 @@ from econshrink.errors import NoFreedom, Reproduced, listing
 class Regression:
     """A fit of the outcome on some targets, in the design's units.
 
-    Row i moves the coefficients by ``directions[:, i] * residual[i]``. Its leverage comes from
-    `bases` and the design's unpenalized part.
+    Row i moves the coefficients by ``directions[:, i] * residual[i]``, plus any `extra`. Its
+    leverage comes from `bases` and the design's unpenalized part.
     """
 
     source: Design
@@ -26,11 +26,17 @@ class Regression:
     directions: Floats
     residual: Floats
     bases: tuple[Floats, ...]  # orthonormal, and together spanning the controls and the targets
-    controls: Ints | None = None  # if the fit is OLS, and so can be redone without some rows
-    adjusted_for: Ints | tuple[()] = ()  # if it is not: the controls behind its residuals
-    on_residuals: bool = False  # then the unpenalized part, too, gives no row any leverage
-    spent: int = 0  # further parameters, whose leverage is not known row by row
+    extra: Floats | float = 0.0  # influence that does not pass through the residual
+    regressors: Floats | None = None  # what coef multiplies, unless `directions` are its OLS dual
     noise: float | None = None  # the residual's variance, if a likelihood fixes it
+    # The rest describe a fit that is not least squares on the variables themselves.
+    adjusted_for: Ints | None = None  # the controls behind its residuals
+    orthogonal: bool = True  # whether `directions` are orthogonal to the controls in `bases`
+    on_residuals: bool = False  # then neither they nor the unpenalized part are in `bases`
+    in_sample: Ints | None = None  # those of them that were fitted with these same rows
+    spent: int = 0  # how many parameters that took
+    representer: Floats | None = None  # how it weighs the outcome's noise, if not by `directions`
+    instrument: int | None = None  # a variable that identifies the effect in the target's place
 
     @cached_property
     def design(self) -> Design:
@@ -38,6 +44,46 @@ class Regression:
         if not self.on_residuals:
             return self.source
         return replace(self.source, basis=self.source.basis[:0], effects=None)
+
+    @property
+    def on_noise(self) -> Floats:
+        """The weight that each coefficient gives each row's noise."""
+        return self.directions if self.representer is None else self.representer
+
+    @property
+    def moved(self) -> Floats:
+        """How far the residual falls as each coefficient rises by one."""
+        return _dual(self.directions) if self.regressors is None else self.regressors
+
+    @property
+    def stand_in(self) -> "Regression":
+        """The least-squares fit that weighs the noise as this one does, for its leverage.
+
+        A regression on residuals has lost sight of the columns that were fitted before it.
+        """
+        return self._refitted if self.on_residuals else self
+
+    @cached_property
+    def _refitted(self) -> "Regression":
+        design, count = self.source, len(self.targets)
+        given = design.cleared(np.vstack([self.residual, _dual(self.on_noise), self.moved]))
+        basis = orthonormal(
+            design.values[self.targets[:0] if self.in_sample is None else self.in_sample]
+        )[0]
+        left = net(given, basis)
+        own = left[: 1 + count]
+        if not identified(own @ own.T / design.n, squares(given[: 1 + count]) / design.n):
+            left, basis = given, basis[:0]
+        own = orthonormal(left[1 : 1 + count].copy())[0]
+        return Regression(
+            source=design,
+            targets=self.targets,
+            coef=self.coef,
+            directions=_dual(left[1 : 1 + count]),
+            residual=net(left[0], own),
+            bases=(basis, own),
+            regressors=left[1 + count :],
+        )
 
     @property
     def rank(self) -> int:
@@ -59,7 +105,17 @@ class Regression:
     @property
     def influence(self) -> Floats:
         """Each row's first-order effect on each of `params`."""
-        return self.directions * self.units[:, None] * self.residual
+        return self.scores * self.units[:, None]
+
+    @property
+    def scores(self) -> Floats:
+        """The same for `coef`."""
+        return self.directions * self.residual + self.extra
+
+
+def _dual(rows: Floats) -> Floats:
+    """Turn regressors into the weights that OLS gives the outcome, or those back again."""
+    return np.asarray(np.linalg.solve(rows @ rows.T, rows), float)
 
 
 def regress(sample: Resample, targets: Ints, chosen: Ints | Flags) -> Regression:
@@ -68,22 +124,30 @@ def regress(sample: Resample, targets: Ints, chosen: Ints | Flags) -> Regression
     basis = orthonormal(sample.values(controls))[0]
     left = net(sample.values(np.concatenate([[OUTCOME], targets])), basis)
     fit = _least_squares(sample, targets, left, controls, len(basis))
-    return replace(fit, bases=(basis, *fit.bases), controls=controls)
+    return replace(fit, bases=(basis, *fit.bases))
 
 
 def regress_residuals(
-    sample: Resample, targets: Ints, residuals: Floats, controls: Flags, spent: int
+    sample: Resample,
+    targets: Ints,
+    residuals: Floats,
+    controls: Flags,
+    in_sample: Flags,
+    rank: int | None = None,
 ) -> Regression:
     """Regress the outcome's residual, the first row, on the targets' (Robinson, 1988).
 
     They are as `LassoFit.residual` gives them, not weighted by any counts, and net of some
-    `controls`. `spent` parameters were fitted with these same rows: none, out of fold.
+    `controls`. Those `in_sample` were fitted with these same rows: none, out of fold. Give their
+    `rank` if it may be less than their number.
     """
     if sample.counts is not None:
         residuals = residuals * np.sqrt(sample.counts)
-    used = np.flatnonzero(controls)
+    used, own = np.flatnonzero(controls), np.flatnonzero(in_sample)
+    spent = len(own) if rank is None else rank
     fit = _least_squares(sample, targets, residuals, used, spent)
-    return replace(fit, adjusted_for=used, on_residuals=True, spent=spent + sample.design.absorbed)
+    spent += sample.design.absorbed
+    return replace(fit, adjusted_for=used, on_residuals=True, in_sample=own, spent=spent)
 
 
 def _least_squares(
@@ -119,6 +183,7 @@ def ratio_of_means(
         directions=directions,
         residual=top - coef * root * denominator,
         bases=(root[None] / np.linalg.norm(root),),
+        regressors=(root * denominator)[None],
         on_residuals=True,
     )
 

@@ -10,18 +10,18 @@ from econshrink.core.design.rank import ROUNDING
 from econshrink.errors import check_count
 from econshrink.limits import check_draws
 
+from .freedom import critical_values, pvalues
+
 _AT_ONCE = 2_000_000  # values drawn at a time, which bounds the memory
 
 
-def _multiplier_draws(factor: Floats, df: float, reps: int, seed: int) -> Iterator[Floats]:
-    """Yield absolute t statistics, a column for each draw, with correlation factor @ factor.T."""
+def _multiplier_draws(factor: Floats, reps: int, seed: int) -> Iterator[Floats]:
+    """Yield absolute normal scores, a column for each draw, with correlation factor @ factor.T."""
     check_draws("reps", reps, 100)
     check_count("seed", seed, 0)
     rng, step = np.random.default_rng(seed), max(_AT_ONCE // max(*factor.shape, 1), 1)
     for low in range(0, reps, step):
-        count = min(step, reps - low)
-        draws = np.abs(factor @ rng.standard_normal((factor.shape[1], count)))
-        yield draws / np.sqrt(rng.chisquare(df, count) / df) if df < np.inf else draws
+        yield np.abs(factor @ rng.standard_normal((factor.shape[1], min(step, reps - low))))
 
 
 def _root(matrix: Floats) -> Floats:
@@ -31,33 +31,34 @@ def _root(matrix: Floats) -> Floats:
     return np.asarray(vectors * np.sqrt(np.maximum(variances, 0)) @ vectors.T)
 
 
-def critical_value(matrix: Floats, df: float, alpha: float, reps: int, seed: int) -> float:
-    """The 1 - alpha quantile of the largest |t|.
+def pointwise_level(matrix: Floats, alpha: float, reps: int, seed: int) -> float:
+    """The level for each test, at which some test rejects with chance alpha.
 
     Normal multipliers on the scores give a normal vector with the scores' covariance, so that is
-    drawn directly, and divided by a chi variable as a t statistic is.
+    drawn directly. Working with levels leaves each test its own degrees of freedom.
     """
-    largest = [each.max(axis=0) for each in _multiplier_draws(_root(matrix), df, reps, seed)]
-    return float(np.quantile(np.concatenate(largest), 1 - alpha))
+    largest = [each.max(axis=0) for each in _multiplier_draws(_root(matrix), reps, seed)]
+    return min(float(pvalues(np.quantile(np.concatenate(largest), 1 - alpha), np.inf)), alpha)
 
 
-def romano_wolf(t: Floats, matrix: Floats, df: float, reps: int, seed: int) -> Floats:
-    """Step-down p-values (Romano and Wolf, 2016)."""
-    order, exceeded = np.argsort(np.abs(t)), np.zeros(len(t))
-    for draws in _multiplier_draws(_root(matrix), df, reps, seed):
-        exceeded += (np.maximum.accumulate(draws[order]) >= np.abs(t[order, None])).sum(axis=1)
-    adjusted = np.empty(len(t))
+def romano_wolf(p: Floats, matrix: Floats, reps: int, seed: int) -> Floats:
+    """Step-down p-values (Romano and Wolf, 2016), from each test's own."""
+    scores = critical_values(np.inf, p)
+    order, exceeded = np.argsort(scores), np.zeros(len(p))
+    for draws in _multiplier_draws(_root(matrix), reps, seed):
+        exceeded += (np.maximum.accumulate(draws[order]) >= scores[order, None]).sum(axis=1)
+    adjusted = np.empty(len(p))
     adjusted[order] = np.maximum.accumulate((exceeded[::-1] + 1) / (reps + 1))[::-1]
-    return adjusted
+    return np.maximum(adjusted, p)
 
 
 def sup_score(design: Design, columns: Ints, reps: int, seed: int) -> tuple[Floats, Floats]:
     """Each column's t statistic for its score with the outcome, and draws of the largest."""
     scores = design.values[columns] * design.values[0]
     factor = design.dependence.factor(scores)
-    length = np.maximum(np.linalg.norm(factor, axis=1), TINY)
-    factor = factor / length[:, None]
+    factor = factor / np.maximum(np.linalg.norm(factor, axis=1), TINY)[:, None]
     if factor.shape[1] > len(factor):
         factor = _root(factor @ factor.T + ROUNDING * np.eye(len(factor)))
-    largest = [each.max(axis=0) for each in _multiplier_draws(factor, np.inf, reps, seed)]
-    return scores.sum(axis=1) / length, np.concatenate(largest)
+    largest = [each.max(axis=0) for each in _multiplier_draws(factor, reps, seed)]
+    errors = np.maximum(np.sqrt(design.dependence.variances(scores)), TINY)
+    return scores.sum(axis=1) / errors, np.concatenate(largest)

@@ -41,7 +41,7 @@ class DrawnRows:
     clusters: list[Hashable]
 
     def __call__(self, scheme: Scheme, k: int) -> Any:
-        rows, drawn = scheme.dependence.expand(scheme.picks(k))
+        rows, drawn = scheme.rows(k)
         labels = dict(zip(self.clusters, drawn.groups, strict=False))
         return changed(self.table, self.order[rows], labels)
 

@@ -24,7 +24,7 @@ class CrossFit(Method[Estimate]):
         found = self.cross_fitting.predict(sample, self.equations)
         treatments, controls = found.targets[1:], union(found.selections)
         each = [
-            regress_residuals(sample, treatments, split, controls | own, spent=own.sum())
+            regress_residuals(sample, treatments, split, controls | own, in_sample=own)
             for split, own in zip(found.residuals, found.in_sample, strict=True)
         ]
         controls |= np.any(found.in_sample, axis=0)

@@ -67,6 +67,7 @@ class Debiased(Method[Estimate]):
             directions=directions,
             residual=e,
             bases=(basis,),
+            orthogonal=False,
             adjusted_for=np.flatnonzero(used),
         )
         many = "With many targets, see adjusted_pvalues() and conf_int(simultaneous=True)."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from copy import copy
 from dataclasses import replace
 from typing import Unpack
 
@@ -98,12 +97,11 @@ class DebiasedLasso(CandidateModel):
 
     def __init__(self, y: Data, X: Data, **roles: Unpack[Roles]) -> None:
         self._read({"y": y, "X": X}, roles, contrasts=True)
-        self._wanted = self.sample.columns("X")
 
     @property
     def exog_names(self) -> list[Hashable]:
         """The candidates' names or, in a result's model, its targets'."""
-        return self.sample.named(self._wanted)
+        return self._names or self.sample.names_of("X")
 
     def fit(
         self,
@@ -210,7 +208,5 @@ class DebiasedLasso(CandidateModel):
         return found
 
     def _run(self, steps: Debiased, cov_type: CovType | None) -> InferenceResult:
-        """Results, and statsmodels' summary_col, read their row names from their model."""
-        model = copy(self)
-        model._wanted = steps.targets
+        model = self._reporting(self.sample.named(steps.targets))
         return InferenceResult._of(model, steps, cov_type)

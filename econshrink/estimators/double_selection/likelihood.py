@@ -10,7 +10,7 @@ import numpy as np
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
 from econshrink.core.design.duplicates import find_duplicates
-from econshrink.core.design.families import LEAST_VARIANCE, Family, Outcome
+from econshrink.core.design.families import LEAST_VARIANCE, Family
 from econshrink.core.design.rank import orthonormal
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate
@@ -30,13 +30,13 @@ _LEAST_WEIGHT = 1e-10  # relative to the largest, so that no row leaves the trea
 class Maximum(Estimate):
     """The unpenalized fit. Its regression is the last step of reweighted least squares."""
 
-    outcome: Outcome
+    design: LikelihoodDesign
     index: Floats
     separated: Flags  # rows that the controls predict perfectly, which carry no information
 
     @property
     def residual(self) -> Floats:
-        return self.outcome.residual(self.index)
+        return self.design.outcome.residual(self.index)
 
 
 @record
@@ -46,7 +46,7 @@ class LikelihoodSelection(DoubleSelection):
     family: Family
     takes_counts: ClassVar[bool] = False
 
-    def estimate(self, sample: Resample) -> Estimate:
+    def estimate(self, sample: Resample) -> Maximum:
         design = _informative(sample)
         # 1. Select for the outcome, with the treatments unpenalized.
         first = self.equations[0]
@@ -63,7 +63,7 @@ class LikelihoodSelection(DoubleSelection):
 
     def refit(
         self, sample: Resample, outcome: Selection, treatments: Sequence[LassoFit]
-    ) -> Estimate:
+    ) -> Maximum:
         # 3. Maximize the likelihood with all that was selected.
         design, controls = sample.design, union([outcome, *treatments]) | self.keep
         assert isinstance(design, LikelihoodDesign)
@@ -80,7 +80,7 @@ class LikelihoodSelection(DoubleSelection):
             selections=[outcome, *treatments],
             selected=controls,
             notes=[note] if separated.any() else [],
-            outcome=design.outcome,
+            design=design,
             index=index,
             separated=separated,
         )

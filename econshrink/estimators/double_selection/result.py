@@ -10,20 +10,17 @@ import pandas as pd
 from econshrink.arrays import record
 from econshrink.base.inference import Details, InferenceResult
 from econshrink.base.selection import SelectionResult
-from econshrink.core.design.design import LikelihoodDesign
 from econshrink.core.design.resample import Resample
-from econshrink.core.inference.covariance import covariance
-from econshrink.core.inference.regression import Regression
 from econshrink.core.lasso.equation import union
-from econshrink.errors import ConvergenceError, DataError
-from econshrink.report.frames import coefficient_table, frame_grid
+from econshrink.data.changes import changes
+from econshrink.errors import ConvergenceError, DataError, NoEstimate
+from econshrink.report.frames import frame_grid
 
-from .likelihood import Maximum
-from .marginal import marginal_effects
+from .likelihood import LikelihoodSelection, Maximum
+from .marginal import MarginalEffects
 from .method import DoubleSelection
 
 _CRITICAL, _LEAST_GAP = 2, 1  # Hausman's contrast at 5%, but no gap under one standard error counts
-_SHARED = "There are no marginal effects: the treatment's terms share a variable."
 
 
 @record
@@ -87,42 +84,53 @@ class DoubleSelectionResult(_WithGuard, SelectionResult):
 class LikelihoodResult(_WithGuard):
     """Treatment effects on a logit's or Poisson regression's index."""
 
+    _method: LikelihoodSelection
     _estimate: Maximum
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return odds ratios or, for counts, rate ratios, with their intervals."""
-        label = {"coef": self._estimate.outcome.family.ratio}
+        label = {"coef": self._estimate.design.family.ratio}
         with np.errstate(over="ignore"):
             return np.exp(self._coefficients(alpha).iloc[:, [0, 4, 5]].rename(columns=label))
 
     @cached_property
-    def _effects(self) -> list[Regression]:
-        sample, design = self.model.sample, self._design
-        assert isinstance(design, LikelihoodDesign)
-        terms = {sample.terms[j] for j in sample.spans["d"]}
-        if len(terms) > len(getattr(sample.recipes["d"], "variables", terms)):
-            return []  # a term cannot move while the others stay fixed
-        return marginal_effects(design, self._estimate)
+    def _marginal(self) -> InferenceResult | str:
+        found, left_out = changes(self.model.sample)
+        if not found:
+            return " ".join(left_out)
+        method = MarginalEffects(fit=self._method, changes=list(found.values()), left_out=left_out)
+        try:
+            estimate = method.after(self._estimate)
+        except NoEstimate as error:
+            return str(error)
+        model = self.model._reporting(list(found))
+        return InferenceResult(
+            model=model, _method=method, _estimate=estimate, _cov_type=self._cov_type
+        )
 
-    def marginal_effects(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return each treatment's average effect on the outcome's mean, with its inference.
+    def marginal_effects(self) -> InferenceResult:
+        """Return each treatment's average effect on the outcome's mean, as an inference result.
 
         It is the mean slope or, for a treatment of zeros and ones, the mean change between them.
-        Other treatments stay as they are, except that an arm is set against the base arm. The
-        standard error also counts the sampling of the controls.
+        Every term that a formula makes from the treatment moves with it, in `always` and among the
+        controls too. Other treatments stay as they are, except that an arm is set against the base
+        arm. The standard error also counts the sampling of the controls.
         """
-        if not self._effects:
-            raise ValueError(_SHARED)
-        estimates = np.concatenate([fit.params for fit in self._effects])
-        errors = np.concatenate([covariance(fit, self._cov_type).errors for fit in self._effects])
-        table = coefficient_table(estimates, errors, self.df_resid, self._names, alpha)
-        return table.rename(columns={"coef": "marginal effect"})
+        if isinstance(self._marginal, str):
+            raise DataError(self._marginal)
+        return self._marginal
 
     def _details(self, alpha: float) -> Details:
-        ratios, notes = frame_grid(self.ratios(alpha)), self._guard_notes()
-        if not self._effects:
-            return Details(grids=[ratios], notes=[*notes, _SHARED])
-        return Details(grids=[ratios, frame_grid(self.marginal_effects(alpha))], notes=notes)
+        ratios, notes, marginal = (
+            frame_grid(self.ratios(alpha)),
+            self._guard_notes(),
+            self._marginal,
+        )
+        if isinstance(marginal, str):
+            return Details(grids=[ratios], notes=[*notes, marginal])
+        table = marginal._coefficients(alpha).rename(columns={"coef": "marginal effect"})
+        notes += [note for note in marginal._estimate.notes if note not in self._estimate.notes]
+        return Details(grids=[ratios, frame_grid(table)], notes=notes)
 
     def sensitivity(self, *arguments: object, **options: object) -> NoReturn:
         """Not available for a likelihood."""

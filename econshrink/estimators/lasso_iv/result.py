@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Floats, record
+from econshrink.arrays import Flags, record
 from econshrink.base.bootstrap import BootstrapResult
 from econshrink.base.inference import Details, InferenceResult
+from econshrink.core.inference.covariance import Covariance
 from econshrink.data.options import Values, by_name
 from econshrink.errors import DataError, check_between, listing
 from econshrink.report.grid import Figure, simple_grid
@@ -96,29 +97,35 @@ class IVResult(InferenceResult):
 
     @cached_property
     def _sup_score(self) -> SupScore:
-        return SupScore.of(self._design, self._method)
+        return SupScore.of(self._design, self._method, self._cov_type)
 
-    def robust_set(self, alpha: float = 0.05) -> RobustSet:
+    def robust_set(self, alpha: float = 0.05, *, c: float = 1.0) -> RobustSet:
         """Return the sup-score confidence set, which is valid however weak the instruments are.
 
-        It uses every instrument, selected or not, and may be unbounded, empty or in pieces.
+        It uses every instrument, selected or not, and may be unbounded, empty or in pieces. The
+        critical value is multiplied by `c`: Stata's ivlasso takes 1.1, for a wider set.
         """
         check_between("alpha", alpha, 0, 1)
+        check_between("c", c, 1, closed=True)
         if len(self._names) > 1:
             raise ValueError(
                 "With several endogenous regressors the set is a region. Test its points with "
                 "robust_test(effects)."
             )
-        return RobustSet(self._sup_score.intervals(alpha))
+        return RobustSet(self._sup_score.intervals(alpha, c))
 
-    def robust_test(self, effects: Values = 0.0) -> RobustTest:
-        """Test that the effects have these values, in the order of `params` or by name."""
+    def robust_test(self, effects: Values = 0.0, *, c: float = 1.0) -> RobustTest:
+        """Test that the effects have these values, in the order of `params` or by name.
+
+        `c` is as in `robust_set`.
+        """
+        check_between("c", c, 1, closed=True)
         values = by_name(effects, self._names, "effects", np.nan)
         if np.isnan(values).any():
             raise ValueError(f"`effects` must name exactly {listing(self._names)}.")
-        return RobustTest(*self._sup_score.test(values))
+        return RobustTest(*self._sup_score.test(values, c))
 
-    def _joint(self) -> Floats:
+    def _joint(self) -> Covariance:
         self._require_estimate()
         return super()._joint()
 
@@ -144,23 +151,35 @@ class IVResult(InferenceResult):
             "are too few, or add nothing to the controls."
         )
 
+    @cached_property
+    def _doubts(self) -> list[str]:
+        doubts, least = [], self._first.effective_f.min()
+        if least < WEAK:
+            doubts.append(
+                f"The instruments may be weak (effective F of {least:.1f}, under {WEAK}): prefer "
+                "the sup-score result to the usual interval."
+            )
+        if spanned(self._design, self._method.controls, self._used[1]):
+            doubts.append(
+                "The candidate controls together reproduce the instruments. The effect is "
+                "identified only if the controls that were left out do not belong."
+            )
+        return doubts
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of these numbers should know. Summaries and tables show it."""
+        if self._estimate.failure:
+            return [self._why_not(), *self._warnings()]
+        return [*self._doubts, *super().cautions]
+
     def _details(self, alpha: float) -> Details:
-        (controls, instruments), offered, failed = self._used, self._method, self._estimate.failure
+        (controls, instruments), offered = self._used, self._method
         rows = [
             (str(name), *map(Figure, (f"{count:,.0f}", f"{share:.3f}", f"{F:.1f}")))
             for name, (count, share, F) in self.first_stage.iterrows()
         ]
-        notes = [self._why_not()] if failed else []
-        if not failed and self._first.effective_f.min() < WEAK:
-            notes.append(
-                f"The instruments may be weak (effective F under {WEAK}): prefer the sup-score "
-                "result to the interval above."
-            )
-        if not failed and spanned(self._design, offered.controls, instruments):
-            notes.append(
-                "The candidate controls together reproduce the instruments. The effect is "
-                "identified only if the controls that were left out do not belong."
-            )
+        notes = []
         if len(self._names) == 1:
             found = self.robust_set(alpha)
             level = f"{100 * (1 - alpha):g}%"

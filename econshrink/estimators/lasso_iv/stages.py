@@ -12,6 +12,7 @@ from econshrink.core.design.rank import net, orthonormal, span
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance
 from econshrink.core.inference.estimate import Estimate, Facts, Method
+from econshrink.core.inference.freedom import Freedom
 from econshrink.core.inference.regression import identified, regress_residuals, require_noise
 from econshrink.core.lasso.equation import Equation, Rule, Selection, among, union
 from econshrink.core.lasso.fit import LassoFit, lassos
@@ -41,7 +42,11 @@ class Unidentified(Estimate):
         return np.inf
 
     def covariance(self, kind: str | None) -> Covariance:
-        return Covariance(matrix=np.outer(self.params, self.params), kind="none", df=self.n - 1)
+        return Covariance(
+            readings=[np.outer(self.params, self.params)],
+            kind="none",
+            freedom=Freedom(usual=self.n - 1, given=np.full(self.count, self.n - 1.0)),
+        )
 
 
 @record
@@ -117,8 +122,8 @@ class InstrumentalVariables(Method[Estimate]):
             return Unidentified(
                 regressions=(), selections=selections, selected=used, count=len(d), n=design.n
             )
-        fit = regress_residuals(sample, d, stage, controls, len(basis))
-        fit = replace(fit, residual=own[0] - fit.coef @ own[1:])
+        fit = regress_residuals(sample, d, stage, controls, controls, len(basis))
+        fit = replace(fit, residual=own[0] - fit.coef @ own[1:], regressors=own[1:])
         if left is None:  # the controls are in the second stage, and have their leverage there
             fit = replace(fit, bases=(basis, *fit.bases), on_residuals=False, spent=0)
         return Estimate(regressions=[fit], selections=selections, selected=used)

@@ -3,8 +3,10 @@
 import numpy as np
 
 from econshrink.arrays import TINY, Flags, Floats, Ints, record
+from econshrink.core.design.dependence import readings
 from econshrink.core.design.design import Design
 from econshrink.core.design.rank import ROUNDING, net, orthonormal, span, squares
+from econshrink.core.inference.covariance import small_sample, variance_of
 
 _MOST_CHECKED = 2000  # controls, past which fitting all of them would cost more than the estimate
 _SINGULAR = 10 * ROUNDING  # a Gram matrix's relative eigenvalues below this are rounding error
@@ -36,7 +38,9 @@ def first_stage(
     for t in range(count if rank >= count else 0):
         others = np.arange(count) != t
         own = d[t] - np.linalg.lstsq(moments[others].T, moments[t])[0] @ d[others]
-        noise = design.dependence.variances(excluded * net(own, excluded)).sum() * design.n / free
+        terms = design.dependence.terms(excluded * net(own, excluded))
+        traces = readings([squares(each).sum(keepdims=True) for each in terms])
+        noise = variance_of(traces, conventional=True)[0] * small_sample(design, free)
         strength[t] = np.square(excluded @ own).sum() * rank / (rank - count + 1) / max(noise, TINY)
     coef = np.linalg.lstsq(z.T, d.T, ROUNDING**0.5)[0] * design.scale[treatments]
     return FirstStage(

@@ -73,7 +73,7 @@ class Refit(Statistic):
     start: Point
 
     def draw(self, scheme: Scheme, k: int) -> Draw:
-        rows = scheme.dependence.expand(scheme.picks(k))[0]
+        rows = scheme.rows(k)[0]
         counts = np.bincount(rows, minlength=scheme.dependence.n).astype(float)
         found = self.method.estimate(self.start, counts)
         return Draw(params=found.params, selected=found.point.x != 0)

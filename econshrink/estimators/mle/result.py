@@ -15,8 +15,9 @@ from econshrink.core.inference.bootstrap import Scheme, run_draws
 from econshrink.core.inference.estimate import Facts
 from econshrink.report import frames, plots
 
+from .intervals import intervals
 from .method import Optimum, PenalizedLikelihood, Refit, covariance
-from .penalties import LARGEST_LOG, Chosen
+from .penalties import Chosen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -130,13 +131,14 @@ class MLEResult(Source):
         df = dependence.units() - 1 if dependence.dependent else np.inf
         estimates, errors = self.params.to_numpy(), self.bse.to_numpy()
         table = frames.coefficient_table(estimates, errors, df, self._names, alpha)
-        positive = self._optimum.objective.positive  # their intervals are symmetric in logarithms
-        centre, bounds = table.iloc[positive, :1].to_numpy(), table.iloc[positive, 4:].to_numpy()
-        table.iloc[positive, 4:] = centre * np.exp(np.minimum(bounds / centre - 1, LARGEST_LOG))
+        table.iloc[:, 4:] = intervals(self._optimum.objective, estimates, errors, df, alpha)
         return table.iloc[:, [0, 1, 4, 5]].rename(columns={"std err": "sd"}) if self.lam else table
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the estimates plus and minus a multiple of `bse`; if positive, in logarithms."""
+        """Return the estimates plus and minus a multiple of `bse`; if positive, in logarithms.
+
+        Where the prior rules out some values, the normal approximation is cut off there.
+        """
         return self._coefficients(alpha).iloc[:, -2:].set_axis([0, 1], axis=1)
 
     @property
@@ -167,7 +169,7 @@ class MLEResult(Source):
             _inclusion=shares[objective.rough * objective.penalty.selects > 0],
             _positions=self._order,
             _facts=self._facts(),
-            _refusal=_BIASED if penalized else "",
+            _invalid=_BIASED if penalized else "",
             _source=self,
         )
 

@@ -21,7 +21,7 @@ class PartiallingOut(AfterLassos):
     def estimate(self, sample: Resample) -> Estimate:
         fits = lassos(sample, self.equations)
         residuals, controls = np.array([fit.residual() for fit in fits]), union(fits)
-        ols = regress_residuals(sample, self.treatments, residuals, controls, spent=controls.sum())
+        ols = regress_residuals(sample, self.treatments, residuals, controls, in_sample=controls)
         return Estimate(regressions=[ols], selections=fits, selected=controls)
 
     def fast_path(self, design: Design, full: Estimate) -> FastPath | None:

@@ -279,6 +279,6 @@ class Penalized(CandidateModel):
         result = ShrinkageResult(
             model=self, _method=steps, _estimate=found, _centred=design, _groups=self._groups
         )
-        for caution in result._cautions():
+        for caution in result.cautions:
             warn(caution)
         return result

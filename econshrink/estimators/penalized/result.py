@@ -68,8 +68,9 @@ class ShrinkageResult(Result):
     def _in_use(self) -> tuple[Flags, Ints]:
         return self._estimate.used, self._estimate.twin
 
-    def _cautions(self) -> list[str]:
-        """What the fit warns of, and the summary repeats."""
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of these numbers should know. The fit warns of it, and tables show it."""
         fit = self._estimate.fit
         if isinstance(fit, LassoFit) and fit.saturated:
             return [_SATURATED]
@@ -241,7 +242,7 @@ class ShrinkageResult(Result):
         facts += [(name, f"{value:.4g}") for name, value in solution.settings.items()]
         facts += [*self._counts(), ("Degrees of freedom", f"{self.df:,.4g}")]
         table = pd.DataFrame({"coef": self.params})
-        notes = self._cautions() + remarks(fit.name, [fit])[0]
+        notes = self.cautions + remarks(fit.name, [fit])[0]
         if self._refit is not None:
             table[self._design.family.refit] = self.post_params
         elif not self._identified:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from econshrink.arrays import Floats, record
+from econshrink.core.inference.freedom import critical_values, pvalues
 
 _ALPHA = 0.05  # the level of the interval from which a standard error is implied
 
@@ -26,24 +27,24 @@ class Splits:
 
     def pvalues(self) -> Floats:
         """Twice the median p-value, on the better side (Meinshausen, Meier and Buhlmann, 2009)."""
-        from scipy.special import stdtr
-
-        t, df = self.params / self.errors, self.df[:, None]
-        sides = [self._quantile(2 * self._factor * stdtr(df, sign * t)) for sign in (-1, 1)]
+        t = self.params / self.errors
+        each = self._factor * pvalues(t, self.df)
+        sides = [self._quantile(np.where(sign * t > 0, each, 1.0)) for sign in (-1, 1)]
         return np.asarray(np.minimum(np.minimum(*sides), 1.0))
 
     def bounds(self, alpha: float) -> Floats:
         """The values that those p-values do not reject."""
-        from scipy.special import stdtrit
-
-        half = stdtrit(self.df[:, None], 1 - alpha / (2 * self._factor)) * self.errors
+        half = critical_values(self.df, alpha / self._factor) * self.errors
         low, high = -self._quantile(half - self.params), self._quantile(self.params + half)
         return np.column_stack([low, high])
 
-    def implied_errors(self) -> tuple[Floats, float]:
-        """The standard errors, and their degrees of freedom, that would give those intervals."""
-        from scipy.special import stdtrit
+    def implied_errors(self) -> tuple[Floats, Floats]:
+        """The standard errors, and their degrees of freedom, that would give those intervals.
 
-        used = np.isfinite(self.errors).any(axis=1)
-        df = float(np.median(self.df[used])) if used.any() else 1.0
-        return np.diff(self.bounds(_ALPHA))[:, 0] / (2 * stdtrit(df, 1 - _ALPHA / 2)), df
+        Where most splits rest on one cluster the interval is endless. The error is then theirs.
+        """
+        df = -self._quantile(-self.df)
+        widths, errors = np.diff(self.bounds(_ALPHA))[:, 0], self._quantile(self.errors)
+        known = np.isfinite(widths) & (df > 0)
+        implied = np.where(known, widths, 0.0) / (2 * critical_values(df, _ALPHA))
+        return np.where(known, implied, errors), np.where(known | np.isinf(errors), df, 0.0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,7 @@ from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance, covariance, with_errors
 from econshrink.core.inference.cross_fitting import jobs_for
 from econshrink.core.inference.estimate import Estimate, Facts, Method
+from econshrink.core.inference.freedom import Freedom
 from econshrink.core.inference.regression import regress
 from econshrink.core.lasso.equation import Equation, Selection, union
 from econshrink.core.lasso.fit import lassos
@@ -49,10 +51,11 @@ class SplitEstimate(Estimate):
     @cached_property
     def combined(self) -> Splits:
         params = np.array([each.params for each in self.splits])
-        errors, df = np.full(params.shape, np.inf), np.ones(len(params))
+        errors, df = np.full(params.shape, np.inf), np.ones(params.shape)
         for k, each in enumerate(self.splits):
             if each.covariance:
-                errors[k, each.tested], df[k] = each.covariance.errors, each.covariance.df
+                errors[k, each.tested] = each.covariance.errors
+                df[k, each.tested] = each.covariance.freedom.each
         tests = [1 if self.has_treatments else max(each.tested.sum(), 1) for each in self.splits]
         return Splits(params=params, errors=errors, df=df, tests=np.array(tests))
 
@@ -60,12 +63,17 @@ class SplitEstimate(Estimate):
         """The errors that the intervals imply, with the splits' mean correlations."""
         errors, df = self.combined.implied_errors()
         own = [each.covariance for each in self.splits if each.covariance]
-        matrix = np.diag(errors**2)
-        if self.has_treatments:
-            matrix = with_errors(np.mean([each.matrix for each in own], axis=0), errors)
-        notes = tuple(dict.fromkeys(note for each in own for note in each.notes))
-        used = max((each.kind for each in own), default="none")
-        return Covariance(matrix=matrix, kind=used, df=df, notes=notes)
+        usual = float(np.median([each.freedom.usual for each in own] or [1]))
+        found = Covariance(
+            readings=[np.diag(errors**2)],
+            kind=own[0].kind if own else "none",
+            freedom=Freedom(usual=usual, given=df),
+            approximated=max((each.approximated for each in own), default=0.0),
+        )
+        if not self.has_treatments:
+            return found
+        mean = np.mean([each.readings for each in own], axis=0)
+        return with_errors(replace(found, readings=list(mean)), errors)
 
     @property
     def residual(self) -> Floats:
@@ -141,7 +149,7 @@ class SampleSplit(Method[SplitEstimate]):
             if len(targets) and half.dependence.units() > 1:
                 ols, places = regress(Resample(half), targets, controls), columns[targets] - 1
                 params[places], tested[places] = ols.params, True
-                found = covariance(ols, self.cov_type) if sample.full else None
+                found = covariance(ols, self.cov_type).settled() if sample.full else None
         selections = [fit.outline() for fit in fits]
         return Split(selections=selections, params=params, tested=tested, covariance=found)
 

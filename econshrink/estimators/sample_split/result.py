@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, record
+from econshrink.arrays import record
 from econshrink.base.inference import Details, InferenceResult
+from econshrink.core.inference.covariance import Covariance
 from econshrink.errors import check_between
 from econshrink.report.frames import series
 
@@ -53,7 +54,7 @@ class SplitResult(InferenceResult):
             return ""
         return "Bootstrap intervals for selected coefficients are invalid: use the result's own."
 
-    def _joint(self) -> Floats:
+    def _joint(self) -> Covariance:
         if not self._estimate.has_treatments:
             raise ValueError(
                 "The splits select different models, so their coefficients have no joint "

@@ -20,6 +20,7 @@ from econshrink.errors import DataError
 
 Estimand = Literal["ATE", "ATT", "LATE", "LATT"]
 
+_TREATMENT = 1  # its place among the variables
 _ZERO = 1e-9  # a probability, or a share of compliers, that is rounding error
 _CERTAIN = 1 - 1e-12  # a chance of the other arm at which a row's weight is as good as infinite
 
@@ -66,24 +67,34 @@ class AverageEffect(Method[AverageEstimate]):
         assigned = design.given(assignment.target)
         # 1. Out of fold, predict the assignment, and every other variable within each arm.
         propensity = self._predict(sample, assignment, None)
-        m = self._clipped(propensity.predictions(), assigned)
+        weights = _weights(
+            assigned, self._clipped(propensity.predictions(), assigned), self.on_treated
+        )
         arms = [assigned == 0] if self.on_treated else [assigned == 0, assigned == 1]
         means = [[self._predict(sample, each, arm) for arm in arms] for each in others]
         # 2. Give each row a doubly robust score for the assignment's effect on those variables.
-        on_outcome, *local = (_score(assigned, m, *by_arm) for by_arm in means)
+        on_outcome, *local = (_score(assigned, weights, *by_arm) for by_arm in means)
         population = assigned if self.on_treated else np.ones(design.n)
-        on_treatment = local[0] if local else np.broadcast_to(population, m.shape)  # all comply
+        on_treatment = (
+            local[0] if local else np.broadcast_to(population, weights.shape)
+        )  # all comply
         if not (np.abs(on_treatment @ (design.weights * sample.times)) > _ZERO * design.n).all():
             raise DataError("There are no compliers: the instrument does not move the treatment.")
         # 3. In each split, divide the outcome's mean score by the treatment's.
-        ratio = partial(ratio_of_means, sample, assignment.target)
+        ratio = partial(ratio_of_means, sample, _TREATMENT)
         predictions = [propensity, *chain(*means)]
         fits = [fit for each in predictions for fit in each.selections]
         effects, used = list(map(ratio, on_outcome, on_treatment)), union(fits)
         require_noise(sample, effects[0].residual, used, spent=0)
+        compliers = [ratio(scores, population) for scores in on_treatment]
+
+        def weighed(fit: Regression, weight: Floats) -> Regression:
+            fit = replace(fit, adjusted_for=np.flatnonzero(used), instrument=assignment.target)
+            return replace(fit, representer=fit.directions * weight)
+
         return AverageEstimate(
-            regressions=[replace(each, adjusted_for=np.flatnonzero(used)) for each in effects],
-            compliers=[ratio(scores, population) for scores in on_treatment],
+            regressions=list(map(weighed, effects, weights)),
+            compliers=list(map(weighed, compliers, weights)),
             selections=fits,
             selected=used,
             out_of_fold=predictions,
@@ -122,14 +133,26 @@ class AverageEffect(Method[AverageEstimate]):
         return [("Estimand", self.estimand), *self.cross_fitting.facts]
 
 
-def _score(a: Floats, m: Floats, g0: OutOfFold, g1: OutOfFold | None = None) -> Floats:
-    """The score of a variable v, given assignment a, propensity m, and v's means in the arms.
+def _weights(a: Floats, m: Floats, on_treated: bool) -> Floats:
+    """The inverse-propensity weight of each row's residual, given assignment a and propensity m.
 
-    On average:     g1 - g0 + a (v - g1) / m - (1 - a) (v - g0) / (1 - m)
-    On the treated: a (v - g0) - m (1 - a) (v - g0) / (1 - m), which needs no g1
+    On average:     a / m - (1 - a) / (1 - m)
+    On the treated: a - m (1 - a) / (1 - m)
     """
-    without, control_weight = g0.errors(), (1 - a) / np.where(a > 0, 1.0, 1 - m)
+    own_chance = np.where(a > 0, m, 1 - m)
+    if on_treated:
+        return np.where(a > 0, 1.0, -m / np.where(a > 0, 1.0, own_chance))
+    return np.asarray((2 * a - 1) / own_chance)
+
+
+def _score(a: Floats, weights: Floats, g0: OutOfFold, g1: OutOfFold | None = None) -> Floats:
+    """The score of a variable v, given its means g0 and g1 in the arms.
+
+    On average:     g1 - g0 + weight (v - g_a)
+    On the treated: weight (v - g0), which needs no g1
+    """
+    without = g0.errors()
     if g1 is None:
-        return np.asarray((a - m * control_weight) * without)
-    within, treated_weight = g1.errors(), a / np.where(a > 0, m, 1.0)
-    return np.asarray(without - within + treated_weight * within - control_weight * without)
+        return np.asarray(weights * without)
+    within = g1.errors()
+    return np.asarray(without - within + weights * np.where(a > 0, within, without))

@@ -92,8 +92,8 @@ class AverageEffectResult(InferenceResult):
         share = replace(self._estimate, regressions=self._estimate.compliers)
         return share.params[0], share.covariance(self._cov_type).errors[0]
 
-    def _cautions(self) -> list[str]:
-        cautions = super()._cautions()
+    def _warnings(self) -> list[str]:
+        cautions = super()._warnings()
         if self._beyond[int(self._method.on_treated) :].any(axis=0).mean() > _POOR_OVERLAP:
             cautions.append(
                 f"Overlap is poor: {self.n_trimmed:,} of {self.nobs:,} propensities were "

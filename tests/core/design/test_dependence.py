@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from statsmodels.stats.sandwich_covariance import S_hac_simple, cov_cluster_2groups
+from statsmodels.stats.sandwich_covariance import S_hac_simple
 
 import econshrink as es
 from econshrink.core.design import design
@@ -33,20 +33,15 @@ def jackknife(data, result, by):
 @pytest.fixture(params=["dummies", "absorbed again"])
 def either_way(request, monkeypatch):
     if request.param != "dummies":
-        monkeypatch.setattr(jackknife_module, "_MOST_DUMMIES", 0)
+        monkeypatch.setattr(jackknife_module, "MOST_DUMMIES", 0)
         monkeypatch.setattr(design, "_MOST_DUMMIES", 0)
 
 
-@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "HC1", "HC3", "CV1"])
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "HC1", "HC3"])
 def test_equals_the_explicit_dummy_regression(cov_type, either_way):
-    data, clustered = panel(units=12), cov_type == "CV1"
-    result = fit(data, cov_type, cluster="unit" if clustered else None, **EFFECTS)
-    options = (
-        {"cov_type": "cluster", "cov_kwds": {"groups": data.unit}}
-        if clustered
-        else {"cov_type": cov_type}
-    )
-    ols = dummy_regression(data, result, use_t=True, **options)
+    data = panel(units=24)
+    result = fit(data, cov_type, **EFFECTS)
+    ols = dummy_regression(data, result, use_t=True, cov_type=cov_type)
     assert result.selected
     for name in "params", "bse", "pvalues":
         assert getattr(result, name)["d"] == pytest.approx(getattr(ols, name)["d"], rel=1e-7)
@@ -56,35 +51,24 @@ def test_equals_the_explicit_dummy_regression(cov_type, either_way):
 def test_jackknife_equals_leaving_clusters_out_by_hand(cluster, either_way):
     data = panel().assign(region=lambda f: f.unit // 6)
     data["z"] = data.z * (data[cluster] == data[cluster][0])  # only one cluster identifies it
-    result = fit(data, cluster=cluster, **EFFECTS)
+    result = fit(data, "jackknife", cluster=cluster, **EFFECTS)
     count = data[cluster].nunique()
     expected = np.sqrt(jackknife(data, result, data[cluster]) * (count - 1) / count)
     assert result.bse["d"] == pytest.approx(expected, rel=1e-7)
     assert (result.cov_type, result.df_resid) == ("jackknife", count - 1)
 
 
-def test_default_says_so_when_the_jackknife_is_out_of_reach(monkeypatch):
-    monkeypatch.setattr(jackknife_module, "_MOST_DUMMIES", 0)
-    monkeypatch.setattr(jackknife_module, "_MOST_REFIT_VALUES", 0)
-    assert "The covariance is CV1" in str(fit(panel(), cluster="unit", **EFFECTS).summary())
-    assert fit(panel(), "jackknife", cluster="unit", **EFFECTS).cov_type == "jackknife"
-
-
 def test_two_way_clustering():
     data = panel(1, years=14)
-    result = fit(data, "CV1", cluster="unit + year", **EFFECTS)
-    ols = dummy_regression(data, result)
-    both, by_unit, by_year = cov_cluster_2groups(ols, data.unit.to_numpy(), data.year.to_numpy())
-    j = list(ols.params.index).index("d")
-    assert result.bse["d"] == pytest.approx(np.sqrt(both[j, j]), rel=1e-7)
+    result = fit(data, cluster="unit + year", **EFFECTS)
+    ways = (
+        jackknife(data, result, data.unit) * 29 / 30,
+        jackknife(data, result, data.year) * 13 / 14,
+    )
+    n, k = len(data), len(result.selected) + 3
+    cells = dummy_regression(data, result).HC0_se["d"] ** 2 * 14 / 13 * (n - 1) / (n - k)
+    assert result.bse["d"] ** 2 == pytest.approx(max(sum(ways) - cells, *ways), rel=1e-7)
     assert result.df_resid == 13
-    variance = (
-        jackknife(data, result, data.unit) * 29 / 30 + jackknife(data, result, data.year) * 13 / 14
-    )
-    variance -= (by_unit + by_year - both)[j, j]
-    assert fit(data, cluster="unit + year", **EFFECTS).bse["d"] == pytest.approx(
-        variance**0.5, rel=1e-7
-    )
 
 
 def test_newey_west_errors():

@@ -149,8 +149,70 @@ def test_failed_draws_are_counted_and_reported():
     untreated = [k for k in range(100) if boot.indices(k).min() >= 2]
     assert list(boot.failures.index) == untreated == list(np.flatnonzero(boot.draws["d"].isna()))
     assert boot.n_failed > 0
-    assert np.isfinite(boot.conf_int()).all(axis=None)
     assert "draws failed" in str(boot.summary())
+    assert "draws failed" in str(es.table([boot]))
+    for method in "percentile", "normal", "smoothed":
+        with pytest.raises(ValueError, match="no 95% interval"):
+            boot.conf_int(method=method)
+
+
+@pytest.mark.filterwarnings("ignore::econshrink.EconshrinkWarning")
+def test_an_interval_holds_its_share_of_all_draws_failed_or_not():
+    frame = pd.DataFrame({"y": confounded()[0]})
+    edge = frame.y.mean() + 1.9 * frame.y.sem()
+    boot = es.bootstrap(lambda f: f.y.mean() if f.y.mean() < edge else np.nan, frame)
+    assert 20 < boot.n_failed < 100
+    inside = boot.draws["statistic"].between(*boot.conf_int().iloc[0])
+    assert inside.mean() == pytest.approx(0.95, abs=0.001)
+
+
+@pytest.mark.filterwarnings("ignore::econshrink.EconshrinkWarning")
+def test_an_empty_two_way_draw_has_failed():
+    (y, d, X), rng = confounded(), np.random.default_rng(0)
+    first = np.arange(200) // 67
+    frame = pd.DataFrame({"y": y, "a": first, "b": (first + rng.integers(2, size=200)) % 3})
+    ours = es.DoubleSelection(y, d, X, cluster=frame[["a", "b"]]).fit().bootstrap(400)
+    own = es.bootstrap(lambda f: f.y.iloc[0], frame, cluster=["a", "b"], reps=400, relabel=True)
+    empty = [k for k in range(400) if not len(ours.indices(k))]
+    assert empty
+    for boot in ours, own:
+        assert boot.failures[empty].str.contains("no rows").all()
+
+
+@pytest.mark.filterwarnings("ignore::econshrink.EconshrinkWarning")
+def test_intervals_from_few_clusters_or_of_many_candidates_cover():
+    few, smoothed = [], []
+    for seed in range(120):
+        rng, g = np.random.default_rng(seed), np.arange(100) // 5
+        X, (d, e) = rng.standard_normal((100, 200)), rng.standard_normal((2, 100))
+        boot = es.DoubleSelection(0.5 * d + e, d, X).fit().bootstrap(200, n_jobs=1)
+        smoothed.append(boot.conf_int(method="smoothed").iloc[0] - 0.5)
+        y = e + rng.standard_normal(20)[g]
+        boot = es.DoubleSelection(y, g < 5, X[:, :2], cluster=g).fit().bootstrap(200, n_jobs=1)
+        few.append(boot.conf_int().iloc[0])
+    for bounds in few, smoothed:
+        assert np.mean(np.prod(bounds, axis=1) < 0) > 0.9
+
+
+@pytest.mark.parametrize("cluster", [None, "county", "state"])
+@pytest.mark.parametrize("absorb", ["county + year", "county + state:year"])
+def test_a_guarded_draw_with_effects_is_a_fresh_fit(absorb, cluster):
+    rng, (county, year) = np.random.default_rng(0), np.divmod(np.arange(600), 6)
+    y, d, X = confounded(n=600, p=100)
+    data = pd.DataFrame(X).add_prefix("x").assign(y=y, d=d, county=county, year=year)
+    data["state"] = np.sort(rng.integers(15, size=100))[county]
+
+    def fit(frame, labels):
+        roles = {"absorb": absorb, "cluster": labels, "controls": list(data)[:100]}
+        return es.DoubleSelection.from_formula("y ~ d", frame, **roles).fit(guard=True)
+
+    boot = fit(data, cluster).bootstrap(4)
+    for k in range(4):
+        drawn = data.iloc[boot.indices(k)].reset_index(drop=True)
+        if cluster:  # a cluster drawn twice is two, and so is all that is nested in it
+            drawn["county"] += 100 * boot.clusters(k)
+            drawn[cluster] = boot.clusters(k)
+        assert boot.draws.d[k] == pytest.approx(fit(drawn, cluster).params["d"], rel=1e-7)
 
 
 def test_memory_does_not_grow_with_draws_times_rows():

@@ -1,0 +1,69 @@
+"""What the wild cluster bootstrap found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Floats, record
+from econshrink.core.inference.estimate import Facts
+from econshrink.core.inference.wild import Inversion
+from econshrink.errors import check_between
+from econshrink.report.frames import frame_grid, make_summary
+
+if TYPE_CHECKING:
+    from econshrink.report.summary import Summary
+
+
+@record
+class WildTest:
+    """P-values and intervals from the restricted wild cluster bootstrap."""
+
+    _title: str
+    _params: pd.Series
+    _null: Floats
+    _tests: Sequence[Inversion | None]  # None for an effect that one cluster identifies
+    _facts: Facts
+    _cautions: Sequence[str]
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates."""
+        return self._params.copy()
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of these numbers should know."""
+        return list(self._cautions)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The share of draws whose t statistic is at least as far from zero as the sample's."""
+        pairs = zip(self._tests, self._params - self._null, strict=True)
+        return pd.Series(
+            [test.pvalue(gap) if test else 1.0 for test, gap in pairs], self._params.index
+        )
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the least and the greatest value that the test does not reject at level alpha."""
+        check_between("alpha", alpha, 0, 1)
+        gaps = [
+            [test.reach(alpha, side) if test else side * np.inf for side in (1, -1)]
+            for test in self._tests
+        ]
+        return pd.DataFrame(self._params.to_numpy()[:, None] - gaps, self._params.index)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Return the estimates with their p-values and intervals."""
+        labels = ["coef", "null", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        values = np.c_[self._params, self._null, self.pvalues, self.conf_int(alpha)]
+        grid = frame_grid(pd.DataFrame(values, self._params.index, labels))
+        notes = ["The draws keep the selected columns as they are.", *self._cautions]
+        return make_summary(f"Wild bootstrap: {self._title}", self._facts, [grid], notes)
+
+    def __repr__(self) -> str:
+        found = ", ".join(f"{name}: p = {p:.4f}" for name, p in self.pvalues.head().items())
+        return f"<Wild bootstrap: {found}>"
