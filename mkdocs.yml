@@ -38,6 +38,7 @@ nav:
       - Coming from other tools: peers.md
   - Methods:
       - Penalties and inference: methods.md
+      - Standard errors and tests: errors.md
       - Instruments and average effects: effects.md
       - Priors: priors.md
   - API: api.md

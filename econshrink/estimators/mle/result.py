@@ -11,6 +11,7 @@ import pandas as pd
 
 from econshrink.arrays import Floats, Ints, record
 from econshrink.base.bootstrap import BootstrapResult, Source
+from econshrink.base.cautions import FEW_CLUSTERS
 from econshrink.core.inference.bootstrap import Scheme, run_draws
 from econshrink.core.inference.estimate import Facts
 from econshrink.report import frames, plots
@@ -64,6 +65,15 @@ class MLEResult(Source):
     def nobs(self) -> int:
         """The number of observations."""
         return len(self._order)
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of these numbers should know. Summaries and tables show it."""
+        dependence = self._method.dependence
+        if not dependence.clustered or dependence.units() >= FEW_CLUSTERS:
+            return list(self._notes)
+        few = f"With only {dependence.units()} clusters, tests may reject too often."
+        return [*self._notes, few]
 
     @cached_property
     def llf(self) -> float:
@@ -195,7 +205,7 @@ class MLEResult(Source):
             facts.append(("Covariance", "sandwich" if self._robust else "inverse Hessian"))
         notes += [f"Prior: {self.prior}."] if self.lam else []
         title = "Penalized likelihood" if self.lam else "Maximum likelihood"
-        return frames.make_summary(title, facts, [frames.frame_grid(table)], notes + self._notes)
+        return frames.make_summary(title, facts, [frames.frame_grid(table)], notes + self.cautions)
 
     def __repr__(self) -> str:
         penalty = f"{self._penalty.label}, lam {self.lam:.4g}"

@@ -92,8 +92,8 @@ class PartiallingOut(TreatmentModel):
             `InformationCriterion`. A mapping takes "outcome", "treatment" or a variable's name.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
-            "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". With very many fixed
-            effects, the default is "HC1" or "CV1", and the summary says so.
+            "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". The defaults give each
+            coefficient its own degrees of freedom; the others keep the usual ones.
 
         Returns
         -------

@@ -192,8 +192,8 @@ class SampleSplit(TreatmentModel):
             The seed of the random partitions.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
-            "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". With very many fixed
-            effects, the default is "HC1" or "CV1", and the summary says so.
+            "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". The defaults give each
+            coefficient its own degrees of freedom; the others keep the usual ones.
         n_jobs : int, optional
             The number of parallel jobs, which never changes the numbers. The default is that of an
             active ``joblib.parallel_config``, or else every core; small problems use one.
