@@ -14,21 +14,26 @@ _NAMED = 4
 
 
 def covariance_cautions(
-    found: Covariance, names: Sequence[Hashable], dependence: Dependence, effective: float
+    found: Covariance,
+    names: Sequence[Hashable],
+    dependence: Dependence,
+    effective: float,
+    where: str = "",
 ) -> Iterator[str]:
-    """`effective` is the effective number of clusters."""
+    """`effective` is the effective number of clusters. `where` names a part of the sample."""
     df, part = found.freedom.each, dependence.part
     if lone := list(compress(names, df == 0)):
         yield (
-            f"A single {part} identifies the effect of {listing(lone, _NAMED)}, so its sampling "
-            "variation cannot be estimated, and no value can be rejected."
+            f"A single {part} identifies the effect of {listing(lone, _NAMED)}{where}, so its "
+            "sampling variation cannot be estimated, and no value can be rejected."
         )
     if dependence.clustered and effective < FEW_CLUSTERS and df.any():
         count = f"{effective:.1f} of {dependence.units():,.0f}"
         advice = (
             "" if found.kind == "jackknife" else f" Tests by {found.kind} may reject too often."
         )
-        yield f"The effective number of clusters is small: {count}.{advice}"
+        some = "" if len(names) == 1 else " for some effects"
+        yield f"The effective number of clusters is small{some}: {count}.{advice}"
     elif (few := (df > 0) & (df < FEW)).any():
         yield (
             f"The standard error of {listing(compress(names, few), _NAMED)} rests on few "

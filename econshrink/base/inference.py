@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import TINY, Floats, Ints, record
+from econshrink.arrays import Floats, Ints, record
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance, check_cov_type
 from econshrink.core.inference.estimate import Estimate, Method
 from econshrink.core.inference.freedom import critical_values, pvalues
 from econshrink.core.inference.simultaneous import pointwise_level, romano_wolf
-from econshrink.core.inference.wild import FEW_CLUSTERS, Weights, wild_bootstrap
+from econshrink.core.inference.wild import Weights, default_weights, wild_bootstrap
 from econshrink.core.lasso.equation import Selection
 from econshrink.data.options import Restrictions, Values, by_name, read_restrictions
 from econshrink.errors import check_between, check_choice, listing, warn
@@ -55,6 +55,7 @@ class InferenceResult(Result):
 
     _estimate: Estimate
     _cov_type: str | None
+    _tested_on: ClassVar[str] = ""  # for cautions, if the tests see only a part of the sample
 
     @classmethod
     def _of(cls, model: Model, method: Method[Any], cov_type: str | None) -> Self:
@@ -223,9 +224,10 @@ class InferenceResult(Result):
 
         matrix, values = read_restrictions(restrictions, self._names)
         found, effect = self._joint(), matrix @ self._estimate.params
-        error = np.sqrt(found.variances(matrix))
-        # With next to no degrees of freedom, scipy too gives a p-value of one.
-        df = np.maximum([found.freedom.of(row[None])[1] for row in matrix], TINY).squeeze()[()]
+        df = np.array([found.freedom.of(row[None])[1] for row in matrix])
+        # scipy has no t distribution without degrees of freedom, so the error is endless instead.
+        error = np.where(df > 0, np.sqrt(found.variances(matrix)), np.inf)
+        df = np.where(df > 0, df, 1.0).squeeze()[()]
         return ContrastResults(effect=effect, t=(effect - values) / error, sd=error, df_denom=df)
 
     def wald_test(self, restrictions: Restrictions | None = None) -> ContrastResults:
@@ -271,7 +273,8 @@ class InferenceResult(Result):
         null : float, array_like or mapping
             The effects under the null, by position or by name.
         weights : {"webb", "rademacher"}, optional
-            By default Webb's six points with up to 12 clusters, and otherwise random signs.
+            By default Webb's six points with up to 12 clusters, or under 4 effective ones, and
+            otherwise random signs.
 
         Returns
         -------
@@ -284,7 +287,7 @@ class InferenceResult(Result):
         if not self._estimate.regressions:
             raise ValueError("Sample splitting has no single regression for a wild bootstrap.")
         if weights is None:
-            weights = "webb" if dependence.units() <= FEW_CLUSTERS else "rademacher"
+            weights = default_weights(dependence.units(), self._estimate.effective_clusters)
         check_choice("weights", weights, ("webb", "rademacher"))
         tests = wild_bootstrap(self._estimate.regressions, weights, reps, seed)
         facts = [("Draws", f"{reps:,}"), ("Multipliers", weights.title()), ("Seed", str(seed))]
@@ -316,7 +319,9 @@ class InferenceResult(Result):
     def cautions(self) -> list[str]:
         """What a reader of these numbers should know. Summaries and tables show it."""
         effective, dependence = self._estimate.effective_clusters, self._design.dependence
-        own = covariance_cautions(self._covariance, self._names, dependence, effective)
+        own = covariance_cautions(
+            self._covariance, self._names, dependence, effective, self._tested_on
+        )
         return [*self._warnings(), *own]
 
     def _warnings(self) -> list[str]:

@@ -92,3 +92,20 @@ def test_a_classifier_cannot_learn_a_demeaned_treatment():
         es.CrossFit(y, d > 0, X, absorb=np.arange(200) % 5).fit(
             learners={"treatment": LogisticRegression()}
         )
+
+
+def test_a_held_out_states_trend_is_not_extrapolated():
+    data = panel(units=40, years=12)
+    roles = {
+        "controls": controls_of(data),
+        "always": "C(unit):year",
+        "absorb": "unit + year",
+        "cluster": "unit",
+    }
+    ours, other = (
+        m.from_formula("y ~ d", data, **roles).fit() for m in (es.CrossFit, es.DoubleSelection)
+    )
+    assert ours.params["d"] == pytest.approx(other.params["d"], abs=other.bse["d"])
+    assert ours.bse["d"] == pytest.approx(other.bse["d"], rel=0.25)
+    formula = "y ~ " + " + ".join(roles.pop("controls"))
+    assert es.Lasso.from_formula(formula, data, **roles).fit(lam="cv").tuning.score.min() < 1.2

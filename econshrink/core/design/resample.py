@@ -13,6 +13,7 @@ from .rank import NEGLIGIBLE, ROUNDING, net, orthonormal, squares
 
 CROWDED = 1 / 2  # columns per free row, past which a fit's residuals understate the noise
 SMALL = 400  # up to this many columns, a working set saves less than it costs
+_GLIMPSED = 0.1  # of their fair share of a direction, which some rows need to predict along it
 _MOST_CROSSED, _MOST_SPARSE_CROSSED = 6000, 1500  # columns whose Gram matrix is worth its memory
 
 
@@ -86,7 +87,22 @@ class Resample:
         left = design.values[target] - design.values.combine(coef)
         if self.counts is None:
             return left
-        return np.asarray(left - design.fit_basis(left[None], self.counts[None])[0] @ design.basis)
+        own = design.fit_basis(left[None], self.counts[None])
+        inside, outside = np.vstack([own, self.for_others(own)]) @ design.basis
+        return np.asarray(left - np.where(self.counts > 0, inside, outside))
+
+    def for_others(self, on_basis: Floats) -> Floats:
+        """Least-squares coefficients on the basis, as far as they can predict the other rows.
+
+        Absorbing year effects leaves a trace of each state's trend in the other states. A fit to
+        that trace is noise, so such a direction keeps its full-sample fit.
+        """
+        design = self.design
+        if self.counts is None or not design.effects or not len(design.basis):
+            return on_basis
+        sizes, turn = np.linalg.eigh((design.basis * self.counts) @ design.basis.T)
+        seen = turn[:, sizes > _GLIMPSED * self.counts.mean()]
+        return on_basis @ seen @ seen.T
 
     @cached_property
     def standard(self) -> Floats:

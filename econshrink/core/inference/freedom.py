@@ -21,6 +21,9 @@ from .jackknife import Jackknife
 _AMPLE = 30
 FEW = 10  # with fewer, an interval that takes its variance as known covers under 0.92
 _MOST_PARTS = 128.5  # those that hold over one in this many of a variance are compared in pairs
+_SPENT = (
+    0.5  # of HAC's, on the estimate; by simulation, it holds the size for events of a few periods
+)
 _AT_ONCE = 1_000_000  # values for those pairs
 
 
@@ -157,7 +160,8 @@ def _pieces(way: Jackknife, adjusted: Floats, directions: Floats) -> float:
             pairs = loads[some].reshape(len(some) * count, -1) @ flat.T
             pairs = pairs.reshape(len(some), count, len(heavy), count).swapaxes(1, 2)
             total += _spread(pairs[some[:, None] != places])
-    return float(count * (count + 1) / total)
+    # Effects whose leverage is approximated take their share of the pieces.
+    return float(count * (count + 1) / total * (1 - hat.crossing(directions).max()))
 
 
 def _with_lags(dependence: Serial, directions: Floats) -> float:
@@ -170,4 +174,4 @@ def _with_lags(dependence: Serial, directions: Floats) -> float:
     )
     # A single row has one direction; a period of many rows may have all of them.
     alone = 2 * count / (count + 1) if dependence.length == dependence.n else 1.0
-    return float(1 / (alone * shares @ shares + 2 * near))
+    return float(1 / (alone * shares @ shares + 2 * near)) - _SPENT

@@ -11,9 +11,11 @@ from econshrink.core.design.rank import NEGLIGIBLE, squares
 from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.errors import NoEstimate
 
-from .leverage import LOST, MOST_DUMMIES, Hat, quick_dummies
+from .leverage import MOST_DUMMIES, Hat, quick_dummies
 from .regression import Regression, regress
 
+_LOST = 1e-3  # share of a coefficient's direction that one part alone holds, if it is unidentified
+_FEW_PARTS = 50  # with fewer, tests need the upward bias that the exact jackknife has
 _DOMINANT = 0.4  # of a target's variation: a part that identifies it alone has about half, or more
 
 
@@ -32,7 +34,7 @@ class Jackknife:
         return Hat.of(self.fit.stand_in, self.codes, most)
 
     @cached_property
-    def _undone(self) -> tuple[Floats, Flags]:
+    def _undone(self) -> tuple[Floats, Floats]:
         return self.hat.undo(self.fit.stand_in.directions, self.fit.orthogonal)
 
     @property
@@ -68,7 +70,7 @@ class Jackknife:
             falls = np.transpose([self._refit(g)[0] for g in range(self.lone.shape[1])])
         else:
             falls = self.hat.sums(self.adjusted * fit.stand_in.residual)
-            falls /= np.sqrt(1 - self.hidden)[:, None]
+            falls /= (1 - self.hidden[:, None]) ** (1.0 if falls.shape[1] < _FEW_PARTS else 0.5)
         if isinstance(fit.extra, np.ndarray):
             falls += self.hat.sums(fit.extra)
         return np.where(self.lone, fit.coef[:, None], falls)
@@ -88,7 +90,8 @@ class Jackknife:
         dominant = self._dominant(self.fit.on_noise)
         if not (self.solves and self._by_stand_in) and not dominant.any():
             return dominant
-        lone = self._undone[1].copy()
+        # A mean effect leans a little on each cluster's own intercept, which `extra` accounts for.
+        lone = self._undone[1] > (_DOMINANT if isinstance(self.fit.extra, np.ndarray) else _LOST)
         if self.fit.orthogonal and not self.hat.complete:
             for g in np.flatnonzero(dominant.any(axis=0)).tolist():
                 lone[:, g] |= self._refit(g)[1]
@@ -130,4 +133,4 @@ class Jackknife:
         sizes, turn = np.linalg.eigh(left[1:] @ left[1:].T)
         known, loads = sizes > NEGLIGIBLE, fit.directions @ columns.T @ turn
         falls = -loads[:, known] @ (turn.T[known] @ (left[1:] @ left[0]) / sizes[known])
-        return falls, squares(loads[:, ~known]) > LOST * squares(loads)
+        return falls, squares(loads[:, ~known]) > _LOST * squares(loads)

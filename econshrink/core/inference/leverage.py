@@ -12,7 +12,6 @@ from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
 from .regression import Regression
 
 MOST_DUMMIES = 1000  # of the fixed effects that are ever written out
-LOST = 1e-3  # share of a coefficient's direction that one part alone holds, if it is unidentified
 _QUICK, _TO_ABSORB = 5e7, 64  # multiplications that a default spends on them; and those for a value
 _STIFF = 1e-6  # one less a leverage, below which that subtraction has lost too many digits
 _SAFE = 0.98  # a block of H whose squares add up to less has no leverage near one
@@ -90,23 +89,23 @@ class Hat:
         sizes = np.bincount(self.codes)
         return np.argsort(self.codes, kind="stable"), sizes.cumsum() - sizes, sizes
 
-    def undo(self, directions: Floats, orthogonal: bool) -> tuple[Floats, Flags]:
+    def undo(self, directions: Floats, orthogonal: bool) -> tuple[Floats, Floats]:
         """Multiply each part g of the directions by the inverse of I - H_gg.
 
-        Its product with the residual is then how far a coefficient falls without g. Also mark, by
-        coefficient and part, where nothing else identifies it. Directions that are not `orthogonal`
-        to the controls say nothing of that, and pass over whatever one part alone holds.
+        Its product with the residual is then how far a coefficient falls without g. Also give, by
+        coefficient and part, the share that nothing else identifies. Directions that are not
+        `orthogonal` to the controls say nothing of that, and pass over what one part alone holds.
         """
         size = np.sqrt(squares(directions))[:, None]
         unit = directions / size
         solved, stiff = self._rows(unit) if self.codes is None else self._clusters(unit)
-        lone = np.zeros(self.sums(unit[:1]).shape, bool).repeat(len(unit), axis=0)
+        lost = np.zeros((len(unit), unit.shape[1] if self.codes is None else self.codes.max() + 1))
         for part, rows, vectors in stiff if orthogonal else ():
             left, vectors = self._held_elsewhere(rows, vectors)
             loads = unit[:, rows] @ vectors.T
-            lone[:, part] = loads**2 @ (left < NEGLIGIBLE) > LOST
+            lost[:, part] = loads**2 @ (left < NEGLIGIBLE)
             solved[:, rows] += loads / np.where(left > self._rounding, left, np.inf) @ vectors
-        return solved * size, lone
+        return solved * size, lost
 
     @property
     def _rounding(self) -> float:

@@ -16,14 +16,15 @@ from econshrink.arrays import Floats, Ints, record
 from econshrink.core.design.dependence import group_sums
 from econshrink.core.design.rank import NEGLIGIBLE, net, squares
 from econshrink.errors import check_count
-from econshrink.limits import check_draws, check_size
+from econshrink.limits import check_draws
 
 from .covariance import covariance, median_rule
 from .leverage import MOST_DUMMIES, Hat
 from .regression import Regression
 
 Weights = Literal["rademacher", "webb"]
-FEW_CLUSTERS = 12  # up to this many, signs alone give too few distinct draws (Webb, 2023)
+_FEW_CLUSTERS, _FEW_EFFECTIVE = 12, 4  # signs alone then give too few distinct draws (Webb, 2023)
+_MOST_ABSORBED = 1000  # clusters, each of which costs one absorbing of any large effects
 _POINTS = {
     "rademacher": np.array([-1.0, 1.0]),
     "webb": np.sqrt([0.5, 1, 1.5] * 2) * np.repeat([-1, 1], 3),
@@ -61,6 +62,10 @@ class Inversion:
                 (middle, outside) if self.pvalue(middle) >= alpha else (inside, middle)
             )
         return float(inside)
+
+
+def default_weights(clusters: float, effective: float) -> Weights:
+    return "webb" if clusters <= _FEW_CLUSTERS or effective < _FEW_EFFECTIVE else "rademacher"
 
 
 def wild_bootstrap(
@@ -123,6 +128,12 @@ def _refitting(fit: Regression, hat: Hat, w: Floats, residuals: Floats) -> tuple
     """Factors of e_h' H w_g: what fitting cluster h's residual takes from cluster g's score."""
     assert hat.codes is not None
     parts = np.arange(hat.codes.max() + 1)
+    if not hat.complete and len(parts) > _MOST_ABSORBED:
+        raise ValueError(
+            "With this many fixed effects that are not nested in the clusters, the wild bootstrap "
+            f"takes at most {_MOST_ABSORBED:,} clusters, or rows without `cluster`. Use the "
+            "result's own tests."
+        )
     loads = hat.loads(np.vstack([w, residuals]), parts).T
     before, after = loads[1:].mT, loads[0]
     if not fit.orthogonal and (own := net(w, np.vstack(hat.bases))) @ own > NEGLIGIBLE * (w @ w):
@@ -130,7 +141,6 @@ def _refitting(fit: Regression, hat: Hat, w: Floats, residuals: Floats) -> tuple
         before, after = np.dstack([before, more[1:]]), np.vstack([after, more[0]])
     if hat.complete and len(after) < len(parts):
         return before, after
-    check_size(len(parts), len(parts), "The wild bootstrap with these fixed effects", 3)
     whole = before @ after
     if not hat.complete:
         whole += _through_effects(fit, hat.codes, w, residuals)

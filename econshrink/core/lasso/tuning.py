@@ -44,7 +44,10 @@ class Path:
 
     def error(self, on: Resample) -> Floats:
         """The mean squared error, or mean deviance, on some rows."""
-        return on.error(self.problem.target, *self.coefficients)
+        coef, on_basis = self.coefficients
+        if on is not self.problem.resample:
+            on_basis = self.problem.resample.for_others(on_basis)
+        return on.error(self.problem.target, coef, on_basis)
 
 
 def trace(

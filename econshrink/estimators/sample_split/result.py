@@ -23,6 +23,7 @@ class SplitResult(InferenceResult):
     """
 
     _estimate: SplitEstimate
+    _tested_on = " in most halves (DoubleSelection uses the whole sample)"
 
     @property
     def pvalues(self) -> pd.Series:

@@ -36,7 +36,8 @@ def test_an_effect_that_one_row_or_cluster_identifies_is_never_significant(name,
     for each in result, result.wild_test(100):
         assert each.pvalues.iloc[0] == 1
         assert np.isinf(each.conf_int()).all(axis=None)
-    assert result.t_test(([1], 1000)).pvalue > 0.99
+    assert result.t_test(([1], 1000)).pvalue == 1
+    assert np.isinf(result.t_test([1]).conf_int()).all()
     with pytest.raises(ValueError, match="A single"):
         result.wald_test()
 

@@ -73,7 +73,7 @@ def test_few_periods_leave_few():
     rng, (unit, time) = np.random.default_rng(0), np.divmod(np.arange(1200), 12)
     y, d = rng.standard_normal((2, 1200))
     result = es.DoubleSelection(y, d, None, unit=unit, time=time, hac=3).fit()
-    assert 4 < result.df_tests["d"] < 5.5  # about 3 T / (2 (lags + 1)), as for a Bartlett window
+    assert 3.5 < result.df_tests["d"] < 5  # a Bartlett window's 3 T / (2 (lags + 1)), less a half
     assert "few periods" in result.cautions[0]
 
 

@@ -75,3 +75,16 @@ def test_few_treated_states_over_many_days(treated):
     quick, exact = model.fit(), model.fit(cov_type="jackknife")
     assert quick.bse["d"] == pytest.approx(exact.bse["d"], rel=0.1)
     assert (quick.pvalues["d"] == 1) == (treated == 1)
+
+
+@pytest.mark.parametrize("states", [4, 6, 10])
+def test_the_approximation_is_close_with_few_states(states):
+    rng, (state, day) = np.random.default_rng(0), np.divmod(np.arange(states * 400), 400)
+    d = 1.0 * ((state < states / 2) & (day > 200))
+    model = es.DoubleSelection(
+        rng.standard_normal(len(d)), d, None, absorb=[state, day], cluster=state
+    )
+    quick, exact = model.fit(), model.fit(cov_type="jackknife")
+    assert "approximates" in quick.cautions[-1]
+    assert quick.bse["d"] == pytest.approx(exact.bse["d"], rel=0.12)
+    assert quick.df_tests["d"] == pytest.approx(exact.df_tests["d"], abs=0.3)

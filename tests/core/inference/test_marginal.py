@@ -106,3 +106,18 @@ def test_what_cannot_be_moved_is_refused(data, terms, always, why):
     with pytest.raises(es.DataError, match=why):
         result.marginal_effects()
     assert "no marginal effect" in str(result.summary())
+
+
+def test_cluster_dummies_do_not_make_an_effect_look_unidentified():
+    rng, state = np.random.default_rng(0), np.arange(2000) // 50
+    frame = pd.DataFrame({"s": state, "d": rng.integers(2, size=2000)})
+    frame["y"] = rng.poisson(np.exp(0.5 * frame.d + 0.4 * rng.standard_normal(40)[state]))
+
+    def effect(rows):
+        roles = {"controls": [], "always": "C(s)", "cluster": "s", "family": "poisson"}
+        return es.DoubleSelection.from_formula("y ~ d", rows, **roles).fit().marginal_effects()
+
+    whole = effect(frame)
+    falls = [effect(frame[state != g]).params["d"] - whole.params["d"] for g in range(40)]
+    assert whole.bse["d"] == pytest.approx(np.linalg.norm(falls), rel=0.05)
+    assert effect(frame.assign(d=frame.d * (state == 0))).pvalues["d"] == 1

@@ -25,8 +25,7 @@ def fit(data, **roles):
 def test_it_equals_wildboottest(clusters, weights):
     data = few_treated(1).query("g < @clusters")
     X = pd.get_dummies(data[["d", "a", "x", "t"]], columns=["t"], dtype=float)
-    ours = fit(data, cluster="g", absorb="t").wild_test(50_000)
-    assert weights.title() in str(ours.summary())
+    ours = fit(data, cluster="g", absorb="t").wild_test(50_000, weights=weights)
     options = {"cluster": data.g, "weights_type": weights, "B": 50_000, "seed": 1, "show": False}
     theirs = wildboottest(sm.OLS(data.y, X), param="d", parallel=False, **options)["p-value"]
     assert ours.pvalues["d"] == pytest.approx(theirs["d"], abs=0.01)
@@ -65,6 +64,17 @@ def test_with_many_clusters_it_gives_the_usual_interval(name, size):
     result = FITS[name](y, 1.0 * (d > 0), X, cluster=np.arange(1200) // size if size > 1 else None)
     gaps = result.wild_test(4999).conf_int() - result.conf_int()
     assert np.abs(gaps).max(axis=None) < 0.2 * result.bse.iloc[0]
+
+
+def test_few_clusters_get_webbs_weights():
+    y, d, _ = confounded(n=400)
+    for count, treated, name in (
+        (10, d, "Webb"),
+        (40, d, "Rademacher"),
+        (40, np.arange(400) % 40 < 3, "Webb"),
+    ):
+        result = es.DoubleSelection(y, treated, None, cluster=np.arange(400) % count).fit()
+        assert name in str(result.wild_test(100).summary())
 
 
 def test_what_it_cannot_do_is_refused():
