@@ -102,7 +102,7 @@ class Resample:
             return on_basis
         sizes, turn = np.linalg.eigh((design.basis * self.counts) @ design.basis.T)
         seen = turn[:, sizes > _GLIMPSED * self.counts.mean()]
-        return on_basis @ seen @ seen.T
+        return np.asarray(on_basis @ seen @ seen.T)
 
     @cached_property
     def standard(self) -> Floats:
