@@ -1,6 +1,7 @@
 """Shrinkage, and honest inference after it."""
 
 from .base.bootstrap import BootstrapResult
+from .base.guarded import GuardedResult
 from .base.inference import InferenceResult
 from .base.selection import SelectionResult
 from .base.wild import WildTest
@@ -55,6 +56,7 @@ __all__ = [
     "ElasticNet",
     "FusedLasso",
     "GroupLasso",
+    "GuardedResult",
     "HierarchicalLasso",
     "HoldOut",
     "IVResult",

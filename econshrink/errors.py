@@ -83,6 +83,13 @@ def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
         raise ValueError(f"{option} must be one of {listing(choices, 20)}, not {value!r}.")
 
 
+def check_flag(option: str, value: object) -> bool:
+    """Refuse anything but True or False."""
+    if value not in (True, False):
+        raise ValueError(f"{option} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def check_count(option: str, value: object, least: int) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

@@ -48,7 +48,7 @@ def test_hdm_on_wooldridge_data(case):
     data = data.dropna(subset=[spec["outcome"], spec["treatment"], *spec["base_columns"]])
     X = with_products(data, spec["controls"])
     result = es.DoubleSelection(data[spec["outcome"]], data[spec["treatment"]], X).fit(
-        cov_type="HC0"
+        cov_type="HC0", guard=False
     )
     assert result.selected == expected["selected"]
     assert result.params.iloc[0] == pytest.approx(expected["estimate"], rel=1e-8)
@@ -74,7 +74,7 @@ def test_hdm_lasso(case):
 def test_hdm_double_selection(case):
     options, expected = case["spec"]["options"], case["results"]
     result = hdm_model(case).fit(
-        lam=hdm_rule(options), cov_type="HC0", keep=options.get("always_include")
+        lam=hdm_rule(options), cov_type="HC0", keep=options.get("always_include"), guard=False
     )
     assert result.selected == expected["selected"]
     for column, equation in enumerate(["outcome_lasso", "treatment_lasso"]):
@@ -88,7 +88,10 @@ def test_hdm_double_selection(case):
 def test_hdm_leaves_a_cycle_where_its_absolute_tolerance_happens_to_stop(case):
     model, expected = hdm_model(case), case["results"]
     stopped = expected["treatment_lasso"]["iter"] - 1
-    fits = {k: model.fit(lam={"treatment": es.PlugIn(max_fits=k)}) for k in range(stopped - 1, 16)}
+    fits = {
+        k: model.fit(lam={"treatment": es.PlugIn(max_fits=k)}, guard=False)
+        for k in range(stopped - 1, 16)
+    }
     assert fits[stopped].selected == expected["selected"]
     assert fits[stopped].params.iloc[0] == pytest.approx(expected["estimate"], rel=1e-8)
     assert fits[stopped].selected != fits[stopped + 1].selected
@@ -146,7 +149,7 @@ def test_hdm_gender_gaps_differ_only_by_its_defects(case):
     y, everything, same = data[spec["outcome"]], with_products(data, spec["controls"]), 0
     for target in spec["targets"]:
         d, X = everything[target], everything.drop(columns=target)
-        result = es.DoubleSelection(y, d, X).fit(cov_type="HC0")
+        result = es.DoubleSelection(y, d, X).fit(cov_type="HC0", guard=False)
         theirs = set(expected["selected_by_target"][target])
         if set(result.selected) == theirs:
             same += 1
@@ -207,7 +210,7 @@ def test_stata_pdslasso(case):
         data[spec["outcome"]], data[spec["treatment"]], data[spec["controls"]], **roles
     )
     kind = "CV0" if "cluster" in roles else "HC0" if spec["options"].get("robust") else "nonrobust"
-    result = model.fit(lam=rule, cov_type=kind)
+    result = model.fit(lam=rule, cov_type=kind, guard=False)
     for column, equation in enumerate(["selected_outcome", "selected_treatment"]):
         chosen = result.selection.iloc[:, column]
         assert set(chosen.index[chosen]) == set(expected[equation])
@@ -320,5 +323,5 @@ def test_hdm_average_effects(case):
 def test_hdm_logit_effect(case):
     data, expected = dataset(case["data"]), case["results"]
     X = data[case["spec"]["controls"]]
-    result = es.DoubleSelection(data.pira, data.e401, X, family="binomial").fit()
+    result = es.DoubleSelection(data.pira, data.e401, X, family="binomial").fit(guard=False)
     assert abs(result.params.iloc[0] - expected["estimate"]) < 0.25 * expected["se"]

@@ -162,7 +162,7 @@ def simulated(monkeypatch):
     monkeypatch.setattr(coverage_effects, "measure", lambda label, *_: figures[label])
     monkeypatch.setattr(coverage, "study", study)
     monkeypatch.setattr(
-        coverage, "band_covers", lambda k: k / 2000 < figures["Simultaneous bands"][0]
+        coverage, "band_covers", lambda k: k / coverage.SAMPLES < figures["Simultaneous bands"][0]
     )
     monkeypatch.setattr(coverage, "Parallel", lambda _: Parallel(1))
     return figures
@@ -174,13 +174,13 @@ COVERAGE, BIAS, WIDTH = range(3)
 @pytest.mark.parametrize(
     ("script", "label", "figure", "value"),
     [
-        (coverage, "20 weak, Guarded", COVERAGE, 0.92),
-        (coverage, "20 weak, Double selection", COVERAGE, 0.2),
-        (coverage, "20 weak, Double selection", COVERAGE, 0.95),
+        (coverage, "20 weak, Double selection", COVERAGE, 0.9),
+        (coverage, "20 weak, Published", COVERAGE, 0.15),
+        (coverage, "20 weak, Published", COVERAGE, 0.95),
         (coverage, "panel, Bootstrap, percentile", COVERAGE, np.nan),
         (coverage, "panel, Sample split", WIDTH, np.inf),
         (coverage, "raw polynomial, Cross-fit", BIAS, np.nan),  # no estimate would cover 0 too
-        (coverage, "Simultaneous bands", COVERAGE, 0.93),
+        (coverage, "Simultaneous bands", COVERAGE, 0.9),
         (coverage_effects, "ATT", COVERAGE, 0.9),
         (coverage_effects, "LATE", BIAS, np.nan),
         (coverage_effects, 'The same, lam="plugin"', COVERAGE, 0.4),
@@ -210,9 +210,9 @@ def test_a_miss_in_the_simulations_reaches_the_sheet(simulated, tmp_path, monkey
     monkeypatch.setattr(report, "run", report.Run())
     arguments = ["simulations", "--output", str(tmp_path)]
     assert main(arguments) == 0
-    simulated["panel, Guarded"][COVERAGE], simulated["ATE"][BIAS] = 0.9, np.nan
+    simulated["panel, Double selection"][COVERAGE], simulated["ATE"][BIAS] = 0.8, np.nan
     assert main(arguments) == 1
     sheet = (tmp_path / "sheet_partial.txt").read_text("utf-8")
     assert sheet.count("MISMATCH") == 2
-    assert "120 of 121 rows hold" in sheet
+    assert "300 of 301 rows hold" in sheet
     assert "18 of 19 rows hold" in sheet

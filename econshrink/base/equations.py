@@ -57,4 +57,6 @@ def remarks(name: Hashable, fits: Sequence[Selection]) -> tuple[list[str], list[
         say(f"{unsettled}; the last one is used.", len(after))
     raised = f"The lasso for {name} would have selected more controls than half of its rows"
     say(f"{raised}, so its penalty was raised until it did not.", sum(fit.raised for fit in fits))
+    away = f"The plug-in for {name} selected noise after its lighter first fit"
+    say(f"{away}, so it was started again at the full penalty.", sum(f.restarted for f in fits))
     return notes, cautions

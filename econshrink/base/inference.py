@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -44,6 +45,9 @@ class Details:
     facts: Sequence[tuple[str, str]] = ()
     grids: Sequence[Grid] = ()
     notes: Sequence[str] = ()
+
+    def plus(self, *, grids: Sequence[Grid] = (), notes: Sequence[str] = ()) -> Details:
+        return replace(self, grids=[*self.grids, *grids], notes=[*self.notes, *notes])
 
 
 @record

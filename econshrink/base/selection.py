@@ -17,7 +17,8 @@ from econshrink.core.inference.after_lassos import AfterLassos
 from econshrink.errors import DataError, check_between, listing
 from econshrink.report import plots
 
-from .inference import Details, InferenceResult
+from .guarded import GuardedResult
+from .inference import Details
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +29,7 @@ _LISTED = 12  # names in a note
 
 
 @record
-class SelectionResult(InferenceResult):
+class SelectionResult(GuardedResult):
     """Treatment effects after one lasso for the outcome and one for each treatment."""
 
     _method: AfterLassos
@@ -39,15 +40,18 @@ class SelectionResult(InferenceResult):
 
     def _at(self, scale: float) -> Self:
         check_between("scales", scale, 0, closed=True)
-        method = self._method.rescaled(self._estimate.lassos, scale)
+        method = replace(self._method.rescaled(self._estimate.lassos, scale), guard=False)
         return replace(self, _method=method, _estimate=method.estimate(Resample(self._design)))
 
     def sensitivity(self, scales: ArrayLike | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return the estimates as every penalty is multiplied by each of `scales`.
 
-        The loadings stay as fitted, so scale 1 is this result. By default the scale runs from no
-        controls to all of them (scale 0) or, if there is no room for all, to half the rows.
-        With several treatments, the index is scale and treatment.
+        They are unguarded, and the loadings stay as fitted, so scale 1 is the published estimate.
+        By default the scale runs from no controls to all of them (scale 0) or, if there is no room
+        for all, to half the rows. With several treatments, the index is scale and treatment.
+
+        A guarded result adds its own row, which has no scale, where its number of controls puts it.
+        The column `fit` then marks that row as "default", and scale 1 as "published".
         """
         if scales is not None and not np.size(scales):
             raise ValueError("scales must be one or more numbers.")
@@ -68,6 +72,12 @@ class SelectionResult(InferenceResult):
         ordered = sorted(results.items(), reverse=True)
         tables = {s: r._coefficients(alpha).assign(selected=len(r.selected)) for s, r in ordered}
         table = pd.concat(tables, names=["scale", "treatment"])
+        if self._method.guard:
+            own = self._coefficients(alpha).assign(selected=len(self.selected), fit="default")
+            table["fit"] = np.where(table.index.get_level_values(0) == 1, "published", "")
+            place = int((table.selected <= len(self.selected)).cummin().sum())
+            own = pd.concat({np.nan: own}, names=table.index.names)
+            table = pd.concat([table.iloc[:place], own, table.iloc[place:]])
         return table.droplevel(1) if len(self._names) == 1 else table
 
     def plot_sensitivity(
@@ -91,4 +101,4 @@ class SelectionResult(InferenceResult):
                 "No control was selected: none predicts the outcome or a treatment strongly "
                 "enough. The estimate is that of OLS without the candidates."
             )
-        return Details(notes=notes)
+        return super()._details(alpha).plus(notes=notes)

@@ -133,12 +133,17 @@ def frequencies(ax: Axes | None, shares: pd.Series, most: int, label: str) -> Ax
 def sensitivity(ax: Axes | None, table: pd.DataFrame, name: Hashable, alpha: float) -> Axes:
     """Draw an estimate and its interval at each multiple of the penalty."""
     ylabel = f"Effect of {name}, with {100 * (1 - alpha):g}% interval"
-    ax = _axes(ax, "Multiple of the penalty", ylabel)
+    ax, guarded = _axes(ax, "Multiple of the penalty", ylabel), table[table.index.isna()]
+    table = table[table.index.notna()]
+    for coef, low, high in guarded.iloc[:, [0, 4, 5]].to_numpy():
+        reach, style = [[coef - low], [high - coef]], {"color": _COLOURS[2], "label": "Default"}
+        place = (table["selected"] <= guarded["selected"].iloc[0]).cummin().sum() - 1 / 2
+        ax.errorbar(place, coef, reach, fmt="s", zorder=3, **style)
     steps, low, high = np.arange(len(table)), table.iloc[:, 4], table.iloc[:, 5]
     ax.fill_between(steps, low, high, **_BAND)
     ax.plot(steps, table["coef"], color=_COLOURS[0], marker="o", markersize=3)
     fitted = steps[table.index == 1]
-    ax.plot(fitted, table["coef"].iloc[fitted], "D", color=_COLOURS[1], label="As fitted")
+    ax.plot(fitted, table["coef"].iloc[fitted], "D", color=_COLOURS[1], label="Published")
     ticks = steps[(steps[-1] - steps) % (1 + len(steps) // 12) == 0]
     ax.set_xticks(ticks, [f"{scale:.2g}" for scale in table.index[ticks]])
     top = ax.secondary_xaxis("top")

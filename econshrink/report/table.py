@@ -127,6 +127,8 @@ def table(
     for key in "Observations", "Clusters", "Weights", "Candidates", "Selected", "Covariance":
         if any(key in each for each in facts):
             foot.append((key, *(each.get(key, "") for each in facts)))
+    if any(each.get("Guard") == "No" for each in facts):  # the default goes without saying
+        foot.append(("Guard", *(each.get("Guard", "") for each in facts)))
     outcomes = [label.get(y, y) for y in outcomes]
     header = [("", *headings), ("", *outcomes)] if any(outcomes) else [("", *headings)]
     remarks = []

@@ -93,7 +93,7 @@ def test_cross_fitted_residuals_are_out_of_fold():
     y, d, X = confounded(n=400, p=6)
     folds = PredefinedSplit(FOLDS)
     u, v = (z - cross_val_predict(LinearRegression(), X, z, cv=folds) for z in (y, d))
-    result = es.CrossFit(y, d, X).fit(learners=LinearRegression(), folds=FOLDS)
+    result = es.CrossFit(y, d, X).fit(learners=LinearRegression(), folds=FOLDS, guard=False)
     np.testing.assert_allclose(result.resid, sm.OLS(u, v).fit().resid, atol=1e-8)
     assert result.lam.isna().all()
     assert "LinearRegression" in str(result.summary())

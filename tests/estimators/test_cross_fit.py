@@ -25,7 +25,7 @@ def test_cross_fit_matches_doubleml(classifier):
     theirs.set_sample_splitting(
         [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(4)]
     ).fit()
-    ours = es.CrossFit(y, d, X).fit(learners=learners, folds=folds, cov_type="HC0")
+    ours = es.CrossFit(y, d, X).fit(learners=learners, folds=folds, cov_type="HC0", guard=False)
     np.testing.assert_allclose(
         [ours.params["d"], ours.bse["d"]], [theirs.coef[0], theirs.se[0]], rtol=1e-6
     )
@@ -49,7 +49,7 @@ def test_cross_fit_equals_our_lassos_fitted_fold_by_fold(lam):
         cov_type="cluster", cov_kwds={"groups": data.unit, "use_correction": False}
     )
     model = es.CrossFit(data.y, data.d, X, always=data.z, cluster=data.unit, weights=data.w)
-    result = model.fit(lam=lam, folds=folds, cov_type="CV0")
+    result = model.fit(lam=lam, folds=folds, cov_type="CV0", guard=False)
     np.testing.assert_allclose(
         [result.params["d"], result.bse["d"]], [ols.params["d"], ols.bse["d"]], rtol=1e-7
     )
@@ -81,9 +81,9 @@ def test_cross_validation_inside_cross_fitting_uses_the_other_folds():
             lasso = es.Lasso(target[train], X[train]).fit(lam=es.CV(folds[train], lams=grid))
             z[~train] -= lasso.predict(X[~train])
     u, v = residuals
-    assert es.CrossFit(y, d, X).fit(lam="cv", folds=folds).params["d"] == pytest.approx(
-        u @ v / (v @ v)
-    )
+    assert es.CrossFit(y, d, X).fit(lam="cv", folds=folds, guard=False).params[
+        "d"
+    ] == pytest.approx(u @ v / (v @ v))
 
 
 def test_a_classifier_cannot_learn_a_demeaned_treatment():

@@ -21,7 +21,7 @@ def test_debiased_lasso_without_a_penalty_is_ols(roles):
 
 def test_debiased_lasso_follows_its_formula():
     y, _, X = confounded(p=80)
-    result, lasso = es.DebiasedLasso(y, X).fit(), es.Lasso(y, X).fit()
+    result, lasso = es.DebiasedLasso(y, X).fit(guard=False), es.Lasso(y, X).fit()
     for j in 1, 40, 79:
         v = X[:, j] - es.Lasso(X[:, j], np.delete(X, j, axis=1)).fit(
             lam=es.PlugIn(c=0.75, first=1, max_fits=2)

@@ -19,7 +19,7 @@ def test_equals_the_scikit_learn_baseline(name):
     for seed in range(5):
         data = (designs.SPARSE | designs.HARD)[name](np.random.default_rng(seed))
         effect, union = baseline.double_selection(**data)
-        result = es.DoubleSelection(**data).fit()
+        result = es.DoubleSelection(**data).fit(guard=False)
         assert chosen(result) == list(union)
         assert result.params["d"] == pytest.approx(effect, rel=1e-9)
 
@@ -72,7 +72,7 @@ def test_one_treated_row_or_cluster_is_never_significant():
 
 def test_an_empty_selection_is_a_normal_result():
     y, d, *X = np.random.default_rng(0).standard_normal((12, 300))
-    result = es.DoubleSelection(y, d, np.transpose(X)).fit()
+    result = es.DoubleSelection(y, d, np.transpose(X)).fit(guard=False)
     assert result.selected == []
     assert result.selection.shape == (0, 2)
     assert result.params["d"] == pytest.approx(np.polyfit(d, y, 1)[0])
@@ -82,7 +82,7 @@ def test_an_empty_selection_is_a_normal_result():
 def test_each_equation_may_have_its_own_rule():
     y, d, X = confounded()
     model = es.DoubleSelection(y, d, X)
-    result = model.fit(lam={"outcome": 100, "treatment": es.PlugIn.stata()})
+    result = model.fit(lam={"outcome": 100, "treatment": es.PlugIn.stata()}, guard=False)
     assert result.selected == es.Lasso(d, X).fit(lam=es.PlugIn.stata()).selected
     assert result.lam["y"] == pytest.approx(100)
     with pytest.raises(ValueError, match="outcom"):

@@ -15,7 +15,7 @@ def test_partialling_out_matches_hdm_on_wooldridge_data(case):
     data = data.dropna(subset=[spec["outcome"], spec["treatment"], *spec["base_columns"]])
     result = es.PartiallingOut(
         data[spec["outcome"]], data[spec["treatment"]], with_products(data, spec["controls"])
-    ).fit()
+    ).fit(guard=False)
     assert result.params.iloc[0] == pytest.approx(
         case["results"]["partialling_out_estimate"], rel=1e-8
     )
@@ -23,7 +23,7 @@ def test_partialling_out_matches_hdm_on_wooldridge_data(case):
 
 @cases("hdm.json", lambda case: case["spec"]["method"] == "rlassoEffect partialling out")
 def test_partialling_out_matches_hdm(case):
-    result = hdm_model(case, es.PartiallingOut).fit(cov_type="nonrobust")
+    result = hdm_model(case, es.PartiallingOut).fit(cov_type="nonrobust", guard=False)
     assert result.selected == case["results"]["selected"]
     assert result.params.iloc[0] == pytest.approx(case["results"]["estimate"], rel=1e-8)
     assert result.bse.iloc[0] * (result.df_resid / (result.nobs - 2)) ** 0.5 == pytest.approx(
@@ -37,7 +37,9 @@ def test_gender_gaps_match_hdm_wherever_its_solver_converged(case):
     spec, expected, data = case["spec"], case["results"], dataset(case["data"])
     X, same = with_products(data, spec["controls"]), 0
     for target in spec["targets"]:
-        result = es.PartiallingOut(data[spec["outcome"]], X[target], X.drop(columns=target)).fit()
+        result = es.PartiallingOut(data[spec["outcome"]], X[target], X.drop(columns=target)).fit(
+            guard=False
+        )
         same += result.params[target] == pytest.approx(expected["estimates"][target], rel=1e-8)
         assert (
             abs(result.params[target] - expected["estimates"][target]) < expected["ses"][target] / 2
@@ -48,6 +50,6 @@ def test_gender_gaps_match_hdm_wherever_its_solver_converged(case):
 def test_partialling_out_has_robust_errors():
     y, d, X = confounded()
     u, v = (z - es.Lasso(z, X).fit().predict(post=True) for z in (y, d))
-    assert es.PartiallingOut(y, d, X).fit(cov_type="HC0").bse["d"] == pytest.approx(
+    assert es.PartiallingOut(y, d, X).fit(cov_type="HC0", guard=False).bse["d"] == pytest.approx(
         sm.OLS(u, v).fit(cov_type="HC0").bse[0]
     )

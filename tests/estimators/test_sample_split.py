@@ -18,7 +18,7 @@ def test_sample_splitting_equals_the_steps_by_hand():
         held = random_part(Resample(model.sample.design), 0.5, parallel.stream(0, k))
         chosen = [
             int(name[1:]) - 1
-            for name in es.DoubleSelection(y[~held], d[~held], X[~held]).fit().selected
+            for name in es.DoubleSelection(y[~held], d[~held], X[~held]).fit(guard=False).selected
         ]
         ols = sm.OLS(y[held], sm.add_constant(np.c_[d, X[:, chosen]][held])).fit(
             cov_type="HC3", use_t=True
@@ -26,8 +26,10 @@ def test_sample_splitting_equals_the_steps_by_hand():
         pvalues.append(ols.pvalues[1])
         bounds.append(ols.conf_int(0.025)[1])
         if k == 0:
-            np.testing.assert_allclose(model.fit(splits=1).conf_int().loc["d"], ols.conf_int()[1])
-    result = model.fit(splits=5)
+            np.testing.assert_allclose(
+                model.fit(splits=1, guard=False).conf_int().loc["d"], ols.conf_int()[1]
+            )
+    result = model.fit(splits=5, guard=False)
     assert result.pvalues["d"] == pytest.approx(2 * np.median(pvalues))
     np.testing.assert_allclose(result.conf_int().loc["d"], np.median(bounds, axis=0))
     assert result.conf_int(result.pvalues["d"]).loc["d", 0] == pytest.approx(0, abs=1e-6)

@@ -43,6 +43,7 @@ class Likelihood(Family, ABC):
 
     loss, refit = "deviance", "post-MLE"
     ratio: str  # what the exponential of a coefficient is called
+    events_per_column: int  # with fewer, the estimate is biased, or the columns separate outcomes
     code: int  # the engine's
 
     @abstractmethod
@@ -81,6 +82,7 @@ def _x_log_x(p: Floats) -> Floats:
 
 class Binomial(Likelihood):
     name, suffix, ratio, outcomes, code = "binomial", " (logit)", "odds ratio", "0 or 1", LOGIT
+    events_per_column = 12
 
     def mean(self, index: Floats) -> Floats:
         odds = _exp(index)
@@ -114,6 +116,7 @@ class Binomial(Likelihood):
 
 class Poisson(Likelihood):
     name, suffix, ratio, code = "poisson", " (Poisson)", "rate ratio", POISSON
+    events_per_column = 4  # further columns hardly bias a Poisson regression
     outcomes = "zero or more"
 
     def mean(self, index: Floats) -> Floats:

@@ -81,6 +81,10 @@ class Resample:
         values *= self._frame[0]
         return net(values, self._frame[1])
 
+    def left_of(self, target: int, columns: Flags) -> Floats:
+        """The residual of OLS on some columns, as `values` has it."""
+        return net(self.values(np.array([target]))[0], orthonormal(self.values(columns))[0])
+
     def residual(self, target: int, coef: Floats) -> Floats:
         """Every row's residual, in use or not, with the basis fitted on those in use."""
         design = self.design

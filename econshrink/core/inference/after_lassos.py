@@ -1,5 +1,6 @@
 """What double selection and partialling out share: their lassos, and a fast path for draws."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,20 +10,34 @@ import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME, Design
+from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.batch import fit_draws
-from econshrink.core.lasso.equation import Equation
-from econshrink.core.lasso.fit import LassoFit
+from econshrink.core.lasso.equation import Equation, Selection
+from econshrink.core.lasso.fit import LassoFit, lassos
 from econshrink.errors import NoFreedom, Reproduced, Stalled
 
-from .estimate import Draw, Estimate, Facts, FastPath, Method, as_draws
+from .estimate import Draw, Estimate, Facts, FastPath, Guarded, as_draws
 from .regression import identified
 
 
 @record
-class AfterLassos(Method[Estimate]):
+class AfterLassos(Guarded[Estimate]):
     """A method that starts with a lasso for the outcome, and one for each treatment."""
 
     equations: Sequence[Equation]
+
+    def estimate(self, sample: Resample) -> Estimate:
+        outcome, *treatments = lassos(sample, self.equations)
+        return self.refit(sample, outcome, treatments)
+
+    def again(self, sample: Resample, other: Estimate) -> Estimate:
+        return self.refit(sample, other.selections[0], other.lassos[-len(self.treatments) :])
+
+    @abstractmethod
+    def refit(
+        self, sample: Resample, outcome: Selection, treatments: Sequence[LassoFit]
+    ) -> Estimate:
+        """The steps after the lassos."""
 
     @property
     def treatments(self) -> Ints:
@@ -39,7 +54,7 @@ class AfterLassos(Method[Estimate]):
 
     def engine_draws(self, design: Design, full: Estimate, joint: Flags | None) -> FastPath | None:
         """Draws made wholly in the engine. With `joint`, on the union of it and the selections."""
-        if not design.centred or not all(each.in_engine for each in self.equations):
+        if self.guard or not design.centred or not all(each.in_engine for each in self.equations):
             return None
         return partial(_draws, self.equations, full.selected, joint)
 
@@ -50,7 +65,7 @@ def _draws(
     joint: Flags | None,
     design: Design,
     counts: Floats | None,
-) -> list[Draw]:
+) -> list[Draw | None]:
     """Regress the outcome's residual on the treatments', from their products alone."""
     batch = fit_draws(design, counts, equations, likely, joint)
     products, count = batch.residual_products, len(equations) - 1
@@ -62,4 +77,4 @@ def _draws(
     good, params = [not why for why in failures], np.full((len(products), count), np.nan)
     coef = np.linalg.solve(products[good, 1:, 1:], products[good, 1:, :1])[..., 0]
     params[good] = coef * design.scale[OUTCOME] / design.scale[1 : count + 1]
-    return as_draws(params, batch.union, failures)
+    return as_draws(params, batch.union, failures, unless=np.max(batch.doubtful, axis=1))

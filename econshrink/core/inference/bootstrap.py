@@ -192,7 +192,11 @@ class Redo(Statistic):
     def draws(self, scheme: Scheme, numbers: range) -> Sequence[Estimated]:
         if self.fast_path is None:
             return super().draws(scheme, numbers)
-        counts, counted, found = np.empty((len(numbers), self.design.n)), list[int](), {}
+        counts, counted, found = (
+            np.empty((len(numbers), self.design.n)),
+            list[int](),
+            dict[int, Draw | None](),
+        )
         for k in numbers:
             try:
                 sample = self._resample(scheme, k)
@@ -207,4 +211,4 @@ class Redo(Statistic):
         if counted and self.countable:
             together = self.fast_path(self.countable, counts[: len(counted)])
             found.update(zip(counted, together, strict=True))
-        return [found[k] for k in numbers]
+        return [found[k] or self.attempt(scheme, k) for k in numbers]

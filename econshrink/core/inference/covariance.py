@@ -11,6 +11,7 @@ from econshrink.arrays import Floats, record
 from econshrink.core.design.dependence import Dependence, group_sums, one_matrix, readings
 from econshrink.core.design.design import Design
 from econshrink.core.design.rank import NEGLIGIBLE
+from econshrink.core.design.resample import CROWDED
 from econshrink.errors import check_choice
 
 from .freedom import ByLeverage, Conventional, Freedom
@@ -94,7 +95,7 @@ def small_sample(design: Design, df: int, kind: str | None = None) -> float:
     return count / (count - 1) * (design.n - 1) / max(df + uncharged, 1)
 
 
-def covariance(fit: Regression, kind: str | None) -> Covariance:
+def covariance(fit: Regression, kind: str | None, guarded: bool = False) -> Covariance:
     """Estimate the covariance of fit.params; `kind` of None picks the default."""
     dependence, n = fit.source.dependence, fit.source.n
     chosen = kind or (
@@ -117,6 +118,8 @@ def covariance(fit: Regression, kind: str | None) -> Covariance:
     else:
         factor = small_sample(fit.source, fit.df, chosen)
         terms = [_outer(each) * factor for each in dependence.terms(fit.scores)]
+        if chosen == "HAC" and guarded and kind is None:
+            terms[0] *= max(_serial_leverage(fit) / factor, 1.0)
         if chosen == "HAC":  # as the jackknife has it, since this too is a default
             terms[0] += _outer(ways[0].lone * fit.coef[:, None])
     return Covariance(
@@ -125,6 +128,17 @@ def covariance(fit: Regression, kind: str | None) -> Covariance:
         freedom=_freedom(fit, chosen, ways),
         approximated=max(float(way.hidden.max()) for way in ways) if solves else 0.0,
     )
+
+
+def _serial_leverage(fit: Regression) -> float:
+    """The factor that HC3 would give the controls, counting each by how persistent it is.
+
+    Many persistent controls take far more of the residuals' slow movement than n / (n - k) gives
+    back, and the guard adds many.
+    """
+    ols = fit.stand_in
+    taken = fit.source.dependence.variances(ols.bases[0] * ols.residual).sum()
+    return float(1 - min(taken / (ols.residual @ ols.residual), CROWDED)) ** -2
 
 
 def _outer(rows: Floats) -> Floats:
@@ -155,14 +169,14 @@ def effective_clusters(fit: Regression) -> float:
     return float(min((s.sum(axis=1) ** 2 / (s**2).sum(axis=1)).min() for s in shares))
 
 
-def median_rule(fits: Sequence[Regression], kind: str | None) -> Covariance:
+def median_rule(fits: Sequence[Regression], kind: str | None, guarded: bool = False) -> Covariance:
     """Combine repeated splits (Chernozhukov and others, 2018, section 3.4).
 
     The estimate is the median. Its variance is the median of each split's own plus its squared
     distance from that estimate; correlations are those of the mean of the same matrices. The
     degrees of freedom, which hardly differ, are the first split's.
     """
-    each = [covariance(fit, kind) for fit in fits]
+    each = [covariance(fit, kind, guarded) for fit in fits]
     if len(each) == 1:
         return each[0]
     gaps = np.array([fit.params for fit in fits])

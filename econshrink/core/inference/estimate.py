@@ -31,6 +31,7 @@ class Estimate:
     out_of_fold: Sequence[OutOfFold] = ()  # the predictions of any cross-fitting
     notes: Sequence[str] = ()  # for the summary
     cautions: Sequence[str] = ()  # for the summary, and also warned of
+    guarded: bool = False  # whether the guard added columns
     failure: str = ""  # why there is no estimate, where a result is of use without one
 
     @cached_property
@@ -58,7 +59,7 @@ class Estimate:
         return effective_clusters(self.regressions[0])
 
     def covariance(self, kind: str | None) -> Covariance:
-        return median_rule(self.regressions, kind)
+        return median_rule(self.regressions, kind, self.guarded)
 
     @property
     def lassos(self) -> list[LassoFit]:
@@ -88,14 +89,18 @@ class Draw:
     failure: str = ""
 
 
-def as_draws(params: Floats, selected: Flags, failures: Sequence[str]) -> list[Draw]:
-    """A draw for each row."""
-    rows = zip(params, selected, failures, strict=True)
-    return [Draw(params=values, selected=chosen, failure=why) for values, chosen, why in rows]
+def as_draws(
+    params: Floats, selected: Flags, failures: Sequence[str], unless: Flags
+) -> list[Draw | None]:
+    """A draw for each row, but for those marked, which are left to the method's plain steps."""
+    return [
+        None if left else Draw(params=values, selected=chosen, failure=why)
+        for values, chosen, why, left in zip(params, selected, failures, unless, strict=True)
+    ]
 
 
 Found = TypeVar("Found", bound=Estimated)
-FastPath = Callable[[Design, Floats | None], list[Draw]]  # a draw for each row of counts
+FastPath = Callable[[Design, Floats | None], list[Draw | None]]  # a draw for each row of counts
 
 
 @record
@@ -120,3 +125,14 @@ class Method(ABC, Generic[Found]):
     def fast_path(self, design: Design, full: Found) -> FastPath | None:
         """A quicker way to the same draws, given the full sample's estimate, if there is one."""
         return None
+
+
+@record
+class Guarded(Method[Found]):
+    """A method that can also control for what the guard adds. Without that, it is as published."""
+
+    guard: bool
+
+    def again(self, sample: Resample, other: Found) -> Found:
+        """The same as `estimate`, given that of the other variant, whose first steps it shares."""
+        return self.estimate(sample)

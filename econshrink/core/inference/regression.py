@@ -137,12 +137,10 @@ def regress_residuals(
 ) -> Regression:
     """Regress the outcome's residual, the first row, on the targets' (Robinson, 1988).
 
-    They are as `LassoFit.residual` gives them, not weighted by any counts, and net of some
+    They are weighted by any counts, as `sample.values` are, and net of some
     `controls`. Those `in_sample` were fitted with these same rows: none, out of fold. Give their
     `rank` if it may be less than their number.
     """
-    if sample.counts is not None:
-        residuals = residuals * np.sqrt(sample.counts)
     used, own = np.flatnonzero(controls), np.flatnonzero(in_sample)
     spent = len(own) if rank is None else rank
     fit = _least_squares(sample, targets, residuals, used, spent)

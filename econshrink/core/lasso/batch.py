@@ -14,6 +14,11 @@ from .equation import Equation
 from .plugin import PlugIn, Setting
 from .tuning import Tuner
 
+# A column that is the best of p fits about 2 log(p) rows' worth of noise. A selection that would
+# fit this share of all the rows' is checked.
+_CROWDING = 0.5
+RUNAWAY = 2  # columns by which two starts may differ in the ordinary way
+
 
 def setting_for(sample: Resample, equation: Equation) -> Setting:
     """The engine's form of a given level, or of a plug-in formula."""
@@ -74,6 +79,11 @@ class Batch:
         self.n_candidates, self.settled = fits.state["candidates"], fits.state["settled"]
         self.saturated: Flags = fits.state["status"] == SATURATED  # every row was fitted
         self.stalled: Flags = (fits.state["status"] != SOLVED) & ~self.saturated
+        # A lighter first fit may have fitted noise, if there is so much of it to choose from.
+        rows, offered = counts.sum(axis=1)[:, None], np.maximum(self.n_candidates, 1)
+        sizes = (self.coefficients != 0).sum(axis=2)
+        ample = sizes > np.maximum(_CROWDING * rows / (2 * np.log(offered + 1)), RUNAWAY)
+        self.doubtful: Flags = ample & (offered > rows) & [each.first < 1 for each in settings]
         # Of the last resample only:
         self.loadings, self.spreads, self.twin = fits.loadings, fits.scale, fits.twin
 

@@ -72,6 +72,7 @@ class Selection:
     tuning: Tuning | None = None
     unsettled_after: int = 0  # fits, if a plug-in selection had not repeated by the last
     raised: bool = False  # whether the penalty was made heavier than its rule says
+    restarted: bool = False  # whether its first fit was given the full penalty, as it ran away
 
     def outline(self, **changes: Any) -> "Selection":
         """This much of a fit, without the data that it may hold."""

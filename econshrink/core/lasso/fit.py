@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import inf, log, sqrt
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.arrays import TINY, Flags, Floats, Ints, record
+from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.engine.equations import DEPENDENT, INDEPENDENT
 from econshrink.errors import NoFreedom, Stalled
 
-from .batch import Batch, setting_for
+from .batch import RUNAWAY, Batch, setting_for
 from .equation import Equation, Selection, describe, unsettled_after
 from .iteration import simulated_setting
 from .plugin import USUAL_C, PlugIn, Setting
 from .tuning import Tuner, Tuning
 
 _AT_ONCE = 32  # equations that share passes over the data; each needs a factor of its own
+_TIMES = 3  # and RUNAWAY more: the columns of a runaway, over those of a cautious start
+_REPEATS = 1.1  # less than this is a few rows that happen to agree
 _RAISE, _MOST_RAISES = 1.5, 10  # 58-fold in all, which leaves any lasso all but empty
 
 
@@ -86,11 +90,6 @@ def lassos(
         for e, (equation, setting) in enumerate(zip(given, settings, strict=True)):
             name = design.names[equation.target]
             unitless = setting.root or _noise_in_loadings(setting)
-            if saturated[e] and not may_saturate:
-                raise NoFreedom(
-                    f"No degrees of freedom are left: the columns selected for {name!r} fit all "
-                    f"{len(sample.rows):,} rows. Raise the penalty, or use fewer candidates."
-                )
             fit = LassoFit(
                 target=equation.target,
                 name=name,
@@ -110,8 +109,52 @@ def lassos(
                 twin=batch.twin,
                 saturated=saturated[e],
             )
+            fit = _best_start(fit) if batch.doubtful[0, e] else fit
+            if fit.saturated and not may_saturate:
+                raise NoFreedom(
+                    f"No degrees of freedom are left: the columns selected for {name!r} fit all "
+                    f"{len(sample.rows):,} rows. Raise the penalty, or use fewer candidates."
+                )
             fits.append(fit)
     return fits
+
+
+def _best_start(fit: LassoFit) -> LassoFit:
+    """Compare a plug-in's selection with those that it reaches from more cautious starts.
+
+    Among very many candidates, the first fit's lighter penalty admits noise. That shrinks the
+    residuals and so the next penalty, which admits more. A far smaller selection replaces it, if
+    Foster and George's (1994) risk inflation criterion prefers that. So one that is real stands.
+    """
+    sample, rule = fit.sample, fit.equation.rule
+    assert isinstance(rule, PlugIn)
+    rows = _distinct_rows(fit)
+
+    def risk(each: LassoFit) -> float:
+        size, error = each.selected.sum(), sample.times @ each.residual() ** 2
+        if each.saturated or size > CROWDED * rows:
+            return inf
+        return float(
+            rows * log(max(error, TINY) / (rows - size)) + 2 * log(each.n_candidates) * size
+        )
+
+    starts = [replace(rule, first=1.0), replace(rule, first=1.0, initial=0)]
+    # Repeated rows, as a bootstrap draws them, inflate every score by this much.
+    inflation = sqrt(sample.n / rows)
+    if inflation > _REPEATS:
+        starts = [replace(each, c=inflation * (rule.c or USUAL_C)) for each in starts]
+    others = lassos(sample, [replace(fit.equation, rule=e) for e in starts], may_saturate=True)
+    far_fewer = (e for e in others if RUNAWAY + _TIMES * e.selected.sum() < fit.selected.sum())
+    best = min([fit, *far_fewer], key=risk)
+    return fit if best is fit else replace(best, rule=fit.rule, restarted=True)
+
+
+def _distinct_rows(fit: LassoFit) -> int:
+    """How many rows differ in the target or in the selected columns."""
+    coef = np.sign(fit.coefficients) * np.cos(np.abs(fit.coefficients))  # an arbitrary mix
+    coef[fit.target] = 1.0
+    mixed = np.sort(fit.sample.design.values.combine(coef)[fit.sample.rows])
+    return 1 + int((np.diff(mixed) > NEGLIGIBLE * np.ptp(mixed)).sum())
 
 
 def _ready(

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from econshrink.arrays import record
+from econshrink.core.design.rank import net
 from econshrink.core.design.resample import Resample
-from econshrink.core.inference.cross_fitting import CrossFitting
-from econshrink.core.inference.estimate import Estimate, Facts, Method
-from econshrink.core.inference.regression import regress_residuals
+from econshrink.core.inference.cross_fitting import CrossFitting, OutOfFold
+from econshrink.core.inference.estimate import Estimate, Facts, Guarded
+from econshrink.core.inference.guard import guard
+from econshrink.core.inference.regression import regress, regress_residuals
 from econshrink.core.lasso.equation import Equation, union
+from econshrink.core.lasso.fit import lassos
 
 
 @record
-class CrossFit(Method[Estimate]):
+class CrossFit(Guarded[Estimate]):
     """Regress the outcome's out-of-fold residual on the treatments', in each split."""
 
     equations: Sequence[Equation]
@@ -21,15 +24,32 @@ class CrossFit(Method[Estimate]):
     title = "Cross-fitting"
 
     def estimate(self, sample: Resample) -> Estimate:
-        found = self.cross_fitting.predict(sample, self.equations)
-        treatments, controls = found.targets[1:], union(found.selections)
+        return self._regress(sample, self.cross_fitting.predict(sample, self.equations))
+
+    def again(self, sample: Resample, other: Estimate) -> Estimate:
+        return self._regress(sample, other.out_of_fold[0])
+
+    def _regress(self, sample: Resample, found: OutOfFold) -> Estimate:
+        """The guard's columns are fitted on all rows, where they leave no imbalance at all."""
+        treatments, residuals = found.targets[1:], found.residuals * np.sqrt(sample.times)
+        added = np.zeros(len(sample.design.scale), bool)
+        if self.guard:
+            added = guard(lassos(sample, self.equations[1:]))
+            basis = regress(sample, treatments, added).bases[0]  # unless they reproduce a treatment
+            residuals = net(np.concatenate(residuals), basis)
+            residuals = residuals.reshape(found.residuals.shape)
+        controls = union(found.selections) | added
         each = [
-            regress_residuals(sample, treatments, split, controls | own, in_sample=own)
-            for split, own in zip(found.residuals, found.in_sample, strict=True)
+            regress_residuals(sample, treatments, split, controls | own, in_sample=added | own)
+            for split, own in zip(residuals, found.in_sample, strict=True)
         ]
         controls |= np.any(found.in_sample, axis=0)
         return Estimate(
-            regressions=each, selections=found.selections, selected=controls, out_of_fold=[found]
+            regressions=each,
+            selections=found.selections,
+            selected=controls,
+            out_of_fold=[found],
+            guarded=bool(added.any()),
         )
 
     @property

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Unpack
 
-from econshrink.base.inference import InferenceResult
+from econshrink.base.guarded import GuardedResult
 from econshrink.base.options import Lams, Learners
 from econshrink.base.treatment import TreatmentModel
 from econshrink.core.inference.covariance import CovType
 from econshrink.data.sample import Data, Roles
+from econshrink.errors import check_flag
 
 from . import method
 
@@ -24,7 +25,7 @@ class CrossFit(TreatmentModel):
     folds, by lassos or by learners of your own, and the one residual is regressed on the other. It
     assumes that no confounder lies outside X, and that both are predicted well.
 
-    `fit` returns an `InferenceResult`, with the effects and their standard errors.
+    `fit` returns a `GuardedResult`, with the effects and their standard errors.
 
     Parameters
     ----------
@@ -91,9 +92,10 @@ class CrossFit(TreatmentModel):
         folds: int | Data = 10,
         splits: int | None = None,
         seed: int = 0,
+        guard: bool = True,
         cov_type: CovType | None = None,
         n_jobs: int | None = None,
-    ) -> InferenceResult:
+    ) -> GuardedResult:
         """Predict the outcome and the treatments out of fold, and estimate the effects.
 
         Each split into folds gives ``theta = (v'v)^-1 v'u``, where u and v are the out-of-fold
@@ -125,6 +127,9 @@ class CrossFit(TreatmentModel):
             default is 5, or one if labels or `hac` fix the folds.
         seed : int, default 0
             The seed of the random partitions.
+        guard : bool, default True
+            Also control for the next predictors of the treatment, which protects against
+            confounders just under the lasso's threshold. False gives the published estimator.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
             "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". The defaults give each
@@ -135,7 +140,7 @@ class CrossFit(TreatmentModel):
 
         Returns
         -------
-        InferenceResult
+        GuardedResult
             The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
             `bootstrap()`. `selected` lists the controls that any fold's lasso chose.
 
@@ -167,5 +172,9 @@ class CrossFit(TreatmentModel):
         2
         """
         cross_fitting = self._cross_fitting(lam, learners, folds, splits, seed, n_jobs)
-        steps = method.CrossFit(equations=self._equations(lam), cross_fitting=cross_fitting)
-        return InferenceResult._of(self, steps, cov_type)
+        steps = method.CrossFit(
+            equations=self._equations(lam),
+            cross_fitting=cross_fitting,
+            guard=check_flag("guard", guard),
+        )
+        return GuardedResult._of(self, steps, cov_type)

@@ -8,7 +8,8 @@ from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME
 from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
 from econshrink.core.design.resample import Resample
-from econshrink.core.inference.estimate import Estimate, Facts, Method
+from econshrink.core.inference.estimate import Estimate, Facts, Guarded
+from econshrink.core.inference.guard import guard_each
 from econshrink.core.inference.regression import Regression, require_noise
 from econshrink.core.lasso.equation import Equation, Rule, among, union
 from econshrink.core.lasso.fit import lassos
@@ -20,7 +21,7 @@ class ReproducedTargets(Reproduced):
 
 
 @record
-class Debiased(Method[Estimate]):
+class Debiased(Guarded[Estimate]):
     """theta_j = b_j + v_j'e / v_j'x_j: e is the outcome's residual, v_j that of x_j on the rest."""
 
     candidates: Flags
@@ -30,7 +31,8 @@ class Debiased(Method[Estimate]):
     target_penalty: str  # that rule, in words
     bases: Ints  # the categoricals' first levels: candidates, whose coefficients are not targets
     expansions: Floats  # each of them, as a combination of the other variables
-    left_out: Sequence[str] = ()  # notes on any targets that were
+    optional: Ints | None = None  # all the targets, if some may be left out
+    left_out: Sequence[str] = ()  # notes on any that were
     title = "Debiased lasso"
 
     def estimate(self, sample: Resample) -> Estimate:
@@ -46,8 +48,11 @@ class Debiased(Method[Estimate]):
             for j, others in zip(self.targets.tolist(), weights, strict=True)
         ]
         fits = lassos(sample, [first, *nodewise])
-        used = union(fits)
-        coef = np.array([fit.post_coefficients[used] for fit in fits])
+        used, coef = union(fits), np.array([fit.post_coefficients for fit in fits])
+        if self.guard:
+            own = np.array(list(guard_each(fits[1:])))
+            used, coef[1:] = used | own.any(axis=0), _each_on_its_own(sample, self.targets, own)
+        coef = coef[:, used]
         residuals = sample.values(np.r_[OUTCOME, self.targets]) - coef @ sample.values(used)
         outcome, e, v, left = fits[0], residuals[0], residuals[1:], squares(residuals[1:])
         if len(lost := self.targets[left <= NEGLIGIBLE * design.n]):
@@ -78,3 +83,19 @@ class Debiased(Method[Estimate]):
     @property
     def facts(self) -> Facts:
         return [("Targets", f"{len(self.targets):,}"), ("Their penalty", self.target_penalty)]
+
+
+def _each_on_its_own(sample: Resample, targets: Ints, controls: Flags) -> Floats:
+    """OLS of each target on its own row of controls, with one pass over the rows for all."""
+    used, coef = np.asarray(controls.any(axis=0)), np.zeros(controls.shape)
+    used[targets] = True
+    values, place = sample.values(used), used.cumsum() - 1
+    if len(values) < values.shape[1]:
+        values = values @ orthonormal(values.copy())[0].T
+    for row, target, own in zip(coef, targets, controls, strict=True):
+        basis, kept = orthonormal(values[place[own]])
+        columns = np.flatnonzero(own)[kept]
+        row[columns] = np.linalg.solve(
+            basis @ values[place[columns]].T, basis @ values[place[target]]
+        )
+    return coef

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Unpack
+from functools import cached_property
+from typing import Any, Unpack
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints
-from econshrink.base.inference import InferenceResult
+from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.base.guarded import GuardedResult
 from econshrink.base.model import CandidateModel
 from econshrink.base.options import Lams, by_equation, read_rule
 from econshrink.core.design.rank import NEGLIGIBLE
@@ -18,7 +19,7 @@ from econshrink.core.lasso.equation import describe
 from econshrink.core.lasso.plugin import PlugIn
 from econshrink.data.sample import Data, Roles
 from econshrink.data.treatments import variables_of
-from econshrink.errors import DataError, listing
+from econshrink.errors import DataError, check_flag, listing
 
 from .method import Debiased, ReproducedTargets
 
@@ -41,7 +42,7 @@ class DebiasedLasso(CandidateModel):
     It assumes that a few columns capture nearly all that can be predicted of y, and of each x_j. It
     is for least squares.
 
-    `fit` returns an `InferenceResult`, with the coefficients and their standard errors.
+    `fit` returns a `GuardedResult`, with the coefficients and their standard errors.
 
     Parameters
     ----------
@@ -108,8 +109,9 @@ class DebiasedLasso(CandidateModel):
         *,
         lam: Lams = "plugin",
         targets: Iterable[Hashable] | None = None,
+        guard: bool = True,
         cov_type: CovType | None = None,
-    ) -> InferenceResult:
+    ) -> GuardedResult:
         """Estimate the coefficients of the target columns, with standard errors.
 
         Each target's estimate is::
@@ -131,6 +133,9 @@ class DebiasedLasso(CandidateModel):
             `InformationCriterion`. A mapping takes "outcome", or "treatment" for all targets.
         targets : list of names, optional
             The columns whose coefficients are wanted. By default, all that are identified.
+        guard : bool, default True
+            Also control for the next predictors of each target, which protects against
+            confounders just under the lasso's threshold. False gives the published estimator.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
             "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". The defaults give each
@@ -138,7 +143,7 @@ class DebiasedLasso(CandidateModel):
 
         Returns
         -------
-        InferenceResult
+        GuardedResult
             The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
             `bootstrap()`. With many targets, use `adjusted_pvalues()` and
             ``conf_int(simultaneous=True)``.
@@ -182,19 +187,14 @@ class DebiasedLasso(CandidateModel):
         steps = Debiased(
             candidates=usable,
             targets=wanted,
+            guard=check_flag("guard", guard),
             outcome_rule=read_rule(outcome, sample),
             target_rule=rule,
             bases=(bases := np.flatnonzero(usable & sample.having("bases"))),
             expansions=self._expansions(bases, usable & sample.having("X")),
             target_penalty=describe(rule, sample.design.dependence),
         )
-        try:
-            return self._run(steps, cov_type)
-        except ReproducedTargets as error:
-            rest = np.setdiff1d(wanted, error.targets)
-            if targets is not None or not len(rest):
-                raise DataError(f"{error} Drop one of those columns.") from None
-            return self._run(replace(steps, targets=rest, left_out=[str(error)]), cov_type)
+        return self._run(replace(steps, optional=wanted if targets is None else None), cov_type)
 
     def _expansions(self, bases: Ints, usable: Flags) -> Floats:
         """Write each first level in the other columns of its term, and of the terms within that."""
@@ -207,6 +207,28 @@ class DebiasedLasso(CandidateModel):
             found[np.ix_(own, parts)] = np.where(coef**2 > NEGLIGIBLE, coef, 0.0)
         return found
 
-    def _run(self, steps: Debiased, cov_type: CovType | None) -> InferenceResult:
-        model = self._reporting(self.sample.named(steps.targets))
-        return InferenceResult._of(model, steps, cov_type)
+    def _run(self, steps: Debiased, cov_type: str | None) -> GuardedResult:
+        """Leave out the targets that other columns reproduce, unless the user named them."""
+        try:
+            return DebiasedResult._of(
+                self._reporting(self.sample.named(steps.targets)), steps, cov_type
+            )
+        except ReproducedTargets as error:
+            rest = np.setdiff1d(steps.targets, error.targets)
+            if steps.optional is None or not len(rest):
+                raise DataError(f"{error} Drop one of those columns.") from None
+            return self._run(replace(steps, targets=rest, left_out=[str(error)]), cov_type)
+
+
+@record
+class DebiasedResult(GuardedResult):
+    """The two variants may have to leave out different targets."""
+
+    model: DebiasedLasso
+    _method: Debiased
+
+    @cached_property
+    def _other(self) -> Any:
+        steps = replace(self._method, guard=not self._method.guard, left_out=())
+        targets = steps.targets if steps.optional is None else steps.optional
+        return self.model._run(replace(steps, targets=targets), self._cov_type)

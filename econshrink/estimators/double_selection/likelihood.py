@@ -65,10 +65,10 @@ class LikelihoodSelection(DoubleSelection):
         self, sample: Resample, outcome: Selection, treatments: Sequence[LassoFit]
     ) -> Maximum:
         # 3. Maximize the likelihood with all that was selected.
-        design, controls = sample.design, union([outcome, *treatments]) | self.keep
+        design, published = sample.design, union([outcome, *treatments]) | self.keep
         assert isinstance(design, LikelihoodDesign)
-        if self.guard:
-            controls = guard(treatments, controls, design.outcome.events)
+        most = design.outcome.events / design.family.events_per_column
+        controls = published | guard(treatments, most) if self.guard else published
         small = design.only(np.r_[OUTCOME, self.treatments, np.flatnonzero(controls)])
         last, index, separated = _maximize(small, self.treatments)
         note = (
@@ -79,6 +79,7 @@ class LikelihoodSelection(DoubleSelection):
             regressions=[last],
             selections=[outcome, *treatments],
             selected=controls,
+            guarded=bool((controls != published).any()),
             notes=[note] if separated.any() else [],
             design=design,
             index=index,

@@ -14,7 +14,7 @@ from econshrink.core.inference.estimate import Estimate, FastPath
 from econshrink.core.inference.guard import guard
 from econshrink.core.inference.regression import regress
 from econshrink.core.lasso.equation import Selection, among, union
-from econshrink.core.lasso.fit import LassoFit, lassos
+from econshrink.core.lasso.fit import LassoFit
 
 
 @record
@@ -22,28 +22,26 @@ class DoubleSelection(AfterLassos):
     """Select for the outcome, select for each treatment, and run OLS with all that was selected."""
 
     keep: Flags  # controls that are used whether selected or not
-    guard: bool
-
-    def estimate(self, sample: Resample) -> Estimate:
-        outcome, *treatments = lassos(sample, self.equations)
-        return self.refit(sample, outcome, treatments)
 
     def refit(
         self, sample: Resample, outcome: Selection, treatments: Sequence[LassoFit]
     ) -> Estimate:
-        """The steps after the lassos. The guarded variant of a fit starts from here."""
-        controls = union([outcome, *treatments]) | self.keep
-        if self.guard:
-            controls = guard(treatments, controls)
+        published = union([outcome, *treatments]) | self.keep
+        controls = published | guard(treatments) if self.guard else published
         ols = regress(sample, self.treatments, controls)
-        return Estimate(regressions=[ols], selections=[outcome, *treatments], selected=controls)
+        return Estimate(
+            regressions=[ols],
+            selections=[outcome, *treatments],
+            selected=controls,
+            guarded=bool((controls != published).any()),
+        )
 
     @property
     def title(self) -> str:
-        return "Guarded double selection" if self.guard else "Double selection"
+        return "Double selection"
 
     def fast_path(self, design: Design, full: Estimate) -> FastPath | None:
-        return None if self.guard else self.engine_draws(design, full, joint=self.keep)
+        return self.engine_draws(design, full, joint=self.keep)
 
     def rescaled(self, fits: Sequence[LassoFit], scale: float) -> Self:
         if scale:

@@ -15,7 +15,7 @@ from econshrink.core.design.design import LikelihoodDesign
 from econshrink.core.design.families import Likelihood
 from econshrink.core.inference.covariance import CovType
 from econshrink.data.sample import FAMILY_DEFAULTS, Data, Roles
-from econshrink.errors import check_choice
+from econshrink.errors import check_choice, check_flag
 
 from . import likelihood, method
 from .result import DoubleSelectionResult, LikelihoodResult
@@ -112,7 +112,7 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
     >>> d = X[:, 0] + rng.standard_normal(500)
     >>> y = 0.5 * d + X[:, 0] + X[:, 1] + rng.standard_normal(500)
     >>> result = es.DoubleSelection(y, d, X).fit()
-    >>> result.selected, round(float(result.params["d"]), 1)
+    >>> result.unguarded.selected, round(float(result.params["d"]), 1)
     (['x1', 'x2'], 0.5)
     """
 
@@ -212,7 +212,7 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
         self,
         *,
         lam: Lams = "plugin",
-        guard: bool = False,
+        guard: bool = True,
         cov_type: CovType | None = None,
         selector: Literal["lasso", "sqrt"] = "lasso",
         keep: Iterable[Hashable] | None = None,
@@ -229,10 +229,9 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
             The penalty level, or what sets it: theory ("plugin"), cross-validation or an
             information criterion. A rule is a `PlugIn`, `CV`, `HoldOut`, `Rolling` or
             `InformationCriterion`. A mapping takes "outcome", "treatment" or a variable's name.
-        guard : bool, default False
-            Also control for the next predictors of the treatment, about one for 12 rows (or
-            events). That protects against confounders just under the lasso's threshold. The default
-            is the published estimator, whose summary shows the guarded one too.
+        guard : bool, default True
+            Also control for the next predictors of the treatment, which protects against
+            confounders just under the lasso's threshold. False gives the published estimator.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
             "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". The defaults give each
@@ -247,8 +246,8 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
         -------
         DoubleSelectionResult or LikelihoodResult
             The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
-            `bootstrap()`. It also has `selected` and `guarded`. Least squares adds `sensitivity()`,
-            and a likelihood adds `ratios()` and `marginal_effects()`.
+            `bootstrap()`. It also has `selected` and `unguarded`. Least squares adds
+            `sensitivity()`, and a likelihood adds `ratios()` and `marginal_effects()`.
 
         Raises
         ------
@@ -279,8 +278,7 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
         (2, 'HC1')
         """
         check_choice("selector", selector, ("lasso", "sqrt"))
-        if guard not in (True, False):
-            raise ValueError(f"guard must be True or False, not {guard!r}.")
+        guard = check_flag("guard", guard)
         sample, kept = self.sample, np.zeros(len(self.sample.names), bool)
         if keep is not None:  # a copy stands for its original
             twin = sample.duplicates.twin

@@ -1,87 +1,30 @@
-"""The results of double selection, which show the guarded estimate beside the published one."""
+"""The results of double selection."""
 
-from dataclasses import replace
 from functools import cached_property
-from typing import NoReturn, Self
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from econshrink.arrays import record
+from econshrink.base.guarded import GuardedResult
 from econshrink.base.inference import Details, InferenceResult
 from econshrink.base.selection import SelectionResult
-from econshrink.core.design.resample import Resample
-from econshrink.core.lasso.equation import union
 from econshrink.data.changes import changes
-from econshrink.errors import ConvergenceError, DataError, NoEstimate
+from econshrink.errors import DataError, NoEstimate
 from econshrink.report.frames import frame_grid
 
 from .likelihood import LikelihoodSelection, Maximum
 from .marginal import MarginalEffects
-from .method import DoubleSelection
-
-_CRITICAL, _LEAST_GAP = 2, 1  # Hausman's contrast at 5%, but no gap under one standard error counts
 
 
 @record
-class _WithGuard(InferenceResult):
-    _method: DoubleSelection
-
-    @cached_property
-    def guarded(self) -> Self:
-        """The same fit with ``guard=True``."""
-        if self._method.guard:
-            return self
-        method, found = replace(self._method, guard=True), self._estimate
-        treatments = found.lassos[-len(self._names) :]
-        again = method.refit(Resample(self._design), found.selections[0], treatments)
-        return replace(self, _method=method, _estimate=again)
-
-    @cached_property
-    def _comparison(self) -> Self | str:
-        try:
-            return self.guarded
-        except (DataError, ConvergenceError) as error:
-            return f"There is no guarded estimate. With the guard's controls added: {error}"
-
-    def _summary_rows(self, alpha: float) -> pd.DataFrame:
-        table, other = self._coefficients(alpha), self._comparison
-        if other is self or isinstance(other, str):
-            return table
-        guarded = other._coefficients(alpha).rename(lambda name: f"{name} (guarded)")
-        return pd.concat([table, guarded]).iloc[np.arange(2 * len(table)).reshape(2, -1).T.ravel()]
-
-    def _guard_notes(self) -> list[str]:
-        other = self._comparison
-        if isinstance(other, str):
-            return [other]
-        if other is self:
-            found = self._estimate
-            added = int((found.selected & ~union(found.selections) & ~self._method.keep).sum())
-            return [f"The guard added {added:,} more predictors of the treatment."]
-        added = len(other.selected) - len(self.selected)
-        errors = self._covariance.errors
-        gaps = np.abs(other._estimate.params - self._estimate.params) / errors
-        noise = np.sqrt(np.maximum((other._covariance.errors / errors) ** 2 - 1, 0))
-        return [
-            f"The guarded estimate controls for {added:,} more predictors of the treatment."
-        ] + [
-            f"The two estimates for {self._names[t]} disagree, by {gaps[t]:.1f} standard errors. "
-            "The lasso has probably missed confounders: prefer the guard."
-            for t in np.flatnonzero(gaps > np.maximum(_CRITICAL * noise, _LEAST_GAP))
-        ]
-
-
-@record
-class DoubleSelectionResult(_WithGuard, SelectionResult):
+class DoubleSelectionResult(SelectionResult):
     """Treatment effects from OLS with the controls that any equation selected."""
 
-    def _details(self, alpha: float) -> Details:
-        return Details(notes=[*self._guard_notes(), *super()._details(alpha).notes])
-
 
 @record
-class LikelihoodResult(_WithGuard):
+class LikelihoodResult(GuardedResult):
     """Treatment effects on a logit's or Poisson regression's index."""
 
     _method: LikelihoodSelection
@@ -121,16 +64,13 @@ class LikelihoodResult(_WithGuard):
         return self._marginal
 
     def _details(self, alpha: float) -> Details:
-        ratios, notes, marginal = (
-            frame_grid(self.ratios(alpha)),
-            self._guard_notes(),
-            self._marginal,
-        )
+        own, marginal = super()._details(alpha), self._marginal
+        own = own.plus(grids=[frame_grid(self.ratios(alpha))])
         if isinstance(marginal, str):
-            return Details(grids=[ratios], notes=[*notes, marginal])
+            return own.plus(notes=[marginal])
         table = marginal._coefficients(alpha).rename(columns={"coef": "marginal effect"})
-        notes += [note for note in marginal._estimate.notes if note not in self._estimate.notes]
-        return Details(grids=[ratios, frame_grid(table)], notes=notes)
+        notes = [note for note in marginal._estimate.notes if note not in self._estimate.notes]
+        return own.plus(grids=[frame_grid(table)], notes=notes)
 
     def sensitivity(self, *arguments: object, **options: object) -> NoReturn:
         """Not available for a likelihood."""

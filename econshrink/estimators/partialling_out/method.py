@@ -1,5 +1,7 @@
 """Partialling out (Chernozhukov, Hansen and Spindler, 2015)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from econshrink.arrays import record
@@ -7,9 +9,10 @@ from econshrink.core.design.design import Design
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.after_lassos import AfterLassos
 from econshrink.core.inference.estimate import Estimate, FastPath
+from econshrink.core.inference.guard import guard
 from econshrink.core.inference.regression import regress_residuals
-from econshrink.core.lasso.equation import union
-from econshrink.core.lasso.fit import lassos
+from econshrink.core.lasso.equation import Selection, union
+from econshrink.core.lasso.fit import LassoFit
 
 
 @record
@@ -18,11 +21,20 @@ class PartiallingOut(AfterLassos):
 
     title = "Partialling out"
 
-    def estimate(self, sample: Resample) -> Estimate:
-        fits = lassos(sample, self.equations)
-        residuals, controls = np.array([fit.residual() for fit in fits]), union(fits)
+    def refit(
+        self, sample: Resample, outcome: Selection, treatments: Sequence[LassoFit]
+    ) -> Estimate:
+        fits = [outcome, *treatments]
+        added = guard(treatments) if self.guard else np.zeros_like(outcome.selected)
+        residuals = np.array([sample.left_of(fit.target, fit.selected | added) for fit in fits])
+        controls = union(fits) | added
         ols = regress_residuals(sample, self.treatments, residuals, controls, in_sample=controls)
-        return Estimate(regressions=[ols], selections=fits, selected=controls)
+        return Estimate(
+            regressions=[ols],
+            selections=fits,
+            selected=controls,
+            guarded=bool((controls != union(fits)).any()),
+        )
 
     def fast_path(self, design: Design, full: Estimate) -> FastPath | None:
         return self.engine_draws(design, full, joint=None)

@@ -6,6 +6,7 @@ from econshrink.base.options import Lams
 from econshrink.base.selection import SelectionResult
 from econshrink.base.treatment import TreatmentModel
 from econshrink.core.inference.covariance import CovType
+from econshrink.errors import check_flag
 
 from . import method
 
@@ -78,7 +79,9 @@ class PartiallingOut(TreatmentModel):
     [1.0]
     """
 
-    def fit(self, *, lam: Lams = "plugin", cov_type: CovType | None = None) -> SelectionResult:
+    def fit(
+        self, *, lam: Lams = "plugin", guard: bool = True, cov_type: CovType | None = None
+    ) -> SelectionResult:
         """Clear the outcome and the treatments of the controls, and estimate the effects.
 
         The estimate is ``theta = (v'v)^-1 v'u``, where u and v are the residuals of y and d from
@@ -90,6 +93,9 @@ class PartiallingOut(TreatmentModel):
             The penalty level, or what sets it: theory ("plugin"), cross-validation or an
             information criterion. A rule is a `PlugIn`, `CV`, `HoldOut`, `Rolling` or
             `InformationCriterion`. A mapping takes "outcome", "treatment" or a variable's name.
+        guard : bool, default True
+            Also control for the next predictors of the treatment, which protects against
+            confounders just under the lasso's threshold. False gives the published estimator.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
             "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". The defaults give each
@@ -124,8 +130,10 @@ class PartiallingOut(TreatmentModel):
         >>> d = X[:, 0] + rng.standard_normal(500)
         >>> y = 2 * d + X[:, 0] + X[:, 1] + rng.standard_normal(500)
         >>> result = es.PartiallingOut(y, d, X).fit()
-        >>> round(result.params["d"]), result.selected
+        >>> round(result.params["d"]), result.unguarded.selected
         (2, ['x1', 'x2'])
         """
-        steps = method.PartiallingOut(equations=self._equations(lam))
+        steps = method.PartiallingOut(
+            equations=self._equations(lam), guard=check_flag("guard", guard)
+        )
         return SelectionResult._of(self, steps, cov_type)

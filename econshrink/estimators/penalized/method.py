@@ -82,12 +82,12 @@ class ByEngine(Shrinkage):
         quick = design.centred and self.equation.in_engine
         return partial(self._draws, full.selected) if quick else None
 
-    def _draws(self, likely: Flags, design: Design, counts: Floats | None) -> list[Draw]:
+    def _draws(self, likely: Flags, design: Design, counts: Floats | None) -> list[Draw | None]:
         batch = fit_draws(design, counts, [self.equation], likely)
         coef = batch.coefficients[:, 0]
         params = self.layout.params(design, coef, design.on_basis(OUTCOME, coef, counts))
         failures = np.where(batch.stalled[:, 0], Stalled.reason, "").tolist()
-        return as_draws(params, batch.union, failures)
+        return as_draws(params, batch.union, failures, unless=batch.doubtful[:, 0])
 
 
 @record

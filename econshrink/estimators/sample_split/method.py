@@ -15,8 +15,9 @@ from econshrink.core.design.rank import net, orthonormal
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance, covariance, with_errors
 from econshrink.core.inference.cross_fitting import jobs_for
-from econshrink.core.inference.estimate import Estimate, Facts, Method
+from econshrink.core.inference.estimate import Estimate, Facts, Guarded
 from econshrink.core.inference.freedom import Freedom
+from econshrink.core.inference.guard import guard
 from econshrink.core.inference.regression import regress
 from econshrink.core.lasso.equation import Equation, Selection, union
 from econshrink.core.lasso.fit import lassos
@@ -41,6 +42,7 @@ class SplitEstimate(Estimate):
     design: Design
     reported: Ints
     has_treatments: bool
+    added: Flags  # by the guard, to every split
     splits: Sequence[Split]
 
     @cached_property
@@ -81,7 +83,7 @@ class SplitEstimate(Estimate):
         design, coef = self.design, np.zeros(len(self.selected))
         coef[self.reported] = self.params * design.scale[self.reported] / design.scale[OUTCOME]
         often = np.mean([union(each.selections) for each in self.splits], axis=0) > 1 / 2
-        basis = orthonormal(design.values[often & self.has_treatments])[0]
+        basis = orthonormal(design.values[(often | self.added) & self.has_treatments])[0]
         return design.as_given(OUTCOME, net(Resample(design).residual(OUTCOME, coef), basis))
 
     @property
@@ -94,7 +96,7 @@ class SplitEstimate(Estimate):
 
 
 @record
-class SampleSplit(Method[SplitEstimate]):
+class SampleSplit(Guarded[SplitEstimate]):
     """With equations for treatments, their effects; without, the selected columns'."""
 
     equations: Sequence[Equation]
@@ -107,8 +109,18 @@ class SampleSplit(Method[SplitEstimate]):
 
     def estimate(self, sample: Resample) -> SplitEstimate:
         n_jobs = jobs_for(sample.design, self.equations, self.n_jobs)
-        splits = parallel.run(self._split, (sample,), range(self.splits), n_jobs, label="splits")
-        usable, has_treatments = sum(each.tested.any() for each in splits), len(self.equations) > 1
+        has_treatments, added = len(self.equations) > 1, np.zeros(len(sample.design.scale), bool)
+        if self.guard and has_treatments:  # it never sees the outcome, so it may see tested rows
+            added = guard(lassos(sample, self.equations[1:]))
+            if self.splits == 1:  # no other half makes up for this one's chance imbalance
+                design, held = sample.design, sample.times * self._held(sample, 0)
+                added |= guard(
+                    lassos(Resample(design.countable or design, held), self.equations[1:])
+                )
+        splits = parallel.run(
+            self._split, (sample, added), range(self.splits), n_jobs, label="splits"
+        )
+        usable = sum(each.tested.any() for each in splits)
         if has_treatments and usable <= (self.splits / 2 if sample.full else 0):
             raise NoEstimate(
                 "In most splits the second half has no degrees of freedom left, or the outcome or "
@@ -119,19 +131,23 @@ class SampleSplit(Method[SplitEstimate]):
         return SplitEstimate(
             regressions=(),  # each holds half of the sample, so none is kept
             selections=fits,
-            selected=union(fits),
+            selected=union(fits) | added,
             design=sample.design,
             reported=self.reported,
             has_treatments=has_treatments,
+            added=added,
             splits=splits,
         )
 
-    def _split(self, sample: Resample, k: int) -> Split:
+    def _held(self, sample: Resample, k: int) -> Flags:
+        return random_part(sample, 1 / 2, parallel.stream(self.seed, k), k / self.splits)
+
+    def _split(self, sample: Resample, added: Flags, k: int) -> Split:
         design, count = sample.design, len(self.equations)
-        held = random_part(sample, 1 / 2, parallel.stream(self.seed, k), k / self.splits)
+        held = self._held(sample, k)
         # 1. Select on the first half.
         fits = lassos(Resample(design.countable or design, sample.times * ~held), self.equations)
-        chosen = union(fits)
+        chosen = union(fits) | added
         if count > 1 and design.folding.groups:  # a held-out cluster's dummy cannot be judged here
             chosen |= (self.equations[0].weights < np.inf) & (fits[0].spreads == 0)
         columns = np.concatenate([np.arange(count), np.flatnonzero(chosen)])
@@ -149,7 +165,11 @@ class SampleSplit(Method[SplitEstimate]):
             if len(targets) and half.dependence.units() > 1:
                 ols, places = regress(Resample(half), targets, controls), columns[targets] - 1
                 params[places], tested[places] = ols.params, True
-                found = covariance(ols, self.cov_type).settled() if sample.full else None
+                found = (
+                    covariance(ols, self.cov_type, bool(added.any())).settled()
+                    if sample.full
+                    else None
+                )
         selections = [fit.outline() for fit in fits]
         return Split(selections=selections, params=params, tested=tested, covariance=found)
 

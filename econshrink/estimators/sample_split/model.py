@@ -9,7 +9,7 @@ from econshrink.base.options import Lams, count_splits
 from econshrink.base.treatment import TreatmentModel
 from econshrink.core.inference.covariance import CovType
 from econshrink.data.sample import Data, Roles
-from econshrink.errors import DataError
+from econshrink.errors import DataError, check_flag
 
 from . import method
 from .result import SplitResult
@@ -170,6 +170,7 @@ class SampleSplit(TreatmentModel):
         lam: Lams = "plugin",
         splits: int | None = None,
         seed: int = 0,
+        guard: bool = True,
         cov_type: CovType | None = None,
         n_jobs: int | None = None,
     ) -> SplitResult:
@@ -190,6 +191,9 @@ class SampleSplit(TreatmentModel):
             and late rows.
         seed : int, default 0
             The seed of the random partitions.
+        guard : bool, default True
+            Also control for the next predictors of the treatment, which protects against
+            confounders just under the lasso's threshold. False gives the published estimator.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
             "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". The defaults give each
@@ -237,6 +241,7 @@ class SampleSplit(TreatmentModel):
             reported=sample.columns("d" if "d" in sample.spans else "X"),
             splits=count_splits(splits, _SPLITS, sample.design.dependence.serial, seed, self.nobs),
             seed=seed,
+            guard=check_flag("guard", guard),
             cov_type=cov_type,
             n_jobs=n_jobs,
         )

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from econshrink.arrays import record
-from econshrink.base.inference import Details, InferenceResult
+from econshrink.base.guarded import GuardedResult
+from econshrink.base.inference import Details
 from econshrink.core.inference.covariance import Covariance
 from econshrink.errors import check_between
 from econshrink.report.frames import series
@@ -15,7 +16,7 @@ from .method import SplitEstimate
 
 
 @record
-class SplitResult(InferenceResult):
+class SplitResult(GuardedResult):
     """Inference combined over sample splits.
 
     With several splits, `pvalues` and `conf_int` follow the combining rule, and `bse` is the
@@ -47,7 +48,9 @@ class SplitResult(InferenceResult):
         return table
 
     def _summary_rows(self, alpha: float) -> pd.DataFrame:
-        table = self._coefficients(alpha)
+        table = (super()._summary_rows if self._estimate.has_treatments else self._coefficients)(
+            alpha
+        )
         return table[np.isfinite(table["std err"])]
 
     def _no_bootstrap_intervals(self) -> str:
@@ -74,4 +77,5 @@ class SplitResult(InferenceResult):
                 "P-values and intervals allow for multiple testing. "
                 "Columns that most splits left out are not shown."
             )
-        return Details(notes=notes)
+            return Details(notes=notes)
+        return super()._details(alpha).plus(notes=notes)

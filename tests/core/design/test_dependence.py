@@ -73,7 +73,7 @@ def test_two_way_clustering():
 
 def test_newey_west_errors():
     data = panel().sort_values(["unit", "year"])
-    result = fit(data, hac=4, weights="w")
+    result = fit(data, hac=4, weights="w").unguarded
     options = {"cov_type": "HAC", "cov_kwds": {"maxlags": 4, "use_correction": True}}
     ols = smf.wls("y ~ d + " + " + ".join(result.selected), data, weights=data.w).fit(**options)
     assert result.bse["d"] == pytest.approx(ols.bse["d"], rel=1e-9)

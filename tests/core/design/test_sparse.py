@@ -113,7 +113,7 @@ def test_it_is_never_made_dense():
     es.Lasso(y, X).path().statistics  # noqa: B018
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert result.selected == ["x1", "x2", "x3", "x4", "x5"]
+    assert result.unguarded.selected == ["x1", "x2", "x3", "x4", "x5"]
     assert peak < 8 * n * p / 4
 
 

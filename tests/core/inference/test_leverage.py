@@ -38,7 +38,9 @@ def test_a_dummy_for_one_row_spoils_no_debiased_coefficient():
     rng = np.random.default_rng(0)
     X, first = rng.standard_normal((200, 5)), np.arange(200) == 0
     y = X[:, 0] + 500 * first + rng.standard_normal(200)
-    result = es.DebiasedLasso(y, np.c_[X, first]).fit(lam={"outcome": 0.1}, targets=["x1"])
+    result = es.DebiasedLasso(y, np.c_[X, first]).fit(
+        lam={"outcome": 0.1}, targets=["x1"], guard=False
+    )
     assert "x6" in result.selected
     rest = es.DoubleSelection(y[1:], X[1:, 0], None).fit()
     assert result.bse["x1"] == pytest.approx(rest.bse["d"], rel=0.02)

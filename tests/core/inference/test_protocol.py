@@ -84,6 +84,7 @@ def both_ways(result, draws):
 def test_the_fast_path_equals_the_plain_steps(model, formula, options, roles, lam, seed):
     data = panel(seed)
     if formula:
+        options = options | {"guard": False}
         built = model.from_formula(formula, data, controls=controls_of(data), **roles)
     else:
         built = model.from_formula("y ~ " + " + ".join(controls_of(data)), data, **roles)
@@ -96,8 +97,8 @@ def test_the_fast_path_equals_the_plain_steps(model, formula, options, roles, la
 @pytest.mark.parametrize("model", [es.DoubleSelection, es.PartiallingOut])
 def test_both_fail_on_the_same_draws_for_the_same_reason(model):
     y, d, X = confounded(n=30, p=40)
-    rare = model(y, np.arange(30) < 2, X[:, :3]).fit()
-    crowded = model(y, d, X).fit(lam=0.2)
+    rare = model(y, np.arange(30) < 2, X[:, :3]).fit(guard=False)
+    crowded = model(y, d, X).fit(lam=0.2, guard=False)
     reasons = set()
     for quick, plain in (*both_ways(rare, 40), *both_ways(crowded, 40)):
         assert quick.failure == (plain if isinstance(plain, str) else "")

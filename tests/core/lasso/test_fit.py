@@ -201,3 +201,26 @@ def test_penalized_coefficients_have_no_standard_errors():
     assert "post-OLS" in str(result.summary())
     with pytest.raises(ValueError, match="invalid"):
         result.bootstrap(20).conf_int()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_plugin_does_not_run_away_among_very_many_candidates(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((100, 3000))
+    y = 1.5 * X[:, 0] + X[:, 1] + rng.standard_normal(100)
+    result = es.Lasso(y, X).fit()
+    assert len(result.selected) < 8
+    again = es.Lasso(y, X).fit(lam=result.lam, penalty_weights=result.loadings)
+    assert again.selected == result.selected
+    boot = result.bootstrap(2)
+    rows = boot.indices(1)
+    np.testing.assert_allclose(
+        boot.draws.iloc[1], es.Lasso(y[rows], X[rows]).fit().params, atol=1e-8
+    )
+
+
+def test_a_large_selection_that_is_real_stands():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 400))
+    y = X[:, :15] @ np.linspace(3, 1, 15) + 0.3 * rng.standard_normal(200)
+    assert {f"x{j}" for j in range(1, 16)} <= set(es.Lasso(y, X).fit().selected)

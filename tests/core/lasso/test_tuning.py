@@ -132,7 +132,7 @@ def test_every_rule_works_in_double_selection_and_its_bootstrap(rule):
     y, d, X = confounded()
     result = es.DoubleSelection(y, d, X).fit(lam=rule)
     union = {*es.Lasso(y, X).fit(lam=rule).selected, *es.Lasso(d, X).fit(lam=rule).selected}
-    assert set(result.selected) == union
+    assert set(result.unguarded.selected) == union
     assert result.bootstrap(6, n_jobs=1).draws.equals(result.bootstrap(6, n_jobs=2).draws)
 
 
