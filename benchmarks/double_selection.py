@@ -19,13 +19,13 @@ from .timing import header, ms, race, row, times
 
 def measure(label, data):
     y, d, X = pd.Series(data["y"]), pd.Series(data["d"]), pd.DataFrame(data["X"]).add_prefix("x")
-    result = es.DoubleSelection(**data).fit()
+    result = es.DoubleSelection(**data).fit(guard=False)
     agree = np.isclose(result.params.iloc[0], baseline.double_selection(**data)[0], rtol=1e-7)
     peer, arrays, errors, frames = race(
         lambda: baseline.double_selection(**data),
-        lambda: es.DoubleSelection(**data).fit().params,
-        lambda: es.DoubleSelection(**data).fit().bse,
-        lambda: es.DoubleSelection(y, d, X).fit().params,
+        lambda: es.DoubleSelection(**data).fit(guard=False).params,
+        lambda: es.DoubleSelection(**data).fit(guard=False).bse,
+        lambda: es.DoubleSelection(y, d, X).fit(guard=False).params,
     )
     few, many = int(np.clip(0.3 / peer, 2, 200)), int(np.clip(12 / peer, 16, 2000))
     peer_draws, one, two = race(

@@ -53,7 +53,9 @@ def average(y, d, X, instrument=None):
 def logit(y, d, X, family):
     return (
         lambda: dml.DoubleMLLPLR(arrays(y, d, X), LOGIT, LASSO, LASSO).fit(),
-        lambda lam: es.DoubleSelection(y, d, X, family=family).fit(lam=lam or "plugin").bse,
+        lambda lam: (
+            es.DoubleSelection(y, d, X, family=family).fit(lam=lam or "plugin", guard=False).bse
+        ),
     )
 
 

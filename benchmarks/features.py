@@ -23,7 +23,6 @@ from statsmodels.iolib.summary2 import summary_col
 from threadpoolctl import threadpool_limits
 
 import econshrink as es
-from econshrink.core.inference import guard
 
 from . import baseline
 from .panel import cluster_select
@@ -87,7 +86,10 @@ def clustered(y, d, X):
 def summary(y, d, X):
     """With the guard's row: the next n/12 predictors of the treatment, by a lasso path."""
     Z, varying, select = baseline.selector(X)
-    chosen, more = np.union1d(select(y), select(d)), guard.budget(len(y))
+    chosen, more = (
+        np.union1d(select(y), select(d)),
+        int(min(len(y) / 12, max((1e9 / len(y)) ** 0.5, 50))),
+    )
     added = np.arange(Z.shape[1])
     if len(chosen) + more < len(added):
         added = sk.lars_path_gram(d @ Z, Z.T @ Z, n_samples=len(d), max_iter=len(chosen) + more)[1]
@@ -216,7 +218,7 @@ FEATURES = {
         "baseline, statsmodels",
         "yd",
         es.DoubleSelection,
-        lambda m: m.fit().bse,
+        lambda m: m.fit(guard=False).bse,
         lambda y, d, X: selected_ols(y, d, X).bse,
     ),
     "its summary()": (
@@ -230,36 +232,42 @@ FEATURES = {
         "the same, CV1",
         "yd",
         partial(es.DoubleSelection, cluster=pairs),
-        lambda m: m.fit().bse,
+        lambda m: m.fit(guard=False).bse,
         clustered,
     ),
     "50 draws": (
         "baseline",
         "yd",
         es.DoubleSelection,
-        lambda m: m.fit().bootstrap(50, **ONE).bse,
+        lambda m: m.fit(guard=False).bootstrap(50, **ONE).bse,
         partial(baseline.bootstrap, reps=50),
     ),
-    "PartiallingOut": ("baseline", "yd", es.PartiallingOut, lambda m: m.fit().bse, partialling_out),
+    "PartiallingOut": (
+        "baseline",
+        "yd",
+        es.PartiallingOut,
+        lambda m: m.fit(guard=False).bse,
+        partialling_out,
+    ),
     "CrossFit, plug-in": (
         "baseline",
         "yd",
         es.CrossFit,
-        lambda m: m.fit(splits=1, **ONE).bse,
+        lambda m: m.fit(splits=1, **ONE, guard=False).bse,
         cross_fitting,
     ),
     "SampleSplit": (
         "baseline, statsmodels",
         "yd",
         es.SampleSplit,
-        lambda m: m.fit(**ONE).pvalues,
+        lambda m: m.fit(**ONE, guard=False).pvalues,
         splitting,
     ),
     "DebiasedLasso, 5 targets": (
         "baseline",
         "y",
         es.DebiasedLasso,
-        lambda m: m.fit(targets=m.exog_names[:5]).bse,
+        lambda m: m.fit(targets=m.exog_names[:5], guard=False).bse,
         debiased,
     ),
     "LassoIV": (

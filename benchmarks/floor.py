@@ -21,7 +21,7 @@ def measure(label, y, d, X):
         own = X.copy()
         return [residuals @ own for _ in range(3)]
 
-    ours, least = race(lambda: es.DoubleSelection(y, d, X).fit().params, floor)
+    ours, least = race(lambda: es.DoubleSelection(y, d, X).fit(guard=False).params, floor)
     row(label, ms(ours), ms(least), times(ours / least))
 
 

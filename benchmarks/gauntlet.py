@@ -62,7 +62,8 @@ def _dictionary(name, outcome, treatment, base):
     (y, d), raw = data[:, :2].T, data[:, 2:]
     pairs = list(combinations_with_replacement(range(raw.shape[1]), 2))
     X, S = (
-        np.c_[B, np.array([B[:, j] * B[:, k] for j, k in pairs]).T] for B in (raw, raw - raw.mean(0))
+        np.c_[B, np.array([B[:, j] * B[:, k] for j, k in pairs]).T]
+        for B in (raw, raw - raw.mean(0))
     )
     varies = X.std(0) > 0
     S = ((S - S.mean(0)) / S.std(0))[:, varies]
@@ -134,7 +135,7 @@ def judges(rng, J=100, cases=50):
 
 
 def sparse_instruments(rng, strength, confounding=0.0, n=500):
-    """Two of 100 instruments matter. With `confounding`, they are valid only given faint controls."""
+    """Two of 100 instruments matter. With `confounding`, they need faint controls."""
     X, Z, u = rng.standard_normal((n, 100)), rng.standard_normal((n, 100)), rng.standard_normal(n)
     signal = confounding * X[:, 1:7].sum(axis=1)
     Z[:, :2] += signal[:, None]

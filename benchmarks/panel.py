@@ -93,7 +93,11 @@ def model(columns, unit, year, weights):
 def large():
     data = simulated(100_000, 10, 100)
     # Not in turn: whichever followed the other would pay to get back the memory that it freed.
-    calls = lambda: demean(*data), lambda: model(*data).fit().params, lambda: model(*data).fit().bse
+    calls = (
+        lambda: demean(*data),
+        lambda: model(*data).fit(guard=False).params,
+        lambda: model(*data).fit(guard=False).bse,
+    )
     alone, fit, errors = (race(call)[0] for call in calls)
     header("1,000,000 x 100", "ms", "Over demeaning")
     for label, seconds in ("Demeaning alone", alone), ("Fit", fit), ("With the jackknife", errors):
@@ -101,7 +105,7 @@ def large():
 
 
 def draws(label, columns, unit, year, weights):
-    result = model(columns, unit, year, weights).fit()
+    result = model(columns, unit, year, weights).fit(guard=False)
     boot = result.bootstrap(5)
     picked = [(boot.indices(k), boot.clusters(k)) for k in range(5)]
 

@@ -19,12 +19,12 @@ import econshrink as es
 from .timing import header, ms, row, times
 
 JOBS = {
-    "fit": lambda y, d, X: es.DoubleSelection(y, d, X).fit().bse,
+    "fit": lambda y, d, X: es.DoubleSelection(y, d, X).fit(guard=False).bse,
     "lasso": lambda y, d, X: es.Lasso(y, X).fit().params,
     "summary": lambda y, d, X: es.DoubleSelection(y, d, X).fit().summary(),
     "path": lambda y, d, X: es.Lasso(y, X).path().params,
-    "20 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit().bootstrap(20).bse,
-    "400 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit().bootstrap(400).bse,
+    "20 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit(guard=False).bootstrap(20).bse,
+    "400 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit(guard=False).bootstrap(400).bse,
 }
 ROWS = [("fit", n, 100, 1) for n in (50_000, 500_000, 5_000_000)]
 ROWS += [("fit", 1000, p, 1) for p in (1000, 10_000, 100_000)]

@@ -70,15 +70,17 @@ for i, crime in enumerate(CRIMES):
     model = es.DoubleSelection.from_formula(formula, change, controls=X, **roles)
     few = es.DoubleSelection.from_formula(formula, change, controls=[], always=X[forced], **roles)
     results = {
-        "Differences": few.fit(cov_type="CV1"),
-        "All controls": model.fit(lam=1e9, keep=list(X), cov_type="CV1"),
-        "Selection": model.fit(lam=rule, cov_type="CV1"),
-        "Plus": model.fit(lam=rule, keep=[c for c in forced if "gun" not in c], cov_type="CV1"),
+        "Differences": few.fit(cov_type="CV1", guard=False),
+        "All controls": model.fit(lam=1e9, keep=list(X), cov_type="CV1", guard=False),
+        "Selection": model.fit(lam=rule, cov_type="CV1", guard=False),
+        "Plus": model.fit(
+            lam=rule, keep=[c for c in forced if "gun" not in c], cov_type="CV1", guard=False
+        ),
     }
     labels = {f"efa{crime}": "Abortion rate", f"lpc_{crime}": ""}
     options = {"labels": labels, "title": f"Abortion and {CRIMES[crime]}"}
     report.table(f"abortion_{crime}", es.table(results, **options))
-    defaults = {"Our default": model.fit(), "Guarded": model.fit(guard=True)}
+    defaults = {"Our default": model.fit(), "Unguarded": model.fit(guard=False)}
     report.table(f"abortion_{crime}_defaults", es.table(defaults, **options))
     for row, result in results.items():
         why, *pins = DIFFERENT.get((row, crime), (None, None, None))

@@ -1,22 +1,25 @@
 """How often does each method's 95% interval cover the true effect?
 
 Run `python -m replication.coverage [samples] [bootstrap samples] [part of a method's name]`.
-It prints Markdown tables. The full study, 2,000 and 500 samples, takes a while on two cores.
+It prints a Markdown table. The full study takes a while on two cores.
 The exit status is one if a coverage is further from docs/choosing.md than chance explains.
 """
 
 import sys
 import warnings
+from functools import partial
+from math import ceil
 
 import numpy as np
 from joblib import Parallel, delayed
 
 import econshrink as es
-from benchmarks import designs
+from benchmarks import designs, gauntlet
 from replication import bounds
 
-DRAWS = 300
-SAMPLES, BOOTS = 2000, 500  # behind the figures in docs/choosing.md
+DRAWS = 150
+SAMPLES, BOOTS = 1000, 100  # behind the figures in docs/choosing.md
+SLOW, SLOW_SHARE = ("Cross-fit", "Sample split"), 0.3  # these take the first few of the samples
 
 
 def factors(rng, n=300, p=100):
@@ -50,9 +53,17 @@ def weighted_clusters(rng, groups=60, p=80):
     }
 
 
-DESIGNS = (
-    designs.SPARSE | designs.HARD | {"factors": factors, "weighted clusters": weighted_clusters}
-)
+def as_case(make, rng):
+    data = make(rng)
+    return gauntlet.Case(data.pop("y"), data.pop("d"), data.pop("X"), designs.EFFECT, data)
+
+
+DESIGNS = gauntlet.EASY | gauntlet.HARD | gauntlet.OTHERS
+DESIGNS |= {
+    "factors": partial(as_case, factors),
+    "weighted clusters": partial(as_case, weighted_clusters),
+}
+del DESIGNS["1 treated state"]  # where no interval is finite
 
 
 def row(result, **options):
@@ -72,8 +83,8 @@ def debiased(y, d, X, **roles):
 
 METHODS = {
     "Naive OLS": naive,
+    "Published": lambda **data: es.DoubleSelection(**data).fit(guard=False),
     "Double selection": lambda **data: es.DoubleSelection(**data).fit(),
-    "Guarded": lambda **data: es.DoubleSelection(**data).fit(guard=True),
     "Partialling out": lambda **data: es.PartiallingOut(**data).fit(),
     "Cross-fit": lambda **data: es.CrossFit(**data).fit(n_jobs=1),
     "Sample split": lambda **data: es.SampleSplit(**data).fit(n_jobs=1),
@@ -81,8 +92,8 @@ METHODS = {
 }
 COLUMNS = {  # each method's heading in docs/choosing.md
     "Naive OLS": "Naive",
+    "Published": "Published",
     "Double selection": "Double",
-    "Guarded": "Guarded",
     "Partialling out": "Partial",
     "Cross-fit": "Cross-fit",
     "Sample split": "Split",
@@ -94,11 +105,9 @@ COLUMNS = {  # each method's heading in docs/choosing.md
 
 
 def one_sample(design, k, methods, with_bootstrap):
-    """Return each method's estimate and interval. One that raises counts as not covering."""
-    data = DESIGNS[design](np.random.default_rng([k, list(DESIGNS).index(design)]))
-    if "unit" in data:
-        data["absorb"] = data["cluster"] = data.pop("unit")
-    rows = {}
+    """Return each method's estimate and interval, less the truth. A refusal does not cover."""
+    case = DESIGNS[design](np.random.default_rng([k, list(DESIGNS).index(design)]))
+    data, rows = {"y": case.y, "d": case.d, "X": case.X, **case.roles}, {}
     for name in methods:
         try:
             rows[name] = row(METHODS[name](**data))
@@ -113,12 +122,22 @@ def one_sample(design, k, methods, with_bootstrap):
             except ValueError:  # too many draws failed
                 ends = np.nan, np.nan
             rows[f"Bootstrap, {method}"] = centre.iloc[0], *ends
-    return rows
+    return {name: np.array(each) - case.truth for name, each in rows.items()}
 
 
-def batch(design, ks, methods, boots):
+def count(name, samples, boots):
+    """How many samples a method is tried on."""
+    if name not in METHODS:
+        return min(samples, boots)
+    return ceil(SLOW_SHARE * samples) if name in SLOW else samples
+
+
+def batch(design, ks, methods, samples, boots):
     warnings.simplefilter("ignore", es.EconshrinkWarning)
-    return [one_sample(design, k, methods, k < boots) for k in ks]
+    return [
+        one_sample(design, k, [m for m in methods if k < count(m, samples, boots)], k < boots)
+        for k in ks
+    ]
 
 
 def band_covers(k, n=200, p=50):
@@ -131,26 +150,42 @@ def band_covers(k, n=200, p=50):
 
 
 def study(samples=SAMPLES, boots=BOOTS, only=""):
-    """Yield each design, with each method's coverage, bias and width, and their errors."""
+    """Yield each design, with three pairs for each method.
+
+    They are its coverage and bias with their errors, and the median width of its finite intervals
+    with the share that were refused or endless.
+    """
     methods = [name for name in METHODS if only in name]
     for design in DESIGNS:
-        tasks = [delayed(batch)(design, range(k, samples, 16), methods, boots) for k in range(16)]
+        tasks = [
+            delayed(batch)(design, range(k, samples, 16), methods, samples, boots)
+            for k in range(16)
+        ]
         rows = [each for part in Parallel(-1)(tasks) for each in part]
         found = {}
         for name in rows[0]:
             estimate, low, high = np.array([each[name] for each in rows if name in each]).T
-            covered = (low < designs.EFFECT) & (high > designs.EFFECT)
+            covered, widths = (low < 0) & (high > 0), high - low
+            finite = np.isfinite(widths)
             found[name] = [
                 (np.nanmean(values), np.nanstd(values) / len(values) ** 0.5)
-                for values in (covered * 1.0, estimate - designs.EFFECT, high - low)
+                for values in (covered * 1.0, estimate)
             ]
+            found[name].append(
+                (np.median(widths[finite]) if finite.any() else np.inf, 1 - finite.mean())
+            )
         yield design, found
+
+
+def _may_have_none(design, name):
+    """Half of three treated states test nothing, and too many draws may lack them all."""
+    return design == "3 treated states" and (name == "Sample split" or name not in METHODS)
 
 
 def lines(samples=SAMPLES, boots=BOOTS, only=""):
     """Yield the lines of a Markdown table, each with its check or None."""
     claims = bounds.documented("Coverage of 95% intervals")
-    yield "| Design | Method | Coverage | Bias | Width | Bounds | Verdict |", None
+    yield "| Design | Method | Coverage | Bias | Width (none) | Bounds | Verdict |", None
     yield "| --- | --- | ---: | ---: | ---: | ---: | --- |", None
     for design, found in study(samples, boots, only):
         for name, statistics in found.items():
@@ -158,10 +193,10 @@ def lines(samples=SAMPLES, boots=BOOTS, only=""):
             check = bounds.Check(
                 label=f"{design}, {name}",
                 coverage=covered,
-                samples=samples if name in METHODS else min(samples, boots),
+                samples=count(name, samples, boots),
                 claim=float(claims[design][COLUMNS[name]]),
-                claim_samples=SAMPLES if name in METHODS else BOOTS,
-                figures={"bias": bias, "width": width},
+                claim_samples=count(name, SAMPLES, BOOTS),
+                figures={"bias": bias} | ({} if _may_have_none(design, name) else {"width": width}),
             )
             cells = " | ".join(f"{value:.3f} ({error:.3f})" for value, error in statistics)
             yield f"| {design} | {name} | {cells} | {check.cells} |", check

@@ -20,7 +20,7 @@ def fit(model, formula, controls=controls, **more):
 
 
 results = {
-    "Partially linear": fit(es.CrossFit, "net_tfa ~ e401"),
+    "Partially linear": fit(es.CrossFit, "net_tfa ~ e401", guard=False),
     "ATE": fit(es.TreatmentEffect, "net_tfa ~ e401"),
     "LATE": fit(es.TreatmentEffect, "net_tfa ~ [p401 ~ e401]"),
     "LATE, no selection": fit(

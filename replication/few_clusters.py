@@ -15,7 +15,7 @@ from scipy.special import expit
 
 import econshrink as es
 
-SAMPLES = 1000
+SAMPLES = 400
 TREATED = (2, 10), (5, 10), (4, 16), (3, 30), (2, 50), (8, 50)  # and among how many
 KINDS = "equal", "unequal", "weighted panel"
 

@@ -10,9 +10,11 @@ growth = data.load("GrowthData.rda").drop(columns="intercept")
 model = es.DoubleSelection.from_formula("Outcome ~ gdpsh465", growth, controls=".")
 results = {
     "None": es.DoubleSelection.from_formula("Outcome ~ gdpsh465", growth, controls=[]).fit(),
-    "Double": model.fit(),
-    "Guarded": model.fit(guard=True),
-    "Partial": es.PartiallingOut.from_formula("Outcome ~ gdpsh465", growth, controls=".").fit(),
+    "Double": model.fit(guard=False),
+    "Guarded": model.fit(),
+    "Partial": es.PartiallingOut.from_formula("Outcome ~ gdpsh465", growth, controls=".").fit(
+        guard=False
+    ),
 }
 labels = {"gdpsh465": "Initial GDP", "Outcome": "Growth"}
 report.table("growth", es.table(results, labels=labels, title="Convergence"))

@@ -32,7 +32,7 @@ traits = " + ".join(name.removeprefix("female:") for name in list(HDM)[1:])
 terms = f"({traits})**2 + " + " + ".join(HDM)
 for target, (theirs, error) in HDM.items():
     model = es.PartiallingOut.from_formula(f"lnw ~ {target}", cps, controls=f"{terms} - {target}")
-    ours = model.fit().params[target]
+    ours = model.fit(guard=False).params[target]
     report.compare(target, ours, theirs, "hdm's output; no paper on file", within=error / 2)
 
 joint = es.DebiasedLasso.from_formula(f"lnw ~ {terms}", cps).fit(targets=list(HDM))
