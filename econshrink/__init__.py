@@ -12,7 +12,7 @@ from .data.dictionary import expand
 from .errors import ConvergenceError, DataError, EconshrinkWarning
 from .estimators.bootstrap.model import bootstrap
 from .estimators.cross_fit.model import CrossFit
-from .estimators.debiased.model import DebiasedLasso
+from .estimators.debiased.model import DebiasedLasso, DebiasedResult
 from .estimators.double_selection.model import DoubleSelection
 from .estimators.double_selection.result import DoubleSelectionResult, LikelihoodResult
 from .estimators.lasso_iv.model import LassoIV
@@ -50,6 +50,7 @@ __all__ = [
     "CrossFit",
     "DataError",
     "DebiasedLasso",
+    "DebiasedResult",
     "DoubleSelection",
     "DoubleSelectionResult",
     "EconshrinkWarning",

@@ -138,6 +138,7 @@ RESULTS = {
     "DoubleSelectionResult": "es.DoubleSelection(y, d, X).fit()",
     "LikelihoodResult": LOGIT,
     "SelectionResult": "es.PartiallingOut(y, d, X).fit()",
+    "DebiasedResult": "es.DebiasedLasso(y, X).fit()",
     "GuardedResult": "es.CrossFit(y, d, X).fit()",
     "InferenceResult": "es.DoubleSelection(y, d, X, family='poisson').fit().marginal_effects()",
     "SplitResult": "es.SampleSplit(y, d, X).fit()",

@@ -91,8 +91,8 @@ class Draws:
         units, picked = linear.shape[1], len(scheme.picks(0))
         remainder, cross, times = params - params.mean(axis=0), 0 * linear, np.zeros(units)
         absent = (1 - 1 / units) ** picked
-        parts = min(len(good), 1 + len(good) * units // _COUNTS_AT_ONCE)
-        for part in np.array_split(np.arange(len(good)), parts):
+        step = max(_COUNTS_AT_ONCE // units, 1)
+        for part in (slice(low, low + step) for low in range(0, len(good), step)):
             counts = np.array([scheme.multipliers(k) for k in good[part]])
             remainder[part] -= counts @ linear.T
             counts = (counts > 0) / absent if by_absence else counts

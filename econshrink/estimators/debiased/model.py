@@ -42,7 +42,7 @@ class DebiasedLasso(CandidateModel):
     It assumes that a few columns capture nearly all that can be predicted of y, and of each x_j. It
     is for least squares.
 
-    `fit` returns a `GuardedResult`, with the coefficients and their standard errors.
+    `fit` returns a `DebiasedResult`, with the coefficients and their standard errors.
 
     Parameters
     ----------
@@ -111,7 +111,7 @@ class DebiasedLasso(CandidateModel):
         targets: Iterable[Hashable] | None = None,
         guard: bool = True,
         cov_type: CovType | None = None,
-    ) -> GuardedResult:
+    ) -> DebiasedResult:
         """Estimate the coefficients of the target columns, with standard errors.
 
         Each target's estimate is::
@@ -143,7 +143,7 @@ class DebiasedLasso(CandidateModel):
 
         Returns
         -------
-        GuardedResult
+        DebiasedResult
             The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
             `bootstrap()`. With many targets, use `adjusted_pvalues()` and
             ``conf_int(simultaneous=True)``.
@@ -207,7 +207,7 @@ class DebiasedLasso(CandidateModel):
             found[np.ix_(own, parts)] = np.where(coef**2 > NEGLIGIBLE, coef, 0.0)
         return found
 
-    def _run(self, steps: Debiased, cov_type: str | None) -> GuardedResult:
+    def _run(self, steps: Debiased, cov_type: str | None) -> DebiasedResult:
         """Leave out the targets that other columns reproduce, unless the user named them."""
         try:
             return DebiasedResult._of(
@@ -222,7 +222,7 @@ class DebiasedLasso(CandidateModel):
 
 @record
 class DebiasedResult(GuardedResult):
-    """The two variants may have to leave out different targets."""
+    """Coefficients of one regression. The guard may leave out targets that the others reproduce."""
 
     model: DebiasedLasso
     _method: Debiased
