@@ -27,9 +27,7 @@ if TYPE_CHECKING:
     from econshrink.report.summary import Summary
 
 Interval = Literal["percentile", "normal", "smoothed"]
-_MORE = (
-    1  # columns that draws select beyond the fit, on average; with fewer, Efron's interval holds
-)
+_MORE = 1  # columns that draws select beyond the fit, up to which Efron's interval holds
 _SHOWN, _NOTED, _REASONS = 15, 5, 3  # columns, Monte Carlo errors and failures in a summary
 
 

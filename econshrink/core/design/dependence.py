@@ -30,7 +30,7 @@ def _count_runs(starts: Ints, counts: Floats | None) -> float:
     return float(np.maximum.reduceat(counts, starts[:-1]).sum())
 
 
-def _rows_of(starts: Ints, picks: Ints) -> tuple[Ints, Ints]:
+def rows_of(starts: Ints, picks: Ints) -> tuple[Ints, Ints]:
     """The rows of the picked runs, and which pick each belongs to."""
     sizes = np.diff(starts)[picks]
     codes = np.repeat(np.arange(len(picks)), sizes)
@@ -145,7 +145,7 @@ class Clustered(Dependence):
         return np.bincount(picks, minlength=len(picks))[self.codes]
 
     def expand(self, picks: Ints) -> tuple[Ints, Dependence]:
-        rows, codes = _rows_of(self.starts, picks)  # a cluster drawn twice is two clusters
+        rows, codes = rows_of(self.starts, picks)  # a cluster drawn twice is two clusters
         return rows, Clustered(n=len(rows), codes=codes)
 
     def subset(self, rows: Ints) -> Dependence:
@@ -307,7 +307,7 @@ class Serial(Dependence):
             return picked, self
         steps = np.diff(self.periods[self.starts[:-1]], prepend=-1)[picked]
         steps[:: self.block] = 1
-        rows, places = _rows_of(self.starts, picked)
+        rows, places = rows_of(self.starts, picked)
         return rows, Serial(n=len(rows), most=self.most, times=steps.cumsum()[places])
 
     def subset(self, rows: Ints) -> Dependence:

@@ -53,10 +53,6 @@ class Likelihood(Family, ABC):
     def variance(self, index: Floats) -> Floats: ...
 
     @abstractmethod
-    def skew(self, index: Floats) -> Floats | float:
-        """The derivative of the variance's logarithm."""
-
-    @abstractmethod
     def link(self, mean: Floats) -> Floats: ...
 
     @abstractmethod
@@ -98,9 +94,6 @@ class Binomial(Likelihood):
         small = self.mean(-np.abs(index))
         return small * (1 - small)
 
-    def skew(self, index: Floats) -> Floats:
-        return 1 - 2 * self.mean(index)
-
     def link(self, mean: Floats) -> Floats:
         return np.log(mean / (1 - mean))
 
@@ -126,9 +119,6 @@ class Poisson(Likelihood):
 
     def impossible(self, y: Floats) -> Flags:
         return y < 0
-
-    def skew(self, index: Floats) -> float:
-        return 1.0
 
     def link(self, mean: Floats) -> Floats:
         return np.log(mean)

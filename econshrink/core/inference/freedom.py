@@ -21,9 +21,7 @@ from .jackknife import Jackknife
 _AMPLE = 30
 FEW = 10  # with fewer, an interval that takes its variance as known covers under 0.92
 _MOST_PARTS = 128.5  # those that hold over one in this many of a variance are compared in pairs
-_SPENT = (
-    0.5  # of HAC's, on the estimate; by simulation, it holds the size for events of a few periods
-)
+_SPENT = 0.5  # of HAC's, on the estimate; by simulation, it holds the size for short events
 _AT_ONCE = 1_000_000  # values for those pairs
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from econshrink.arrays import TINY, Flags, Floats, Ints, record
-from econshrink.core.design.dependence import group_sums, recode
+from econshrink.core.design.dependence import group_sums, recode, rows_of
 from econshrink.core.design.design import Design
 from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
 
@@ -74,20 +74,17 @@ class Hat:
                 where = np.vstack([where, same * np.sqrt(share[parts])])
             return np.asarray(where.T[:, :, None] * vectors.T[parts, None])
         order, starts, sizes = self._runs
-        ends = sizes[parts].cumsum()
-        rows = order[
-            np.arange(ends[-1]) + np.repeat(starts[parts] + sizes[parts] - ends, sizes[parts])
-        ]
-        where, first = self.at(rows), ends - sizes[parts]
+        rows = order[rows_of(starts, parts)[0]]
+        where, first = self.at(rows), sizes[parts].cumsum() - sizes[parts]
         each = [np.add.reduceat(where * vector[rows], first, axis=1) for vector in vectors]
         return np.array(each).T
 
     @cached_property
     def _runs(self) -> tuple[Ints, Ints, Ints]:
-        """The rows in the order of their parts, and each part's start and size there."""
+        """The rows in the order of their parts, the parts' starts and then n, and their sizes."""
         assert self.codes is not None
         sizes = np.bincount(self.codes)
-        return np.argsort(self.codes, kind="stable"), sizes.cumsum() - sizes, sizes
+        return np.argsort(self.codes, kind="stable"), np.r_[0, sizes.cumsum()], sizes
 
     def undo(self, directions: Floats, orthogonal: bool) -> tuple[Floats, Floats]:
         """Multiply each part g of the directions by the inverse of I - H_gg.
