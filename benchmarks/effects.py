@@ -34,7 +34,9 @@ def arrays(y, d, X, z=None):
 def iv(y, d, Z, X, **_):
     return (
         lambda: dml.DoubleMLPLIV(arrays(y, d, X, Z), LASSO, LASSO, LASSO).fit(),
-        lambda lam: es.LassoIV(y, d, Z, X).fit(lam=lam or "plugin", select="controls").bse,
+        lambda lam: (
+            es.LassoIV(y, d, Z, X).fit(lam=lam or "plugin", select="controls", guard=False).bse
+        ),
     )
 
 
@@ -47,7 +49,12 @@ def average(y, d, X, instrument=None):
         return dml.DoubleMLIIVM(data, LASSO, LOGIT, LOGIT, subgroups=kinds).fit()
 
     options = {"folds": 5, "splits": 1, "n_jobs": 1}
-    return theirs, lambda lam: es.TreatmentEffect(y, d, X, instrument).fit(lam=lam, **options).bse
+    return (
+        theirs,
+        lambda lam: (
+            es.TreatmentEffect(y, d, X, instrument).fit(lam=lam, guard=False, **options).bse
+        ),
+    )
 
 
 def logit(y, d, X, family):

@@ -274,14 +274,14 @@ FEATURES = {
         "baseline",
         "ydz",
         es.LassoIV,
-        lambda m: m.fit(select="controls").bse,
+        lambda m: m.fit(select="controls", guard=False).bse,
         lambda y, d, z, X: partialling_out(y, d, X, z),
     ),
     "LassoIV, no selection": (
         "linearmodels",
         "ydz",
         es.LassoIV,
-        lambda m: m.fit(select="none").bse,
+        lambda m: m.fit(select="none", guard=False).bse,
         lambda y, d, z, X: IV2SLS(y, sm.add_constant(scale(X)), d, z).fit().std_errors,
     ),
 }

@@ -22,6 +22,7 @@ class Case:
     truth: float
     roles: dict = field(default_factory=dict)
     Z: np.ndarray | None = None
+    index: np.ndarray | None = None  # the outcome less its noise, where a design keeps it
 
 
 def _from_designs(design, rng):
@@ -32,7 +33,18 @@ def _from_designs(design, rng):
 
 def _linear(rng, X, in_treatment, in_outcome):
     d = in_treatment + rng.standard_normal(len(X))
-    return Case(0.5 * d + in_outcome + rng.standard_normal(len(X)), d, X, 0.5)
+    index = 0.5 * d + in_outcome
+    return Case(index + rng.standard_normal(len(X)), d, X, 0.5, index=index)
+
+
+def with_family(design, family, rng):
+    """A design's logit, or its overdispersed counts with the index halved."""
+    case = design(rng)
+    n, roles = len(case.y), {"family": family}
+    if family == "binomial":
+        return Case(1.0 * (case.index + rng.logistic(size=n) > 0), case.d, case.X, 0.5, roles)
+    counts = rng.poisson(np.exp(case.index / 2) * rng.gamma(4, 1 / 4, n))
+    return Case(counts, case.d, case.X, 0.25, roles)
 
 
 def faint(rng, count, t_treatment, t_outcome, n=500, p=200):
@@ -189,6 +201,56 @@ def dense(rng, n=300, p=150):
     return _linear(rng, X, signal, signal)
 
 
+def varied_effects(rng, n=600):
+    """Ten faint confounders of a binary treatment, whose effect varies with all of them."""
+    X = rng.standard_normal((n, 100))
+    signal = X[:, :10].sum(axis=1)
+    d = 1.0 * (0.15 * signal + rng.logistic(size=n) > 1)
+    return Case(d * (0.5 + 0.1 * signal) + 0.05 * signal + rng.standard_normal(n), d, X, 0.5)
+
+
+def _endogenous(rng, signal, shared=0.0):
+    """A treatment and an outcome whose errors, with any `shared` part, are highly correlated."""
+    u = rng.standard_normal(len(signal)) + shared
+    d = signal + 0.8 * u + 0.6 * rng.standard_normal(len(signal))
+    return 0.5 * d + u, d
+
+
+def courts(rng, by, J=80):
+    """Unequal caseloads, some tiny, and courts as candidates. A defendant's cases share a judge."""
+    judge = np.repeat(np.arange(J), np.ceil(rng.lognormal(2.3, 1, J)).astype(int))
+    person = np.repeat(np.arange(len(judge)), rng.integers(1, 4, len(judge)))
+    judge, court = judge[person], judge[person] // 8
+    place, own = rng.normal(0, 0.3, J // 8)[court], rng.standard_normal(person.max() + 1)[person]
+    y, d = _endogenous(rng, rng.normal(0, 0.45, J)[judge] + place, own)
+    roles = {"cluster": person if by == "person" else judge}
+    if by == "judge":  # each has one case a person
+        y, d = _endogenous(rng, rng.normal(0, 0.45, J)[judge] + place)
+    return Case(y + place, d, np.eye(J // 8)[court], 0.5, roles, np.eye(J)[judge])
+
+
+def equal_instruments(rng, count, t, q, n=1000):
+    """`count` of q instruments have the same expected t statistic."""
+    X, Z = rng.standard_normal((n, 20)), rng.standard_normal((n, q))
+    y, d = _endogenous(rng, X[:, 0] + Z[:, :count].sum(axis=1) * t / np.sqrt(n))
+    return Case(y + X[:, 0], d, X, 0.5, Z=Z)
+
+
+def regional_instruments(rng, G=50):
+    """Forty instruments that vary only between fifty regions, as shares of industries do."""
+    region = np.repeat(np.arange(G), rng.integers(5, 30, G))
+    Z, X = rng.standard_normal((G, 40))[region], rng.standard_normal((len(region), 10))
+    y, d = _endogenous(rng, Z @ (0.9 / np.arange(1, 41)), 0.6 * rng.standard_normal(G)[region])
+    return Case(y, d, X, 0.5, {"cluster": region}, Z)
+
+
+def lagged_instruments(rng, T=300):
+    """Thirty persistent instruments, each of little use, and persistent errors."""
+    W = lfilter([1], [1, -0.6], rng.standard_normal((T + 50, 41)), axis=0)[50:]
+    y, d = _endogenous(rng, W[:, :30] @ (0.6 / np.arange(1, 31)), W[:, 40])
+    return Case(y, d, W[:, 30:40], 0.5, {"hac": 6}, W[:, :30])
+
+
 # Little or nothing lies under the lasso's threshold here, so protection should cost little.
 EASY = {name: partial(_from_designs, design) for name, design in designs.SPARSE.items()} | {
     "very wide": very_wide,
@@ -217,11 +279,32 @@ INSTRUMENTS = {
     "borderline instruments": partial(sparse_instruments, strength=0.17),
     "confounded instruments": partial(sparse_instruments, strength=0.5, confounding=0.15),
     "judges": judges,
+    "faintly confounded instruments": partial(sparse_instruments, strength=0.5, confounding=0.08),
+    "courts, by person": partial(courts, by="person"),
+    "courts, by judge": partial(courts, by="judge"),
+    "1 weak instrument": partial(equal_instruments, count=1, t=2.5, q=1),
+    "3 weak instruments": partial(equal_instruments, count=3, t=2.0, q=3),
+    "20 borderline instruments": partial(equal_instruments, count=20, t=3.5, q=100),
+    "300 faint instruments": partial(equal_instruments, count=300, t=0.8, q=300),
+    "regional instruments": regional_instruments,
+    "lagged instruments": lagged_instruments,
 }
+BINARY = {
+    name: (EASY | HARD)[name]
+    for name in ("trial", "village trial", "binary treatment", "villages, confounded")
+} | {"rare treatment": rare_treatment, "varied effects": varied_effects}
 OTHERS = {
     "occupations": occupations,
     "rare treatment": rare_treatment,
     "raw cubic": raw_cubic,
     "state policy": state_policy,
     "dense": dense,
+}
+LIKELIHOODS = {
+    f"{name}, {family}": partial(with_family, (EASY | HARD | OTHERS)[name], family)
+    for family in ("binomial", "poisson")
+    for name in (
+        *("very wide", "10 faint", "10 faint, outcome stronger", "50 faint", "near twins"),
+        *("occupations", "raw cubic", "dense"),
+    )
 }

@@ -14,9 +14,9 @@ model = es.LassoIV(cars.y, cars.price, Z, X)
 dictionary = es.expand(X.assign(trend=cars.trend), degree=3)
 results = {
     "OLS": es.DoubleSelection(cars.y, cars.price, X[[]], always=X).fit(),
-    "2SLS": model.fit(select="none"),
-    "Selected": model.fit(),
-    "Augmented": es.LassoIV(cars.y, cars.price, blp["augZ"], dictionary).fit(),
+    "2SLS": model.fit(select="none", guard=False),
+    "Selected": model.fit(guard=False),
+    "Augmented": es.LassoIV(cars.y, cars.price, blp["augZ"], dictionary).fit(guard=False),
 }
 report.table(
     "cars", es.table(results, labels={"y": "Log share"}, title="Price and log market share")

@@ -16,11 +16,13 @@ options = {"folds": 5, "splits": report.count(100, 5)}
 
 
 def fit(model, formula, controls=controls, **more):
-    return model.from_formula(formula, pension, controls=controls).fit(**options, **more)
+    return model.from_formula(formula, pension, controls=controls).fit(
+        guard=False, **options, **more
+    )
 
 
 results = {
-    "Partially linear": fit(es.CrossFit, "net_tfa ~ e401", guard=False),
+    "Partially linear": fit(es.CrossFit, "net_tfa ~ e401"),
     "ATE": fit(es.TreatmentEffect, "net_tfa ~ e401"),
     "LATE": fit(es.TreatmentEffect, "net_tfa ~ [p401 ~ e401]"),
     "LATE, no selection": fit(

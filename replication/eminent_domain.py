@@ -12,7 +12,7 @@ from replication import data, report
 
 outcomes, results = data.load("EminentDomain.rda"), {}
 for name, part in outcomes.items():
-    result = es.LassoIV(part["y"], part["d"], part["z"], always=part["x"]).fit()
+    result = es.LassoIV(part["y"], part["d"], part["z"], always=part["x"]).fit(guard=False)
     results[str(name)] = result
     report.unpublished(f"{name}, robust set {result.robust_set()}", result.params.iloc[0])
 report.table("eminent_domain", es.table(results, labels={"d": "Rulings", "y": ""}, digits=4))
@@ -20,6 +20,9 @@ report.table("eminent_domain_gdp", results["logGDP"].summary())
 
 y, d, z, x = (outcomes["logGDP"][role] for role in "ydzx")
 model = es.LassoIV(y, d, z[:, z.mean(axis=0) > 0.05], x[:, x.mean(axis=0) > 0.05])
-ours, why = model.fit(select="instruments").params.iloc[0], "hdm truncates its second stage"
+ours, why = (
+    model.fit(select="instruments", guard=False).params.iloc[0],
+    "hdm truncates its second stage",
+)
 source = "hdm's output; no paper on file"
 report.compare("logGDP, hdm's columns", ours, "0.4146", source, because=why, pinned="-0.0175")

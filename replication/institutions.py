@@ -12,9 +12,11 @@ from replication import data, report
 controls = "(Latitude + Latitude2 + Africa + Asia + Namer + Samer)**2"
 model = es.LassoIV.from_formula("GDP ~ [Exprop ~ logMort]", data.load("AJR.rda"), controls=controls)
 results = {
-    "All controls": model.fit(select="none"),
-    "Selected": model.fit(select="controls"),
-    "As hdm": model.fit(select="controls", lam=es.PlugIn(gamma=0.1 / np.log(64) * 15 / 21)),
+    "All controls": model.fit(select="none", guard=False),
+    "Selected": model.fit(select="controls", guard=False),
+    "As hdm": model.fit(
+        select="controls", guard=False, lam=es.PlugIn(gamma=0.1 / np.log(64) * 15 / 21)
+    ),
 }
 report.table("institutions", es.table(results, labels={"Exprop": "Property rights"}))
 report.table("institutions_summary", results["Selected"].summary())

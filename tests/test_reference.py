@@ -247,7 +247,7 @@ def test_hdm_iv(case):
     options = {"select": select, "cov_type": "nonrobust" if select == "controls" else "HC0"}
     if "ajr" in case["id"]:  # hdm counts six columns of zeros among its 21
         options["lam"] = es.PlugIn(gamma=0.1 / np.log(64) * 15 / 21)
-    result = es.LassoIV(*columns).fit(**options)
+    result = es.LassoIV(*columns).fit(guard=False, **options)
     assert result.params.iloc[0] == pytest.approx(expected["estimate"], rel=1e-8)
     # Its classical error divides by n - 1, as if no control had been fitted.
     factor = np.sqrt(result.df_resid / (result.nobs - 1)) if select == "controls" else 1
@@ -259,7 +259,7 @@ def test_hdm_iv_differs_by_its_second_stage(case):
     """It has no intercept, and drops singular values under 1.5e-8 of the largest."""
     (y, d, Z, X), _ = hdm_iv(case)
     chosen = case["results"]["selected_first_stage"]
-    result = es.LassoIV(y, d, Z, X).fit(select="instruments")
+    result = es.LassoIV(y, d, Z, X).fit(select="instruments", guard=False)
     assert result.selected_instruments == [z for z in chosen if z in Z and z not in result.dropped]
     instrument = fitted(d, X.join(Z)[chosen])
     assert just_identified(y, d, instrument, X, 2**-26) == pytest.approx(
@@ -273,7 +273,7 @@ def test_hdm_iv_differs_by_its_second_stage(case):
 @cases("hdm.json", lambda case: case["id"] == "eminent_gdp_iv_select_xz")
 def test_hdm_eminent_domain_differs_only_by_its_solver(case):
     (y, d, Z, X), _ = hdm_iv(case)
-    expected, result = case["results"], es.LassoIV(y, d, Z, X).fit()
+    expected, result = case["results"], es.LassoIV(y, d, Z, X).fit(guard=False)
     assert result.dropped["z37"] == "duplicate of 'x2'"  # hdm takes that control for an instrument
     optimal = pd.Series(fitted(d, X.join(Z)[expected["selected_first_stage"]]))
 
@@ -300,6 +300,7 @@ def test_stata_ivlasso(case, row):
         lam=es.PlugIn.stata(robust=robust, gamma=gamma, max_fits=options.get("maxpsiiter", 2)),
         select="instruments" if exogenous else "both",
         method={"chs_lasso": "lasso", "chs_post_lasso": "post-lasso", "pds": "union"}[row],
+        guard=False,
         cov_type="HC0" if robust else "nonrobust",
     )
     chosen, expected = case["results"]["selected_first_stage"], case["results"][row]
@@ -314,7 +315,7 @@ def test_hdm_average_effects(case):
     spec, expected, data = case["spec"], case["results"], dataset(case["data"])
     instrument = data[spec["instruments"]] if "instruments" in spec else None
     model = es.TreatmentEffect(data.tw, data.p401, data[spec["controls"]], instrument)
-    result = model.fit(estimand=spec["method"][6:].replace("TET", "TT"))
+    result = model.fit(estimand=spec["method"][6:].replace("TET", "TT"), guard=False)
     assert abs(result.params.iloc[0] - expected["estimate"]) < 0.5 * expected["se"]
     assert result.bse.iloc[0] == pytest.approx(expected["se"], rel=0.1)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, Ints, record
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.inference.bootstrap import Draws
 from econshrink.core.inference.estimate import Facts
 from econshrink.core.inference.freedom import FEW, critical_values
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 Interval = Literal["percentile", "normal", "smoothed"]
 _MORE = 1  # columns that draws select beyond the fit, up to which Efron's interval holds
+_WITHOUT_THREE = 0.05  # exp(-3), the share of draws that lack three given clusters of many
 _SHOWN, _NOTED, _REASONS = 15, 5, 3  # columns, Monte Carlo errors and failures in a summary
 
 
@@ -118,7 +119,7 @@ class BootstrapResult:
     def cautions(self) -> list[str]:
         """What a reader of these numbers should know: the fit's cautions, and the draws' own."""
         cautions = self._source.cautions + ([self._failure_note()] if self.n_failed else [])
-        if not self._refusal and ((self._df > 0) & (self._df < FEW)).any():
+        if not self._refusal and self._few.any():
             part = self._draws.scheme.dependence.part
             cautions.append(
                 f"Draws of so few {part}s vary too little, so intervals are widened as a t "
@@ -133,6 +134,10 @@ class BootstrapResult:
         return np.asarray(np.minimum(self._source._df(), np.full(len(self._params), most)))
 
     @property
+    def _few(self) -> Flags:
+        return (self._df > 0) & (self._df < FEW)
+
+    @property
     def _refusal(self) -> str:
         return self._why_no_interval(0.05)
 
@@ -145,8 +150,13 @@ class BootstrapResult:
         )
 
     def _tail(self, alpha: float) -> float:
-        """The share of good draws that each tail may hold, once the failed ones lie there too."""
-        failed = self.n_failed / self.reps
+        """The share of good draws that each tail may hold, once the failed ones lie there too.
+
+        An effect that rests on three clusters loses all of them in one draw of twenty, whatever the
+        outcome. Its interval is widened for having so few, so that many failures are not counted.
+        """
+        excused = _WITHOUT_THREE if self._few.all() else 0.0
+        failed = max(self.n_failed / self.reps - excused, 0.0)
         return (alpha - failed) / (1 - failed) / 2
 
     @property
@@ -198,7 +208,8 @@ class BootstrapResult:
         allows for the shift of `smoothed_params` from the estimate.
 
         Failed draws count as lying outside, so there is no interval if a share alpha of them fail.
-        Where a variance has under ten degrees of freedom, the interval is widened by t over z.
+        Where a variance has under ten degrees of freedom, the interval is widened by t over z, and
+        one draw in twenty may fail without counting.
         """
         check_between("alpha", alpha, 0, 1)
         check_choice("method", method, ("percentile", "normal", "smoothed"))
@@ -213,7 +224,7 @@ class BootstrapResult:
             centre = (self.smoothed_params if smoothed else self._params).to_numpy()
             errors = self._smoothed_errors if smoothed else self.bse.to_numpy()
             reach = np.outer([-1, 1], errors) * critical_values(np.inf, 2 * tail)
-        few = (self._df > 0) & (self._df < FEW)
+        few = self._few
         reach[:, few] *= critical_values(self._df[few], alpha) / critical_values(np.inf, alpha)
         reach[:, self._df == 0] = [[-np.inf], [np.inf]]
         return pd.DataFrame((centre + reach).T, self._params.index)

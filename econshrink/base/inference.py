@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,8 +13,8 @@ from econshrink.arrays import Floats, Ints, record
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance, check_cov_type
 from econshrink.core.inference.estimate import Estimate, Method
-from econshrink.core.inference.freedom import critical_values, pvalues
 from econshrink.core.inference.simultaneous import pointwise_level, romano_wolf
+from econshrink.core.inference.t_tests import Tests, usual_tests
 from econshrink.core.inference.wild import Weights, default_weights, wild_bootstrap
 from econshrink.core.lasso.equation import Selection
 from econshrink.data.options import Restrictions, Values, by_name, read_restrictions
@@ -46,8 +45,8 @@ class Details:
     grids: Sequence[Grid] = ()
     notes: Sequence[str] = ()
 
-    def plus(self, *, grids: Sequence[Grid] = (), notes: Sequence[str] = ()) -> Details:
-        return replace(self, grids=[*self.grids, *grids], notes=[*self.notes, *notes])
+    def plus(self, **more: Sequence[Any]) -> Details:
+        return Details(**{name: [*own, *more.get(name, ())] for name, own in vars(self).items()})
 
 
 @record
@@ -75,6 +74,18 @@ class InferenceResult(Result):
     @cached_property
     def _covariance(self) -> Covariance:
         return self._estimate.covariance(self._cov_type)
+
+    @cached_property
+    def _tests(self) -> Tests:
+        return self._tests_of(None)
+
+    def _tests_of(self, restrictions: Floats | None) -> Tests:
+        """Those of each coefficient, or of each row of some restrictions."""
+        return usual_tests(self._estimate.params, self._covariance, restrictions)
+
+    def _under(self, restrictions: Floats, values: Floats) -> tuple[Floats, Covariance]:
+        """How far the estimates lie from a joint null, and the covariance that tests it."""
+        return restrictions @ self._estimate.params - values, self._covariance
 
     def _influence(self) -> Floats | None:
         return self._estimate.influence
@@ -154,10 +165,7 @@ class InferenceResult(Result):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values, from the t distribution with `df_tests` degrees of freedom."""
-        found = self._covariance
-        return series(
-            pvalues(self._estimate.params / found.errors, found.freedom.each), self._names
-        )
+        return series(self._tests.pvalues(), self._names)
 
     @property
     def cov_type(self) -> str:
@@ -176,7 +184,7 @@ class InferenceResult(Result):
         They are below `df_resid` where few clusters or rows carry its information (Bell and
         McCaffrey, 2002), and zero if one alone does.
         """
-        return series(self._covariance.freedom.each, self._names)
+        return series(self._tests.df, self._names)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance matrix of `params`."""
@@ -215,9 +223,7 @@ class InferenceResult(Result):
             alpha = pointwise_level(self._joint().matrix, alpha, reps, seed)
         elif not simultaneous and (reps, seed) != (_REPS, 0):
             raise ValueError("reps and seed are for simultaneous=True.")
-        params, found = self._estimate.params, self._covariance
-        half = critical_values(found.freedom.each, alpha) * found.errors
-        return pd.DataFrame(np.c_[params - half, params + half], self.params.index)
+        return pd.DataFrame(self._tests.bounds(alpha), self.params.index)
 
     def t_test(self, restrictions: Restrictions) -> ContrastResults:
         """Test linear restrictions one at a time, and return statsmodels' ContrastResults.
@@ -227,12 +233,14 @@ class InferenceResult(Result):
         from statsmodels.stats.contrast import ContrastResults
 
         matrix, values = read_restrictions(restrictions, self._names)
-        found, effect = self._joint(), matrix @ self._estimate.params
-        df = np.array([found.freedom.of(row[None])[1] for row in matrix])
+        self._joint()
+        tests = self._tests_of(matrix)
         # scipy has no t distribution without degrees of freedom, so the error is endless instead.
-        error = np.where(df > 0, np.sqrt(found.variances(matrix)), np.inf)
-        df = np.where(df > 0, df, 1.0).squeeze()[()]
-        return ContrastResults(effect=effect, t=(effect - values) / error, sd=error, df_denom=df)
+        effect, error = tests.estimates, np.where(tests.df > 0, tests.errors(values), np.inf)
+        df = np.where(tests.df > 0, tests.df, 1.0).squeeze()[()]
+        found = ContrastResults(effect=effect, t=(effect - values) / error, sd=error, df_denom=df)
+        found.conf_int = tests.bounds
+        return found
 
     def wald_test(self, restrictions: Restrictions | None = None) -> ContrastResults:
         """Test linear restrictions jointly by an F test; by default, that all effects are zero.
@@ -244,14 +252,15 @@ class InferenceResult(Result):
 
         given = np.eye(len(self._names)) if restrictions is None else restrictions
         matrix, values = read_restrictions(given, self._names)
-        found = self._joint()
+        self._joint()
+        gaps, found = self._under(matrix, values)
         factor, df = found.freedom.of(matrix)
         if lone := [
             self._names[j] for j in np.flatnonzero(matrix.any(0) & (found.freedom.each == 0))
         ]:
             part = self._design.dependence.part
             raise ValueError(f"A single {part} identifies {listing(lone)}, which cannot be tested.")
-        statistic = found.wald(matrix, matrix @ self._estimate.params - values)
+        statistic = found.wald(matrix, gaps)
         if not df or np.isnan(statistic):
             raise ValueError(
                 "The restrictions are redundant, or too many for so few "
@@ -308,9 +317,7 @@ class InferenceResult(Result):
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         params, errors = self._estimate.params, self._covariance.errors
-        return frames.coefficient_table(
-            params, errors, self._covariance.freedom.each, self._names, alpha
-        )
+        return frames.coefficient_table(params, errors, self._tests, self._names, alpha)
 
     def _summary_rows(self, alpha: float) -> pd.DataFrame:
         return self._coefficients(alpha)
@@ -345,7 +352,7 @@ class InferenceResult(Result):
         if "always" in sample.recipes:
             facts.append(("Always included", f"{len(sample.unpenalized) - sample.intercept}"))
         facts += [*self._method.facts, *own.facts, ("Covariance", self.cov_type)]
-        df = self._covariance.freedom.each
+        df = self._tests.df
         ends = dict.fromkeys(f"{end:,.1f}".removesuffix(".0") for end in (df.min(), df.max()))
         facts.append(("Df for tests", " to ".join(ends)))
         grids = [frame_grid(self._summary_rows(alpha)), *own.grids]

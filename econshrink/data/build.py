@@ -27,6 +27,7 @@ from .sample import CANDIDATES, FAMILY_DEFAULTS, INTERCEPT, Sample
 from .sources import Block, Source, source
 from .structure import (
     check_hac,
+    confining,
     dependence_of,
     folding_of,
     inside_clusters,
@@ -111,6 +112,7 @@ def build_sample(
         unordered=blocks["X"].unordered if "X" in blocks else frozenset(),
         omitted=omitted,
         unjudged=unjudged,
+        confining=confining(own.get("Z"), dependence),
         unpenalized=[INTERCEPT] * bool(centred) + (extra.names if extra else []),
         intercept=centred,
         recipes=recipes,

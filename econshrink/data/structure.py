@@ -83,24 +83,39 @@ def inside_clusters(
     judge them, and leaves out most of a set of cluster dummies however much they confound.
     They confound nothing if what is `assigned`, the treatment or the instrument, goes by cluster.
     """
-    values, rows, marks = candidates.values, candidates.rows, np.zeros(len(candidates.names), bool)
+    rows, marks = candidates.rows, np.zeros(len(candidates.names), bool)
     for codes in ways:
         if np.bincount(codes).max() * len(marks) <= WIDESPREAD * len(rows):
             continue
-        columns = np.arange(len(marks))
-        for step in (1 + len(rows) // size for size in (*_GLANCES, len(rows) + 1)):
-            i, j = (values[np.ix_(rows[::step], columns)] != 0).nonzero()
-            homes, clusters = np.zeros(len(columns), np.int64), codes[::step][i]
-            homes[j] = clusters
-            inside = np.bincount(j, homes[j] != clusters, len(columns)) == 0
-            columns, covered = columns[inside], np.unique(i[inside[j]])
-            if not len(columns):
-                break
+        columns, covered = _in_one_cluster(candidates, codes)
         if len(covered) > WIDESPREAD * len(rows):
             absorbed = effects is not None and effects.nested_in(codes).any()
             own = assigned.values[assigned.rows].T
             marks[columns] |= absorbed or not any(constant_within(v, codes) for v in own)
     return marks
+
+
+def confining(instruments: Block | None, dependence: Dependence) -> list[int]:
+    """The ways of clustering in which most instruments are zero outside one cluster."""
+    return [
+        way
+        for way, codes in enumerate(penalty_clusters(dependence))
+        if instruments and 2 * len(_in_one_cluster(instruments, codes)[0]) > len(instruments.names)
+    ]
+
+
+def _in_one_cluster(block: Block, codes: Ints) -> tuple[Ints, Ints]:
+    """The columns that are zero outside one cluster, and the rows in which any is not zero."""
+    values, rows, columns = block.values, block.rows, np.arange(len(block.names))
+    for step in (1 + len(rows) // size for size in (*_GLANCES, len(rows) + 1)):
+        i, j = (values[np.ix_(rows[::step], columns)] != 0).nonzero()
+        homes, clusters = np.zeros(len(columns), np.int64), codes[::step][i]
+        homes[j] = clusters
+        inside = np.bincount(j, homes[j] != clusters, len(columns)) == 0
+        columns, covered = columns[inside], np.unique(i[inside[j]])
+        if not len(columns):
+            break
+    return columns, covered
 
 
 def penalty_clusters(dependence: Dependence) -> list[Ints]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from econshrink.arrays import Floats
-from econshrink.core.inference.freedom import critical_values, pvalues
+from econshrink.core.inference.t_tests import Tests
 from econshrink.core.lasso.tuning import Tuning
 from econshrink.errors import check_between
 
@@ -44,12 +44,11 @@ def make_summary(
 
 
 def coefficient_table(
-    estimates: Floats, errors: Floats, df: Floats | float, names: list[Hashable], alpha: float
+    estimates: Floats, errors: Floats, tests: Tests, names: list[Hashable], alpha: float
 ) -> pd.DataFrame:
     """Estimates with their standard errors, t tests and intervals."""
     check_between("alpha", alpha, 0, 1)
-    t, half = estimates / errors, critical_values(df, alpha) * errors
-    values = [estimates, errors, t, pvalues(t, df), estimates - half, estimates + half]
+    values = [estimates, errors, estimates / errors, tests.pvalues(), *tests.bounds(alpha).T]
     labels = ["coef", "std err", *_THREE_DECIMALS, f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     return pd.DataFrame(np.transpose(values), name_index(names), name_index(labels))
 

@@ -236,6 +236,7 @@ def coefplot(
         raise ValueError(f"No result has {listing(unknown)}.")
     rows = len(keep) * len(fits) + 1
     ax = _axes(ax, f"Coefficient, with {100 * (1 - alpha):g}% interval", rows=rows)
+    intervals = []
     for i, (label, fit) in enumerate(fits.items()):
         y = np.arange(len(keep)) + (i - (len(fits) - 1) / 2) * 0.7 / len(fits)
         style = {"color": _COLOURS[i % 7], "label": _text(label), "markersize": 5}
@@ -245,6 +246,9 @@ def coefplot(
             bounds = pd.DataFrame(np.asarray(fit.conf_int(level)), params[label].index)
             shown = bounds.reindex(keep)
             ax.hlines(y, shown[0], shown[1], color=_COLOURS[i % 7], linewidth=1.2)
+            intervals += [(i, at) for at in y[np.isinf(shown).any(axis=1)]]
+    for i, at in intervals:  # an endless one runs from edge to edge
+        ax.axhline(at, color=_COLOURS[i % 7], linewidth=1.2, linestyle=":")
     ax.axvline(0, color="black", linewidth=0.5)
     ax.set_yticks(range(len(keep)), [_text(name, 32) for name in keep])
     ax.set_ylim(len(keep) - 0.5, -0.5)

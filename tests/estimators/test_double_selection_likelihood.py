@@ -112,8 +112,6 @@ def test_what_a_likelihood_cannot_do_is_refused(family):
         es.DoubleSelection(y - 1, d, X, family=family)
     with pytest.raises(ValueError, match="sqrt"):
         model.fit(selector="sqrt")
-    with pytest.raises(ValueError, match="least squares"):
-        model.fit().sensitivity()
 
 
 def test_an_arm_is_set_against_the_base_arm(family):
@@ -137,3 +135,31 @@ def test_a_level_of_always_without_events_is_dropped(family):
     clean = es.DoubleSelection(y[rest], d[rest], X[rest], family=family, always=level[rest]).fit()
     assert result.tvalues.d == pytest.approx(clean.tvalues.d)
     assert "perfect prediction by `always`: 60" in str(result.summary())
+
+
+def test_more_guarding_than_the_events_bear_enters_as_one_prediction(family):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((500, 200))
+    signal = X[:, :50].sum(axis=1) / 15
+    d = signal + rng.standard_normal(500)
+    y = 1.0 * (0.5 * d + signal + rng.logistic(size=500) > 1)
+    result = es.DoubleSelection(y, d, X, family=family).fit(cov_type="HC0")
+    assert result.unguarded.selected == []
+    assert len(result.selected) > 50
+    used = sm.add_constant(X[:, [int(name[1:]) - 1 for name in result.selected]])
+    variance = FAMILIES[family].variance(glm(family, y, d, X[:, :0]).fit().predict())
+    other = glm(family, y, d, sm.WLS(d, used, variance).fit().fittedvalues).fit(cov_type="HC0")
+    found = result.params["d"], result.bse["d"], result.marginal_effects().params["d"]
+    expected = other.params[0], other.bse[0], other.get_margeff().margeff[0]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_the_plugin_does_not_run_away_among_very_many_candidates(family):
+    sizes = []
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((100, 3000))
+        y = rng.poisson(np.exp(0.7 * X[:, 0]))
+        y = y if family == "poisson" else y > 0
+        sizes.append(len(es.Lasso(y, X, family=family).fit().selected))
+    assert max(sizes) <= 5

@@ -121,7 +121,9 @@ def test_selection_is_the_papers_steps(options):
     else:
         common = lasso(optimal, data[X], lam, post)[1]
         expected = IV2SLS(y - explained, None, (d - common).rename("d"), optimal - common).fit()
-    result = model(data).fit(lam=lam, cov_type="HC1" if expected.debiased else "HC0", **options)
+    result = model(data).fit(
+        lam=lam, guard=False, cov_type="HC1" if expected.debiased else "HC0", **options
+    )
     assert result.selected_instruments == instruments
     assert result.params["d"] == pytest.approx(expected.params["d"], rel=1e-7)
     assert result.bse["d"] == pytest.approx(expected.std_errors["d"], rel=1e-7)
@@ -138,7 +140,7 @@ def effective_f(data, target, instruments, controls):
 
 def test_conditional_f_sees_regressors_that_move_together():
     data = sample().assign(d2=lambda f: f.d + f.x3 + 0.3 * f.e)
-    alone, both = model(data).fit(), model(data, "d + d2").fit(select="none")
+    alone, both = model(data).fit(guard=False), model(data, "d + d2").fit(select="none")
     assert alone.first_stage.F.min() > 50
     assert both.first_stage.F.max() < 5
     expected = effective_f(data, data.d, alone.selected_instruments, alone.selected_controls)
@@ -169,6 +171,7 @@ def test_units_origins_and_order_change_nothing(options, roles, d):
 @pytest.mark.parametrize("roles", [{}, PANEL])
 def test_a_draw_is_a_fresh_fit(options, roles):
     data = sample()
+    options = options | {"guard": False}  # the default leaves a row's copies out together
     result = model(data, **roles).fit(**options)
     boot = pickle.loads(pickle.dumps(result)).bootstrap(3)
     drawn = data.iloc[boot.indices(2)]
@@ -182,7 +185,7 @@ def test_a_draw_is_a_fresh_fit(options, roles):
 def test_noise_for_instruments_gives_no_estimate():
     data, rng = sample(), np.random.default_rng(5)
     noise = pd.DataFrame(rng.standard_normal((400, 140))).add_prefix("noise")
-    result = es.LassoIV(data.y, data.d, noise, data[X]).fit()
+    result = es.LassoIV(data.y, data.d, noise, data[X]).fit(guard=False)
     assert set(plugin_selection(data.d, data[X].join(noise))) <= set(X)
     assert result.selected_instruments == []
     assert result.params.isna().all()
@@ -200,7 +203,7 @@ def test_one_instrument_cannot_serve_two_regressors():
     chosen = {name for d in ("d", "d2") for name in plugin_selection(data[d], data[X + Z])}
     assert chosen - set(X) == {"z3"}
     for options in MODES[:4]:
-        result = model(data, "d + d2").fit(**options)
+        result = model(data, "d + d2").fit(guard=False, **options)
         assert result.selected_instruments == ["z3"]
         assert result.params.isna().all()
         assert "do not identify" in str(result.summary())

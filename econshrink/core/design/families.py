@@ -78,7 +78,7 @@ def _x_log_x(p: Floats) -> Floats:
 
 class Binomial(Likelihood):
     name, suffix, ratio, outcomes, code = "binomial", " (logit)", "odds ratio", "0 or 1", LOGIT
-    events_per_column = 12
+    events_per_column = 6
 
     def mean(self, index: Floats) -> Floats:
         odds = _exp(index)

@@ -12,7 +12,7 @@ from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME, Design
 from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.batch import fit_draws
-from econshrink.core.lasso.equation import Equation, Selection
+from econshrink.core.lasso.equation import Equation, Selection, scaled_equations
 from econshrink.core.lasso.fit import LassoFit, lassos
 from econshrink.errors import NoFreedom, Reproduced, Stalled
 
@@ -47,9 +47,12 @@ class AfterLassos(Guarded[Estimate]):
     def facts(self) -> Facts:
         return [("Selector", "square-root lasso" if self.equations[0].root else "lasso")]
 
-    def rescaled(self, fits: Sequence[LassoFit], scale: float) -> Self:
-        """The same method at a multiple of the fitted penalties, with their loadings held fixed."""
-        fixed = [replace(f.equation, weights=f.loadings, rule=float(f.lam * scale)) for f in fits]
+    def rescaled(self, fits: Sequence[Selection], scale: float) -> Self:
+        """Least squares holds its loadings fixed."""
+        whole = [fit for fit in fits if isinstance(fit, LassoFit)]
+        if len(whole) < len(fits):
+            return replace(self, equations=scaled_equations(self.equations, scale, fits))
+        fixed = [replace(f.equation, weights=f.loadings, rule=float(f.lam * scale)) for f in whole]
         return replace(self, equations=fixed)
 
     def engine_draws(self, design: Design, full: Estimate, joint: Flags | None) -> FastPath | None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import field
 from functools import cached_property
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -132,6 +132,10 @@ class Guarded(Method[Found]):
     """A method that can also control for what the guard adds. Without that, it is as published."""
 
     guard: bool
+
+    @abstractmethod
+    def rescaled(self, fits: Sequence[Selection], scale: float) -> Self:
+        """The same method at a multiple of the penalties that gave these fits."""
 
     def again(self, sample: Resample, other: Found) -> Found:
         """The same as `estimate`, given that of the other variant, whose first steps it shares."""

@@ -35,20 +35,23 @@ _POOL, _ROWS_PER_POOLED = 400, 3  # candidates that are looked at: these, or one
 _LEAST_PRICE = 1e-3  # of an ordinary column's, for one that the treatment's residual barely touches
 _IN_ONE_CLUSTER = 0.85  # of a column's variation; a dummy among G equal clusters has 1 - 1 / G
 _AT_ONCE = 100_000  # values multiplied at a time, which keeps them in the cache
+ROWS_PER_COLUMN = 4  # at least, where only some of the rows fit the columns
 _TIED = 1 - 1e-9  # columns that score alike go in together, so that their order does not matter
 
 
-def guard(treatments: Sequence[LassoFit], most: float = inf) -> Flags:
+def guard(treatments: Sequence[LassoFit], most: float = inf, thrift: float = 1.0) -> Flags:
     """The columns that the treatments' lassos selected, and those that the guard adds.
 
-    They are all for one regression, so each treatment pays for the others' too. A likelihood sets
-    the `most` that its events can bear.
+    They are all for one regression, so each treatment pays for the others' too. A caller may set
+    the `most` columns that it can bear. `thrift` multiplies what is spent without any evidence.
     """
     count = len(treatments)
-    return np.asarray(np.any(list(guard_each(treatments, count, most / count)), axis=0))
+    return np.asarray(np.any(list(guard_each(treatments, count, most / count, thrift)), axis=0))
 
 
-def guard_each(fits: Sequence[LassoFit], sharing: int = 1, most: float = inf) -> Iterator[Flags]:
+def guard_each(
+    fits: Sequence[LassoFit], sharing: int = 1, most: float = inf, thrift: float = 1.0
+) -> Iterator[Flags]:
     """The same for each fit on its own."""
     sample = fits[0].sample
     free = max(sample.n - sample.absorbed, 1)
@@ -59,7 +62,7 @@ def guard_each(fits: Sequence[LassoFit], sharing: int = 1, most: float = inf) ->
         room = min(most, affordable, CROWDED * free / sharing - fit.selected.sum())
         pool = shared if len(shared.columns) <= size else _Pool.strongest(fit, size)
         chosen = fit.selected.copy()
-        chosen[_choose(fit, pool, free, sharing, int(room))] = True
+        chosen[_choose(fit, pool, free, sharing, int(room), thrift)] = True
         yield chosen
 
 
@@ -129,14 +132,16 @@ class _Step:
     ends: bool  # false if the next column is tied with it
 
 
-def _choose(fit: LassoFit, pool: _Pool, free: float, sharing: int, most: int) -> Ints:
+def _choose(
+    fit: LassoFit, pool: _Pool, free: float, sharing: int, most: int, thrift: float
+) -> Ints:
     """The columns to add: the first steps of a walk, as many as its evidence is worth."""
     unused, sample = fit.candidates & ~fit.selected, fit.sample
     residual, count = fit.residual() * np.sqrt(sample.times), int(unused.sum())
     if most < 1 or not count or residual @ residual <= VANISHED * sample.n:
         return pool.columns[:0]
     chances, offered = pool.chances(residual, free), unused[pool.columns]
-    least = _SELECTED if fit.selected.any() else _LEAST
+    least = _SELECTED if fit.selected.any() else _LEAST * thrift
     if offered.sum() == count <= most and (1 + sharing) * chances[offered].sum() <= least:
         return pool.columns[offered & pool.spread_out]
     steps = list(_walk(fit, pool, residual, chances, free, sharing, most))

@@ -39,14 +39,30 @@ class Hat:
 
     @classmethod
     def of(cls, fit: Regression, codes: Ints | None, most_dummies: int) -> "Hat":
-        design, effects = fit.design, fit.design.effects
-        bases, inner, complete = [design.basis, *fit.bases], np.zeros(0, bool), True
+        return cls.on(fit.design, fit.bases, codes, most_dummies)
+
+    @classmethod
+    def on(
+        cls, design: Design, own: tuple[Floats, ...], codes: Ints | None, most_dummies: int
+    ) -> "Hat":
+        """That of some bases, and of the design's unpenalized part."""
+        effects = design.effects
+        bases, inner, complete = [design.basis, *own], np.zeros(0, bool), True
         if effects:
             largest = np.arange(len(effects.levels)) == effects.levels.argmax()
             inner = largest if codes is None else effects.nested_in(codes)
             if complete := effects.few(inner, most_dummies):
                 bases.append(orthonormal(effects.dummies(inner, design.weights))[0])
         return cls(design=design, codes=codes, bases=tuple(bases), inner=inner, complete=complete)
+
+    @property
+    def unseen(self) -> float:
+        """The factor that the effects outside `bases` would put on `undo`, on average."""
+        effects, design = self.design.effects, self.design
+        if effects is None or self.complete:
+            return 1.0
+        hidden = effects.rank - (effects.only(self.inner).rank if self.inner.any() else 0)
+        return 1 + hidden / (design.n - design.absorbed)
 
     def sums(self, rows: Floats) -> Floats:
         """Add up each row of a matrix within the parts."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats
+from econshrink.arrays import TINY, Flags, Floats
 from econshrink.core.design.design import Design
 from econshrink.core.design.resample import Resample
 from econshrink.engine.equations import RULE, SATURATED, SOLVED
@@ -18,6 +18,7 @@ from .tuning import Tuner
 # fit this share of all the rows' is checked.
 _CROWDING = 0.5
 RUNAWAY = 2  # columns by which two starts may differ in the ordinary way
+_TIMES = 3  # and RUNAWAY more: the columns of a runaway, over those of a cautious start
 
 
 def setting_for(sample: Resample, equation: Equation) -> Setting:
@@ -28,6 +29,15 @@ def setting_for(sample: Resample, equation: Equation) -> Setting:
     assert not isinstance(rule, Tuner), "Tune the level first."
     unit = 1.0 if equation.root else design.scale[equation.target] or 1.0
     return Setting(c=rule / unit, root=equation.root)
+
+
+def far_fewer(size: int, than: int) -> bool:
+    return RUNAWAY + _TIMES * size < than
+
+
+def inflated_risk(loss: float, rows: float, size: int, offered: int) -> float:
+    """Foster and George's (1994) risk inflation criterion, with the noise level unknown."""
+    return float(rows * np.log(max(loss, TINY) / (rows - size)) + 2 * np.log(offered) * size)
 
 
 class Batch:

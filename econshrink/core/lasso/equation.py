@@ -1,6 +1,7 @@
 """What a lasso is asked to fit, and what is reported of its choice."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,3 +83,22 @@ class Selection:
 def union(selections: Iterable[Selection]) -> Flags:
     """The columns that any of them selected."""
     return np.asarray(np.logical_or.reduce([each.selected for each in selections]))
+
+
+def scaled(rule: Rule, scale: float, fits: Iterable[Selection]) -> Rule:
+    """A multiple of a level, of a plug-in's c, or of the median that tuning gave these fits."""
+    if isinstance(rule, PlugIn):
+        return scale and replace(rule, c=scale * rule.margin)
+    if isinstance(rule, float):
+        return scale * rule
+    levels = [fit.lam for fit in fits if not np.isnan(fit.lam)]
+    return scale * float(np.median(levels)) if levels else rule
+
+
+def scaled_equations(
+    equations: Sequence[Equation], scale: float, fits: Sequence[Selection]
+) -> list[Equation]:
+    return [
+        replace(e, rule=scaled(e.rule, scale, (fit for fit in fits if fit.target == e.target)))
+        for e in equations
+    ]

@@ -3,24 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import inf, log, sqrt
+from math import inf, sqrt
 
 import numpy as np
 
-from econshrink.arrays import TINY, Flags, Floats, Ints, record
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.engine.equations import DEPENDENT, INDEPENDENT
 from econshrink.errors import NoFreedom, Stalled
 
-from .batch import RUNAWAY, Batch, setting_for
+from .batch import Batch, far_fewer, inflated_risk, setting_for
 from .equation import Equation, Selection, describe, unsettled_after
 from .iteration import simulated_setting
-from .plugin import USUAL_C, PlugIn, Setting
+from .plugin import PlugIn, Setting
 from .tuning import Tuner, Tuning
 
 _AT_ONCE = 32  # equations that share passes over the data; each needs a factor of its own
-_TIMES = 3  # and RUNAWAY more: the columns of a runaway, over those of a cautious start
 _REPEATS = 1.1  # less than this is a few rows that happen to agree
 _RAISE, _MOST_RAISES = 1.5, 10  # 58-fold in all, which leaves any lasso all but empty
 
@@ -131,21 +130,19 @@ def _best_start(fit: LassoFit) -> LassoFit:
     rows = _distinct_rows(fit)
 
     def risk(each: LassoFit) -> float:
-        size, error = each.selected.sum(), sample.times @ each.residual() ** 2
+        size, error = each.selected.sum(), float(sample.times @ each.residual() ** 2)
         if each.saturated or size > CROWDED * rows:
             return inf
-        return float(
-            rows * log(max(error, TINY) / (rows - size)) + 2 * log(each.n_candidates) * size
-        )
+        return inflated_risk(error, rows, size, each.n_candidates)
 
     starts = [replace(rule, first=1.0), replace(rule, first=1.0, initial=0)]
     # Repeated rows, as a bootstrap draws them, inflate every score by this much.
     inflation = sqrt(sample.n / rows)
     if inflation > _REPEATS:
-        starts = [replace(each, c=inflation * (rule.c or USUAL_C)) for each in starts]
+        starts = [replace(each, c=inflation * rule.margin) for each in starts]
     others = lassos(sample, [replace(fit.equation, rule=e) for e in starts], may_saturate=True)
-    far_fewer = (e for e in others if RUNAWAY + _TIMES * e.selected.sum() < fit.selected.sum())
-    best = min([fit, *far_fewer], key=risk)
+    smaller = (each for each in others if far_fewer(each.selected.sum(), fit.selected.sum()))
+    best = min([fit, *smaller], key=risk)
     return fit if best is fit else replace(best, rule=fit.rule, restarted=True)
 
 
@@ -183,7 +180,7 @@ def capped_lasso(sample: Resample, equation: Equation) -> LassoFit:
     for attempt in range(1, _MOST_RAISES + 1):
         if not isinstance(rule, PlugIn) or fit.selected.sum() <= CROWDED * sample.free:
             break
-        rule = replace(rule, c=_RAISE * (rule.c or USUAL_C), initial=0, first=1.0)
+        rule = replace(rule, c=_RAISE * rule.margin, initial=0, first=1.0)
         heavier = lasso(sample, replace(equation, rule=rule), may_saturate=attempt < _MOST_RAISES)
         fit = replace(heavier, rule=fit.rule, raised=True)
     return fit

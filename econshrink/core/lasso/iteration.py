@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
-from math import sqrt
+from math import inf, sqrt
 from typing import TypeVar
 
 import numpy as np
 
 from econshrink.arrays import Flags, Floats
-from econshrink.core.design.resample import Resample
+from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.engine.equations import HOMOSKEDASTIC, INDEPENDENT, RULE
 from econshrink.engine.plugin import LEAST_LOADING, penalty_level
 
-from .batch import Batch
+from .batch import RUNAWAY, Batch, far_fewer, inflated_risk
 from .equation import Equation
 from .penalties import EXACT, Penalty
 from .plugin import SETTLED, PlugIn, Setting
@@ -61,8 +61,11 @@ def simulated_setting(sample: Resample, equation: Equation, rule: PlugIn) -> Set
 
 def likelihood_plugin(
     problem: LikelihoodProblem, penalty: Penalty, rule: PlugIn
-) -> tuple[Path, bool]:
-    """The plug-in steps with a likelihood's scores (Belloni, Chernozhukov and Wei, 2016)."""
+) -> tuple[Path, bool, bool]:
+    """The plug-in steps with a likelihood's scores (Belloni, Chernozhukov and Wei, 2016).
+
+    Also say whether they settled, and whether they ran away and were started again.
+    """
     if rule.level == "simulated" or rule.center:
         raise ValueError("level='simulated' and center=True are for least squares only.")
     sample, outcome, dependence = problem.resample, problem.outcome, problem.design.dependence
@@ -80,16 +83,16 @@ def likelihood_plugin(
             variance = dependence.subset(sample.rows).variances(X * noise)
         return np.asarray(np.maximum(np.sqrt(problem.n * variance), LEAST_LOADING * problem.unit))
 
-    def rounds() -> _Rounds[Path]:
+    def rounds(initial: int, first: float) -> _Rounds[Path]:
         strength = np.where(free, np.inf, np.abs(problem.gradient_at_zero()))
-        support = np.argsort(-strength)[: rule.initial + free.sum()]
+        support = np.argsort(-strength)[: initial + free.sum()]
         index = problem.null_index
         for step in count():
             # Under separation there is no refit, and the penalized fit's residuals serve.
             refit = problem.refit(support, index) if rule.post or step == 0 else None
             source = index if refit is None else problem.index(refit)
             loaded = replace(penalty, weights=penalty.weights * loadings(source))
-            lams = np.array([level * (1.0 if step else setting.first)])
+            lams = np.array([level * (1.0 if step else first)])
             solutions = loaded.solve(problem, lams, EXACT)
             path = Path(problem=problem, penalty=loaded, lams=lams, solutions=solutions)
             before, index, selected = index, problem.index(solutions[0]), solutions[0, k:] != 0
@@ -99,4 +102,19 @@ def likelihood_plugin(
             yield path, selected, rule.post or np.abs(index - before).max() < SETTLED
             support = np.flatnonzero(selected)
 
-    return _until_repeated(rounds(), rule.max_fits)
+    def size(path: Path) -> int:
+        return int(np.count_nonzero(path.solutions[0, k:][~free]))
+
+    def risk(path: Path) -> float:
+        refit = problem.refit(np.flatnonzero(path.solutions[0, k:]), problem.null_index)
+        if refit is None or size(path) > CROWDED * problem.n:
+            return inf
+        deviance = problem.weights @ outcome.deviance(problem.index(refit))
+        return inflated_risk(float(deviance), problem.n, size(path), int((~free).sum()))
+
+    found = _until_repeated(rounds(rule.initial, setting.first), rule.max_fits)
+    if setting.first == 1 or (~free).sum() <= problem.n or size(found[0]) <= RUNAWAY:
+        return *found, False
+    cautious = _until_repeated(rounds(0, 1.0), rule.max_fits)
+    ran_away = far_fewer(size(cautious[0]), size(found[0])) and risk(cautious[0]) < risk(found[0])
+    return *(cautious if ran_away else found), ran_away

@@ -44,11 +44,11 @@ class PathFit(Selection):
 
 def fit_penalty(sample: Resample, target: int, penalties: Sequence[Penalty], rule: Rule) -> PathFit:
     """Fit the penalty, or the best of several. For a plug-in rule by least squares, use `lasso`."""
-    tuning, settled = None, True
+    tuning, settled, restarted = None, True, False
     if isinstance(rule, PlugIn):
         problem = pose(sample, target, penalties[0].columns)
         assert isinstance(problem, LikelihoodProblem), "For least squares, use lasso()."
-        path, settled = likelihood_plugin(problem, penalties[0].on(problem), rule)
+        path, settled, restarted = likelihood_plugin(problem, penalties[0].on(problem), rule)
     elif isinstance(rule, Tuner):
         tuning = rule.tune(penalties, sample, target)
         lams = tuning.lams[tuning.index :: -_STRIDE][::-1]
@@ -65,5 +65,6 @@ def fit_penalty(sample: Resample, target: int, penalties: Sequence[Penalty], rul
         n_candidates=int(np.count_nonzero(path.penalty.weights)),
         tuning=tuning,
         unsettled_after=unsettled_after(rule, settled),
+        restarted=restarted,
         path=path,
     )

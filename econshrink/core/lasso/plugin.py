@@ -13,7 +13,7 @@ from econshrink.engine import equations as engine
 from econshrink.errors import check_between, check_choice, check_count
 from econshrink.limits import check_draws
 
-USUAL_C, _USUAL_GAMMA = 1.1, 0.1  # Belloni, Chen, Chernozhukov and Hansen's (2012)
+_USUAL_C, _USUAL_GAMMA = 1.1, 0.1  # Belloni, Chen, Chernozhukov and Hansen's (2012)
 SETTLED = 1e-6  # change in a lasso's own residuals, relative to their length, that counts as none
 _AT_ONCE = 500  # columns simulated together, which bounds the memory
 
@@ -146,6 +146,11 @@ class PlugIn:
     def __repr__(self) -> str:
         return f"PlugIn({', '.join(f'{k}={v!r}' for k, v in self._changed().items())})"
 
+    @property
+    def margin(self) -> float:
+        """The c in force."""
+        return self.c or (1.0 if self.level == "brt" else _USUAL_C)
+
     def kind(self, dependence: Dependence) -> int:
         """Where the engine takes the loadings from."""
         loadings = self.loadings or ("auto" if self.level == "brt" else "robust")
@@ -168,7 +173,7 @@ class PlugIn:
         if self.kind(dependence) != engine.DEPENDENT:
             dependence = Dependence(n=dependence.n)
         units = max(dependence.units(counts), 2)
-        c = self.c or (1.0 if self.level == "brt" else USUAL_C)
+        c = self.margin
         if self.small_sample:
             c *= sqrt(units / (units - 1))
         return c, self.gamma or _USUAL_GAMMA / log(units)

@@ -1,6 +1,8 @@
 """Double machine learning for the partially linear model (Chernozhukov and others, 2018, 4.1)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from econshrink.core.inference.cross_fitting import CrossFitting, OutOfFold
 from econshrink.core.inference.estimate import Estimate, Facts, Guarded
 from econshrink.core.inference.guard import guard
 from econshrink.core.inference.regression import regress, regress_residuals
-from econshrink.core.lasso.equation import Equation, union
+from econshrink.core.lasso.equation import Equation, Selection, scaled_equations, union
 from econshrink.core.lasso.fit import lassos
 
 
@@ -28,6 +30,9 @@ class CrossFit(Guarded[Estimate]):
 
     def again(self, sample: Resample, other: Estimate) -> Estimate:
         return self._regress(sample, other.out_of_fold[0])
+
+    def rescaled(self, fits: Sequence[Selection], scale: float) -> Self:
+        return replace(self, equations=scaled_equations(self.equations, scale, fits))
 
     def _regress(self, sample: Resample, found: OutOfFold) -> Estimate:
         """The guard's columns are fitted on all rows, where they leave no imbalance at all."""

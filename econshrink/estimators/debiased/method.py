@@ -1,6 +1,8 @@
 """The debiased lasso (Zhang and Zhang, 2014; van de Geer and others, 2014), on post-lasso fits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate, Facts, Guarded
 from econshrink.core.inference.guard import guard_each
 from econshrink.core.inference.regression import Regression, require_noise
-from econshrink.core.lasso.equation import Equation, Rule, among, union
+from econshrink.core.lasso.equation import Equation, Rule, Selection, among, scaled, union
 from econshrink.core.lasso.fit import lassos
 from econshrink.errors import Reproduced, listing
 
@@ -79,6 +81,10 @@ class Debiased(Guarded[Estimate]):
         notes = [*self.left_out, many] if len(self.targets) > 1 else self.left_out
         kept = [each.outline() for each in fits]
         return Estimate(regressions=[fit], selections=kept, selected=outcome.selected, notes=notes)
+
+    def rescaled(self, fits: Sequence[Selection], scale: float) -> Self:
+        outcome, target = scaled(self.outcome_rule, scale, fits[:1]), self.target_rule
+        return replace(self, outcome_rule=outcome, target_rule=scaled(target, scale, fits[1:]))
 
     @property
     def facts(self) -> Facts:

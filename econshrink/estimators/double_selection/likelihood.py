@@ -11,10 +11,10 @@ from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
 from econshrink.core.design.duplicates import find_duplicates
 from econshrink.core.design.families import LEAST_VARIANCE, Family
-from econshrink.core.design.rank import orthonormal
+from econshrink.core.design.rank import ROUNDING, orthonormal
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate
-from econshrink.core.inference.guard import guard
+from econshrink.core.inference.guard import ROWS_PER_COLUMN, guard
 from econshrink.core.inference.regression import Regression, regress
 from econshrink.core.lasso.equation import Selection, among, union
 from econshrink.core.lasso.fit import LassoFit, lassos
@@ -23,6 +23,7 @@ from econshrink.errors import NoEstimate, NoFreedom, Separation
 
 from .method import DoubleSelection
 
+_FEW = 25  # columns of the guard, which are cut to what the events bear, and not combined
 _LEAST_WEIGHT = 1e-10  # relative to the largest, so that no row leaves the treatments' lassos
 
 
@@ -31,6 +32,7 @@ class Maximum(Estimate):
     """The unpenalized fit. Its regression is the last step of reweighted least squares."""
 
     design: LikelihoodDesign
+    variables: Ints  # of that design, in the index
     index: Floats
     separated: Flags  # rows that the controls predict perfectly, which carry no information
 
@@ -67,9 +69,18 @@ class LikelihoodSelection(DoubleSelection):
         # 3. Maximize the likelihood with all that was selected.
         design, published = sample.design, union([outcome, *treatments]) | self.keep
         assert isinstance(design, LikelihoodDesign)
-        most = design.outcome.events / design.family.events_per_column
-        controls = published | guard(treatments, most) if self.guard else published
-        small = design.only(np.r_[OUTCOME, self.treatments, np.flatnonzero(controls)])
+        weighted, notes = treatments[0].sample.design, []
+        bearable = design.outcome.events / design.family.events_per_column
+        controls = published | self._guard(design, weighted, bearable) if self.guard else published
+        fitted = np.r_[self.treatments, np.flatnonzero(controls)]
+        if (controls & ~published).sum() > max(bearable, _FEW):
+            design, places = _with_predictions(design, weighted, self.treatments, controls)
+            fitted = np.r_[self.treatments, np.flatnonzero(published), places]
+            notes.append(
+                "The guard's controls are too many for the events, so they enter together, as the "
+                "treatment that they predict."
+            )
+        small = design.only(np.r_[OUTCOME, fitted])
         last, index, separated = _maximize(small, self.treatments)
         note = (
             f"The selected controls predict {separated.sum():,} outcomes perfectly (separation). "
@@ -80,11 +91,18 @@ class LikelihoodSelection(DoubleSelection):
             selections=[outcome, *treatments],
             selected=controls,
             guarded=bool((controls != published).any()),
-            notes=[note] if separated.any() else [],
+            notes=[*notes, note] if separated.any() else notes,
             design=design,
+            variables=fitted,
             index=index,
             separated=separated,
         )
+
+    def _guard(self, design: LikelihoodDesign, weighted: Design, bearable: float) -> Flags:
+        """It ranks on all rows alike, blind to the outcome. Those that carry weight limit it."""
+        plain = lassos(Resample(design.least_squares()), self.equations[1:])
+        added = guard(plain, design.n / np.mean(weighted.weights**2) / ROWS_PER_COLUMN)
+        return guard(plain, bearable) if bearable < (added & ~union(plain)).sum() <= _FEW else added
 
     @property
     def title(self) -> str:
@@ -92,6 +110,25 @@ class LikelihoodSelection(DoubleSelection):
 
     def fast_path(self, design: Design, full: Estimate) -> None:
         return None
+
+
+def _with_predictions(
+    design: LikelihoodDesign, weighted: Design, treatments: Ints, controls: Flags
+) -> tuple[LikelihoodDesign, Ints]:
+    """Append each treatment's weighted fit on the controls, and say where.
+
+    Net of that one column, a treatment is as unrelated to the controls as net of them all.
+    """
+    coef = np.zeros((len(treatments), len(controls)))
+    coef[:, controls] = np.linalg.lstsq(
+        weighted.values[controls].T, weighted.values[treatments].T, ROUNDING**0.5
+    )[0].T
+    coef = np.array([weighted.in_units(j, each) for j, each in zip(treatments, coef, strict=True)])
+    places = len(controls) + np.arange(len(treatments))
+    wider = design.only(np.r_[: len(controls), treatments])
+    wider = wider.replaced(places, design.values.combine(coef * design.scale))
+    wider.explained[:, places] = 0.0
+    return wider, places
 
 
 def _maximize(design: LikelihoodDesign, treatments: Ints) -> tuple[Regression, Floats, Flags]:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-import numpy as np
-
 from econshrink.arrays import record
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate, Facts, Method
@@ -25,8 +23,9 @@ class MarginalEffects(Method[Estimate]):
         return self.after(self.fit.estimate(sample))
 
     def after(self, best: Maximum) -> Estimate:
-        variables = np.r_[self.fit.treatments, np.flatnonzero(best.selected)]
-        fit = average_changes(best.design, variables, best.index, best.regressions[0], self.changes)
+        fit = average_changes(
+            best.design, best.variables, best.index, best.regressions[0], self.changes
+        )
         return replace(best, regressions=[fit], notes=[*best.notes, *self.left_out])
 
     @property

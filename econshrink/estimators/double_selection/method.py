@@ -43,10 +43,11 @@ class DoubleSelection(AfterLassos):
     def fast_path(self, design: Design, full: Estimate) -> FastPath | None:
         return self.engine_draws(design, full, joint=self.keep)
 
-    def rescaled(self, fits: Sequence[LassoFit], scale: float) -> Self:
+    def rescaled(self, fits: Sequence[Selection], scale: float) -> Self:
         if scale:
             return super().rescaled(fits, scale)
         # Without a penalty every candidate is used, so no lasso need select any.
         none = np.zeros_like(self.keep)
-        idle = [replace(fit.equation, weights=among(none), rule=1.0) for fit in fits]
-        return replace(self, equations=idle, keep=fits[0].candidates)
+        idle = [replace(each, weights=among(none), rule=1.0) for each in self.equations]
+        assert isinstance(fits[-1], LassoFit)
+        return replace(self, equations=idle, keep=fits[-1].candidates)

@@ -1,7 +1,6 @@
 """The results of double selection."""
 
 from functools import cached_property
-from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -71,9 +70,3 @@ class LikelihoodResult(GuardedResult):
         table = marginal._coefficients(alpha).rename(columns={"coef": "marginal effect"})
         notes = [note for note in marginal._estimate.notes if note not in self._estimate.notes]
         return own.plus(grids=[frame_grid(table)], notes=notes)
-
-    def sensitivity(self, *arguments: object, **options: object) -> NoReturn:
-        """Not available for a likelihood."""
-        raise ValueError("sensitivity() is for least squares. Refit with es.PlugIn(c=...) instead.")
-
-    plot_sensitivity = sensitivity

@@ -1,73 +1,133 @@
-"""Instrumental variables after selection: a class for each choice of what is selected among.
-
-The first is the default. `stages.py` has the steps that they share.
-"""
+"""Instrumental variables with a first stage that leaves each row out, and guarded controls."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from econshrink.arrays import TINY, record
-from econshrink.core.design.rank import independent_mixes
+from econshrink.arrays import Floats, record
+from econshrink.core.design.rank import net, squares
 from econshrink.core.design.resample import Resample
+from econshrink.core.inference.covariance import Covariance
 from econshrink.core.inference.estimate import Estimate
-from econshrink.core.lasso.equation import Selection
+from econshrink.core.inference.guard import guard
+from econshrink.core.inference.t_tests import Instrumented
+from econshrink.core.lasso.equation import Selection, union
+from econshrink.core.lasso.fit import LassoFit
 
-from .stages import InstrumentalVariables
+from .leave_out import FirstStages, Learned, left_out_parts
+from .published import published
+from .stages import PREDICTED, InstrumentalVariables
+
+_THRIFT = 0.5  # of the guard's least budget, since learning an instrument spends the rest
 
 
 @record
-class BothSelected(InstrumentalVariables):
-    """Many instruments and many controls (Chernozhukov, Hansen and Spindler, 2015)."""
+class LeftOut(Instrumented):
+    """Each treatment has one instrument, which the other rows predicted."""
+
+    spill: Floats  # each effect's further standard error, from rows that predict each other
+    spill_slopes: Floats  # how that changes with each effect's gap
+
+    @property
+    def _unexplained(self) -> Floats:
+        """The first stage's residuals."""
+        fit = self.regressions[0]
+        return net(fit.moved, fit.bases[-1])
+
+    @property
+    def partial_r2(self) -> Floats:
+        return 1 - squares(self._unexplained) / squares(self.regressions[0].moved)
+
+    def under(self, gaps: Floats) -> Estimate:
+        fit = self.regressions[0]
+        moved = replace(fit, residual=fit.residual + gaps / fit.units @ self._unexplained)
+        return replace(self, regressions=[moved], spill=self.spill + self.spill_slopes @ gaps)
+
+    def covariance(self, kind: str | None) -> Covariance:
+        """With the term for many instruments (Bekker, 1994; Chao and others, 2012)."""
+        found, more = super().covariance(kind), np.outer(self.spill, self.spill)
+        return replace(found, readings=[each + more for each in found.readings])
+
+
+@record
+class LassoIV(InstrumentalVariables):
+    """The guard changes the default variant's estimate, and only the tests of the others."""
 
     def estimate(self, sample: Resample) -> Estimate:
+        if self.guard and self.variant == "post-lasso":
+            return self.left_out(sample)
+        return published(self, sample)
+
+    def left_out(self, sample: Resample) -> Estimate:
         design, y, d = sample.design, self.targets[:1], self.targets[1:]
-        # 1. Predict each treatment from the instruments and the controls.
-        first = self.first_stage(sample)
-        predicted = self.fitted(first)
-        # 2. Fit the outcome, and that prediction, on the controls.
-        other = design.replaced(d, predicted * design.scale[d, None])
-        second = self.on_controls(Resample(other), y, d)
-        units = other.scale[self.targets] / design.scale[self.targets].clip(TINY)
-        explained = self.fitted(second) * units[:, None]
-        # 3. What is left of the prediction instruments what is left of the treatment.
-        left, z = design.values[self.targets] - explained, predicted - explained[1:]
-        renamed = [fit.outline(name=f"predicted {fit.name}") for fit in second[1:]]
-        return self.two_stages(sample, [second[0], *first, *renamed], z, left)
+        varies = design.scale > 0
+        # 1. Select for the treatments and for the outcome.
+        first = self.first_stage(sample) if self.variant else []
+        outcome = self.on_controls(sample, y, d[:0]) if self.select_controls else []
+        fits: list[Selection] = [*outcome, *first]
+        # 2. Predict each treatment from the instruments, net of those controls.
+        stages = FirstStages(
+            design=design,
+            controls=self.in_use(sample, fits)[0] & varies,
+            instruments=self.instruments & varies,
+            parts=left_out_parts(design, self.confining),
+        )
+        learned, guarded = self._learn(sample, stages, first), False
+        # 3. Control also for what predicts those predictions, with the guard, and learn them again.
+        if self.select_controls and learned:
+            index = np.array([each.coef for each in learned]) @ design.values[stages.instruments]
+            other = Resample(design.replaced(d, index * design.scale[d, None]))
+            second = self.on_controls(other, d[:0], d)
+            fits += [fit.outline(name=f"{PREDICTED}{fit.name}") for fit in second]
+            added = guard(second, thrift=_THRIFT) & ~stages.controls
+            if guarded := bool(added.any()):
+                stages = replace(stages, controls=stages.controls | added)
+                learned = self._learn(sample, stages, first)
+        # 4. Use them as the instruments.
+        return self._instrumented(sample, stages, learned, [fit.outline() for fit in fits], guarded)
 
+    def _learn(
+        self, sample: Resample, stages: FirstStages, first: Sequence[LassoFit]
+    ) -> list[Learned]:
+        """Nothing, from too few instruments. If they are just enough, they serve as they are."""
+        self.require_room(sample, stages.controls, stages.basis, 0)
+        d, (sizes, components) = self.targets[1:], stages.components
+        if len(sizes) > len(d):
+            sparse = first if self.select_instruments else [None] * len(d)
+            return list(map(stages.learn, d, sparse))
+        moments = sample.design.values[d] @ components.T if len(sizes) == len(d) else ()
+        return [
+            Learned(
+                coef=stages.z @ (each / sizes @ components),
+                values=each @ components,
+                spill=np.zeros(sample.design.n),
+                dense=1.0,
+            )
+            for each in moments
+        ]
 
-@record
-class InstrumentsSelected(InstrumentalVariables):
-    """Many instruments (Belloni, Chen, Chernozhukov and Hansen, 2012)."""
-
-    def estimate(self, sample: Resample) -> Estimate:
-        first = self.first_stage(sample)  # its prediction estimates the optimal instrument
-        return self.two_stages(sample, first, self.fitted(first))
-
-
-@record
-class ControlsSelected(InstrumentalVariables):
-    """Many controls: clear the outcome, the treatments and every instrument of them."""
-
-    def estimate(self, sample: Resample) -> Estimate:
-        instruments = np.flatnonzero(self.in_use(sample, [])[1])
-        fits = self.on_controls(sample, self.targets, instruments)
-        left = sample.design.values[np.r_[self.targets, instruments]] - self.fitted(fits)
-        # A full set of dummies adds up to nothing, but their residuals to a fit of the controls.
-        z = independent_mixes(sample.design.values[instruments], sample.design.n)
-        z = z @ left[len(self.targets) :]
-        return self.two_stages(sample, fits, z, left[: len(self.targets)])
-
-
-@record
-class Union(InstrumentalVariables):
-    """Two-stage least squares with every column that a lasso selected, as in Stata's pdslasso."""
-
-    def estimate(self, sample: Resample) -> Estimate:
-        fits: Sequence[Selection] = self.first_stage(sample) if self.select_instruments else []
-        instruments = np.flatnonzero(self.in_use(sample, fits)[1])
-        if self.select_controls:
-            cleared = instruments[:0] if self.select_instruments else instruments
-            second = self.on_controls(sample, self.targets, cleared)
-            fits = [*(f.outline(name=f"first stage of {f.name}") for f in fits), *second]
-        return self.two_stages(sample, fits, sample.design.values[instruments])
+    def _instrumented(
+        self,
+        sample: Resample,
+        stages: FirstStages,
+        learned: Sequence[Learned],
+        fits: Sequence[Selection],
+        guarded: bool,
+    ) -> Estimate:
+        chosen = stages.instruments & (union(fits) if fits else True)
+        z = np.array([each.values for each in learned]).reshape(-1, sample.design.n)
+        fit = self.second_stage(sample, stages.controls, stages.basis, z)
+        if fit is None:
+            return self.unidentified(sample, fits, stages.controls | chosen, df=0)
+        dense = chosen.sum() < len(z) or any(each.dense > 1 / 2 for each in learned)
+        spill = np.linalg.inv(z @ fit.moved.T) @ np.array([each.spill for each in learned])
+        spill *= fit.units[:, None]
+        return LeftOut(
+            regressions=[fit],
+            selections=fits,
+            selected=stages.controls | (stages.instruments if dense else chosen),
+            guarded=guarded,
+            spill=spill @ fit.residual,
+            spill_slopes=spill @ fit.moved.T / fit.units,
+        )

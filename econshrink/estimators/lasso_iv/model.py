@@ -8,18 +8,11 @@ from econshrink.base.model import Model, read_formula
 from econshrink.base.options import Lams, by_equation, read_rule
 from econshrink.core.inference.covariance import CovType
 from econshrink.data.sample import Data, Roles
-from econshrink.errors import DataError, check_choice, listing
+from econshrink.errors import DataError, check_choice, check_flag, listing
 
-from .method import BothSelected, ControlsSelected, InstrumentsSelected, Union
+from .method import LassoIV as Steps
 from .result import IVResult
-from .stages import InstrumentalVariables, Variant
-
-_BY_SELECTION: dict[tuple[bool, bool], type[InstrumentalVariables]] = {  # of controls, instruments
-    (True, True): BothSelected,
-    (False, True): InstrumentsSelected,
-    (True, False): ControlsSelected,
-    (False, False): Union,
-}
+from .stages import Variant
 
 
 class LassoIV(Model):
@@ -29,13 +22,12 @@ class LassoIV(Model):
 
         y = d theta + X b + e,    d = Z p + X c + v
 
-    A lasso on instruments and controls predicts each regressor. Two more clear the outcome and that
-    prediction of the controls, and what is left of the prediction is the instrument. It assumes
-    that every instrument is valid given the controls, and that a few of each carry most of the
-    signal. Exogenous regressors that need no selection go in `always`.
+    Each row's regressors are predicted from the other rows' instruments, whether a few of those are
+    strong or many are faint, and lassos choose the controls. It assumes that every instrument is
+    valid given the controls. Exogenous regressors that need no selection go in `always`.
 
-    `fit` returns an `IVResult`, with the effects, the first stage's strength, and a confidence set
-    that is robust to weak instruments.
+    `fit` returns an `IVResult`, with the effects, the first stage's strength, and tests that hold
+    if it is weak.
 
     Parameters
     ----------
@@ -184,14 +176,20 @@ class LassoIV(Model):
         lam: Lams = "plugin",
         select: Literal["both", "instruments", "controls", "none"] = "both",
         method: Variant = "post-lasso",
+        guard: bool = True,
         cov_type: CovType | None = None,
     ) -> IVResult:
-        """Select, and estimate the effects. They are NaN if too few instruments are selected.
+        """Estimate the effects. They are NaN if the instruments predict nothing.
 
-        By default the estimate is ``theta = (z'v)^-1 z'u``. Here z is the prediction of d from the
-        instruments and controls, less its fit on the controls; v is d less that same fit; and u is
-        y less its own fit on the controls. Each fit is OLS on the columns that a lasso selected,
-        which is called a post-lasso. Standard errors use the second stage's leverage.
+        By default, lassos for y and d choose controls. Net of those, a ridge fit and a lasso on the
+        instruments predict d, leaving out each row or cluster in turn, and the two are stacked. A
+        further lasso and the guard add the controls that predict that prediction. The estimate is
+        ``theta = (z'd)^-1 z'y``, with z the prediction net of all those controls. If its F is under
+        104.7, p-values and intervals are Anderson and Rubin's.
+
+        With ``guard=False`` the estimate is the published ``theta = (z'v)^-1 z'u``. Here z is the
+        post-lasso fit of d on the instruments and controls, less its own fit on the controls; v is
+        d less that same fit; and u is y less its own.
 
         The default penalty is "plugin". In `lam`, "instrument" is for the instruments' lassos on
         the controls, and a name is that of the outcome or a regressor. If there are no controls, or
@@ -205,12 +203,16 @@ class LassoIV(Model):
             `InformationCriterion`. A mapping takes "outcome", "treatment", "instrument" or a name.
         select : {"both", "instruments", "controls", "none"}
             What the lassos choose among; by default both. The rest is used whole, so "none" is
-            two-stage least squares, and takes no `lam` or `method`. With many instruments, that and
-            "controls" have the bias of two-stage least squares.
+            two-stage least squares, and takes no `lam` or `method`. It is biased with many
+            instruments, and so is "controls" without the guard.
         method : {"post-lasso", "lasso", "union"}
             Use post-lasso fits (the default); or the lassos' own, which carry their shrinkage into
             the estimate and are here for replication; or two-stage least squares with every column
             that a lasso selected, as in pdslasso's PDS row.
+        guard : bool, default True
+            False gives the published estimator, with its usual t tests. With ``select="none"``, or
+            another `method`, the estimate is the published one anyway, and the guard only replaces
+            its tests by the default's when the instruments are not strong.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
             "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC". The defaults give each
@@ -220,8 +222,8 @@ class LassoIV(Model):
         -------
         IVResult
             The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
-            `bootstrap()`. It also has `selected_instruments`, `selected_controls`, `first_stage`
-            and `robust_set()`.
+            `bootstrap()`. It also has `selected_instruments`, `selected_controls`, `first_stage`,
+            `robust_set()`, `unguarded` and `sensitivity()`.
 
         Raises
         ------
@@ -238,6 +240,10 @@ class LassoIV(Model):
           instruments with an application to eminent domain. Econometrica.
         - Chernozhukov, Hansen and Spindler (2015). Post-selection and post-regularization inference
           in linear models with many controls and instruments. American Economic Review.
+        - Kolesar (2013). Estimation in an instrumental variables model with treatment effect
+          heterogeneity. Working paper.
+        - Hansen and Kozbur (2014). Instrumental variables estimation with many weak instruments
+          using regularized JIVE. Journal of Econometrics.
 
         Examples
         --------
@@ -263,7 +269,9 @@ class LassoIV(Model):
             by_equation(lam, "lam", treatments, None)  # only the first stage has a lasso
         controls = select in ("both", "controls") and bool(self._controls.any())
         instruments = select in ("both", "instruments")
-        steps = (Union if method == "union" else _BY_SELECTION[controls, instruments])(
+        steps = Steps(
+            guard=check_flag("guard", guard),
+            confining=sample.confining,
             controls=self._controls,
             instruments=self._instruments,
             rules=rules[:-1],

@@ -10,17 +10,18 @@ import pandas as pd
 
 from econshrink.arrays import Flags, record
 from econshrink.base.bootstrap import BootstrapResult
-from econshrink.base.inference import Details, InferenceResult
+from econshrink.base.inference import Details
+from econshrink.base.instrumented import InstrumentedResult
+from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance
+from econshrink.core.inference.t_tests import WEAK, Instrumented, Tests
 from econshrink.data.options import Values, by_name
 from econshrink.errors import DataError, check_between, listing
 from econshrink.report.grid import Figure, simple_grid
 
-from .stages import InstrumentalVariables
+from .method import LassoIV, LeftOut
 from .strength import FirstStage, first_stage, spanned
 from .sup_score import SupScore
-
-WEAK = 23.1  # Montiel Olea and Pflueger's simplified bound for a bias of 10%, at the 5% level
 
 
 class RobustSet(tuple[tuple[float, float], ...]):
@@ -55,10 +56,39 @@ class RobustTest(NamedTuple):
 
 
 @record
-class IVResult(InferenceResult):
-    """Effects of endogenous regressors. They are NaN if too few instruments were selected."""
+class IVResult(InstrumentedResult):
+    """Effects of endogenous regressors. They are NaN if the instruments do not predict those."""
 
-    _method: InstrumentalVariables
+    _method: LassoIV
+    _guard_does = (
+        "predicts each row from the others, adds controls, and allows for weak instruments"
+    )
+    _published_fault = "The selection has probably fitted noise, or missed confounders"
+
+    @cached_property
+    def _robust(self) -> tuple[Instrumented, Covariance] | None:
+        """A published variant borrows the default's tests."""
+        found = self._estimate
+        if not self._method.guard or found.failure:
+            return None
+        if isinstance(found, Instrumented):
+            return found, self._covariance
+        found = self._method.left_out(Resample(self._design))
+        return (
+            (found, found.covariance(self._cov_type)) if isinstance(found, Instrumented) else None
+        )
+
+    @cached_property
+    def _robust_tests(self) -> Tests | None:
+        """Where rows predict nothing of each other, no value is rejected."""
+        if not self._method.guard or self._robust:
+            return super()._robust_tests
+        params = self._estimate.params
+        return Tests(
+            estimates=params,
+            variances=np.full((3, 1, len(params)), np.inf),
+            df=0 * np.ones(len(params)),
+        )
 
     @property
     def _used(self) -> tuple[Flags, Flags]:
@@ -83,11 +113,17 @@ class IVResult(InferenceResult):
     def first_stage(self) -> pd.DataFrame:
         """For each endogenous regressor: the `instruments` in use, their `partial R2`, and `F`.
 
-        F is the effective F statistic, robust as the model is. With several regressors it is
-        conditional on the others. Selection picks instruments by their fit, so it flatters both.
+        Both are those of the instrument that the other rows predict. For a published variant they
+        are in sample, F is the effective F, and any selection flatters them. F is robust as the
+        model is and, with several regressors, conditional on the others.
         """
-        columns = {"instruments": len(self.selected_instruments)}
-        table = columns | {"partial R2": self._first.partial_r2, "F": self._first.effective_f}
+        if isinstance(self._estimate, LeftOut) and self._robust_tests:
+            share, F = self._estimate.partial_r2, self._robust_tests.strength
+        elif self._estimate.failure and self._method.guard:
+            share = F = np.zeros(len(self._names))
+        else:
+            share, F = self._first.partial_r2, self._first.effective_f
+        table = {"instruments": len(self.selected_instruments), "partial R2": share, "F": F}
         return pd.DataFrame(table, self.params.index, copy=True)
 
     @property
@@ -97,7 +133,7 @@ class IVResult(InferenceResult):
 
     @cached_property
     def _sup_score(self) -> SupScore:
-        return SupScore.of(self._design, self._method, self._cov_type)
+        return SupScore.of(self._design, self._method, self._cov_type, self._used[0])
 
     def robust_set(self, alpha: float = 0.05, *, c: float = 1.0) -> RobustSet:
         """Return the sup-score confidence set, which is valid however weak the instruments are.
@@ -132,7 +168,7 @@ class IVResult(InferenceResult):
     def bootstrap(
         self, reps: int = 2000, seed: int = 0, n_jobs: int | None = None
     ) -> BootstrapResult:
-        """Repeat the whole fit on resamples. Like `conf_int`, this needs strong instruments."""
+        """Repeat the whole fit on resamples. Its intervals need strong instruments."""
         self._require_estimate()
         return super().bootstrap(reps, seed, n_jobs)
 
@@ -141,6 +177,11 @@ class IVResult(InferenceResult):
             raise DataError(f"{self._why_not()} Use robust_set() or robust_test().")
 
     def _why_not(self) -> str:
+        if self._method.guard and self._method.variant == "post-lasso":
+            return (
+                "The instruments do not identify the effects, so there is no estimate: out of "
+                "sample, they predict too little of the endogenous regressors."
+            )
         if not self.selected_instruments:
             return (
                 "No instrument was selected: none predicts the endogenous regressors better than "
@@ -153,8 +194,8 @@ class IVResult(InferenceResult):
 
     @cached_property
     def _doubts(self) -> list[str]:
-        doubts, least = [], self._first.effective_f.min()
-        if least < WEAK:
+        doubts, least = [], self.first_stage.F.min()
+        if least < WEAK and not self._method.guard:
             doubts.append(
                 f"The instruments may be weak (effective F of {least:.1f}, under {WEAK}): prefer "
                 "the sup-score result to the usual interval."
@@ -189,11 +230,18 @@ class IVResult(InferenceResult):
         else:
             p = self.robust_test().pvalue
             notes.append(f"Sup-score test of no effects, valid with weak instruments: p = {p:.3f}.")
+        if offered.confining and isinstance(self._estimate, LeftOut):
+            notes.append(
+                "Most instruments lie in one cluster each, so single rows are left out of the "
+                "first stage, and not those clusters. If a person has several rows, cluster by "
+                "that too."
+            )
         used = {"Instruments": self.selected_instruments, "Controls": self.selected_controls}
         notes += [f"{role}: {listing(names, 12)}." for role, names in used.items() if names]
-        header = ("First stage", "Instruments", "Partial R2", "Effective F")
+        header = ("First stage", "Instruments", "Partial R2", "F")
         facts = [
             ("Instruments", f"{instruments.sum():,} of {offered.instruments.sum():,}"),
             ("Controls", f"{controls.sum():,} of {offered.controls.sum():,}"),
         ]
-        return Details(facts=facts, grids=[simple_grid(header, rows, "lrrr")], notes=notes)
+        grids = [simple_grid(header, rows, "lrrr")]
+        return super()._details(alpha).plus(facts=facts, grids=grids, notes=notes)

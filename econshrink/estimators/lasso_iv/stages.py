@@ -3,22 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, Literal
+from itertools import filterfalse
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.core.design.design import OUTCOME
 from econshrink.core.design.rank import net, orthonormal, span
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance
-from econshrink.core.inference.estimate import Estimate, Facts, Method
+from econshrink.core.inference.estimate import Estimate, Facts, Guarded
 from econshrink.core.inference.freedom import Freedom
-from econshrink.core.inference.regression import identified, regress_residuals, require_noise
-from econshrink.core.lasso.equation import Equation, Rule, Selection, among, union
+from econshrink.core.inference.regression import (
+    Regression,
+    identified,
+    regress_residuals,
+    require_noise,
+)
+from econshrink.core.lasso.equation import Equation, Rule, Selection, among, scaled, union
 from econshrink.core.lasso.fit import LassoFit, lassos
 from econshrink.errors import NoFreedom
 
 Variant = Literal["post-lasso", "lasso", "union"]
+PREDICTED = "predicted "  # before a treatment's name, for the lasso of its instrument
 
 
 @record
@@ -27,6 +35,7 @@ class Unidentified(Estimate):
 
     count: int  # of the treatments
     n: int
+    df: int  # zero if that is a finding, so that no value can be rejected
     failure: str = "too few instruments were selected"
 
     @cached_property
@@ -45,12 +54,12 @@ class Unidentified(Estimate):
         return Covariance(
             readings=[np.outer(self.params, self.params)],
             kind="none",
-            freedom=Freedom(usual=self.n - 1, given=np.full(self.count, self.n - 1.0)),
+            freedom=Freedom(usual=self.n - 1, given=np.full(self.count, float(self.df))),
         )
 
 
 @record
-class InstrumentalVariables(Method[Estimate]):
+class InstrumentalVariables(Guarded[Estimate]):
     """Controls and instruments that are not selected among are used whole."""
 
     controls: Flags
@@ -60,6 +69,7 @@ class InstrumentalVariables(Method[Estimate]):
     select_controls: bool
     select_instruments: bool
     variant: Variant | None  # None if there is no lasso
+    confining: Sequence[int]  # ways of clustering that a first stage cannot leave out
     takes_counts: ClassVar[bool] = False
 
     @property
@@ -74,6 +84,17 @@ class InstrumentalVariables(Method[Estimate]):
     @property
     def facts(self) -> Facts:
         return [("Method", self.variant)] if self.variant else []
+
+    def rescaled(self, fits: Sequence[Selection], scale: float) -> Self:
+        def own(fit: Selection) -> bool:
+            return fit.target < len(self.rules) and not str(fit.name).startswith(PREDICTED)
+
+        rest = filterfalse(own, fits)
+        rules = [
+            scaled(rule, scale, (fit for fit in fits if own(fit) and fit.target == j))
+            for j, rule in enumerate(self.rules)
+        ]
+        return replace(self, rules=rules, instrument_rule=scaled(self.instrument_rule, scale, rest))
 
     def first_stage(self, sample: Resample) -> list[LassoFit]:
         """A lasso of each treatment on the instruments and the controls."""
@@ -102,31 +123,55 @@ class InstrumentalVariables(Method[Estimate]):
 
         If lassos have removed those already, `left` is what they left of the targets.
         """
-        design, d = sample.design, self.targets[1:]
-        controls, instruments = self.in_use(sample, fits)
-        basis, used = orthonormal(design.values[controls])[0], controls | instruments
-        cleared = net(design.values[self.targets], basis)
+        design, (controls, instruments) = sample.design, self.in_use(sample, fits)
+        basis = orthonormal(design.values[controls])[0]
         excluded = span(net(design.values[instruments], basis), design.n)
-        if design.n - design.absorbed <= len(basis) + max(len(excluded), len(d)):
+        self.require_room(sample, controls, basis, len(excluded))
+        # Only what the instruments add to the controls can identify an effect.
+        enough = len(span(z @ excluded.T, design.n)) >= len(self.targets) - 1
+        fit = self.second_stage(sample, controls, basis, z, left) if enough else None
+        selections, used = [each.outline() for each in fits], controls | instruments
+        if fit is None:
+            return self.unidentified(sample, selections, used, design.n - 1)
+        return Estimate(regressions=[fit], selections=selections, selected=used)
+
+    def require_room(self, sample: Resample, controls: Flags, basis: Floats, rank: int) -> None:
+        """Refuse controls, with this basis, that leave no rows or nothing of the outcome."""
+        design = sample.design
+        if design.n - design.absorbed <= len(basis) + max(rank, len(self.targets) - 1):
             raise NoFreedom(
                 f"No degrees of freedom are left: {design.n:,} rows, {controls.sum():,} controls "
-                f"and {instruments.sum():,} instruments. Select among them, or raise the penalty."
+                f"and {rank:,} more instruments. Select among them, or raise the penalty."
             )
-        require_noise(sample, cleared[0], controls, len(basis))
-        own, z = (cleared, net(z, basis)) if left is None else (left, z)
+        require_noise(sample, net(design.values[OUTCOME], basis), controls, len(basis))
+
+    def second_stage(
+        self,
+        sample: Resample,
+        controls: Flags,
+        basis: Floats,
+        z: Floats,
+        left: Floats | None = None,
+    ) -> Regression | None:
+        """None if z does not identify the effects."""
+        design = sample.design
+        own, z = (
+            (net(design.values[self.targets], basis), net(z, basis)) if left is None else (left, z)
+        )
         stage = np.vstack([own[0], own[1:] - net(own[1:], span(z, design.n))])
-        # Only what the instruments add to the controls can identify an effect.
-        enough = len(span(z @ excluded.T, design.n)) >= len(d)
-        selections = [fit.outline() for fit in fits]
-        if not (enough and identified(stage @ stage.T / design.n, np.ones(len(stage)))):
-            return Unidentified(
-                regressions=(), selections=selections, selected=used, count=len(d), n=design.n
-            )
-        fit = regress_residuals(sample, d, stage, controls, controls, len(basis))
+        if not identified(stage @ stage.T / design.n, np.ones(len(stage))):
+            return None
+        fit = regress_residuals(sample, self.targets[1:], stage, controls, controls, len(basis))
         fit = replace(fit, residual=own[0] - fit.coef @ own[1:], regressors=own[1:])
         if left is None:  # the controls are in the second stage, and have their leverage there
             fit = replace(fit, bases=(basis, *fit.bases), on_residuals=False, spent=0)
-        return Estimate(regressions=[fit], selections=selections, selected=used)
+        return fit
+
+    def unidentified(
+        self, sample: Resample, fits: Sequence[Selection], used: Flags, df: int
+    ) -> Unidentified:
+        count, n = len(self.targets) - 1, sample.design.n
+        return Unidentified(regressions=(), selections=fits, selected=used, count=count, n=n, df=df)
 
 
 def _lassos(sample: Resample, targets: Ints, rules: Sequence[Rule], on: Flags) -> list[LassoFit]:

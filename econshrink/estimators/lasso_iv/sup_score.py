@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from econshrink.arrays import TINY, Floats, record
+from econshrink.arrays import TINY, Flags, Floats, record
 from econshrink.core.design.dependence import readings
 from econshrink.core.design.design import Design
 from econshrink.core.design.rank import NEGLIGIBLE, net, orthonormal, squares
@@ -34,7 +34,9 @@ class SupScore:
     conventional: bool  # or else the first of three, wherever that is positive
 
     @classmethod
-    def of(cls, design: Design, method: InstrumentalVariables, kind: str | None) -> "SupScore":
+    def of(
+        cls, design: Design, method: InstrumentalVariables, kind: str | None, used: Flags
+    ) -> "SupScore":
         """Clear the outcome, the treatments and every instrument of the controls.
 
         No instrument is selected here, and nothing depends on how strong they are.
@@ -43,7 +45,7 @@ class SupScore:
         if method.select_controls:
             fits = method.on_controls(Resample(design), targets, np.flatnonzero(method.instruments))
             z -= replace(method, variant="post-lasso").fitted(fits[len(targets) :])
-            controls = union(fits[: len(targets)])
+            controls = union(fits[: len(targets)]) | (used & method.guard)
         basis, dependence = orthonormal(design.values[controls])[0], design.dependence
         z, residuals = (
             net(z, basis),

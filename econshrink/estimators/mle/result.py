@@ -14,6 +14,7 @@ from econshrink.base.bootstrap import BootstrapResult, Source
 from econshrink.base.cautions import FEW_CLUSTERS
 from econshrink.core.inference.bootstrap import Scheme, run_draws
 from econshrink.core.inference.estimate import Facts
+from econshrink.core.inference.t_tests import Tests
 from econshrink.report import frames, plots
 
 from .intervals import intervals
@@ -140,7 +141,8 @@ class MLEResult(Source):
         dependence = self._method.dependence
         df = dependence.units() - 1 if dependence.dependent else np.inf
         estimates, errors = self.params.to_numpy(), self.bse.to_numpy()
-        table = frames.coefficient_table(estimates, errors, df, self._names, alpha)
+        tests = Tests.usual(estimates, errors**2, df)
+        table = frames.coefficient_table(estimates, errors, tests, self._names, alpha)
         table.iloc[:, 4:] = intervals(self._optimum.objective, estimates, errors, df, alpha)
         return table.iloc[:, [0, 1, 4, 5]].rename(columns={"std err": "sd"}) if self.lam else table
 

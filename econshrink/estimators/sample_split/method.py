@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from econshrink.core.inference.estimate import Estimate, Facts, Guarded
 from econshrink.core.inference.freedom import Freedom
 from econshrink.core.inference.guard import guard
 from econshrink.core.inference.regression import regress
-from econshrink.core.lasso.equation import Equation, Selection, union
+from econshrink.core.lasso.equation import Equation, Selection, scaled_equations, union
 from econshrink.core.lasso.fit import lassos
 from econshrink.core.lasso.validation import random_part
 from econshrink.errors import NoEstimate
@@ -138,6 +139,9 @@ class SampleSplit(Guarded[SplitEstimate]):
             added=added,
             splits=splits,
         )
+
+    def rescaled(self, fits: Sequence[Selection], scale: float) -> Self:
+        return replace(self, equations=scaled_equations(self.equations, scale, fits))
 
     def _held(self, sample: Resample, k: int) -> Flags:
         return random_part(sample, 1 / 2, parallel.stream(self.seed, k), k / self.splits)

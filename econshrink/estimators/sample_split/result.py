@@ -1,6 +1,6 @@
 """The result of sample splitting."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,11 @@ class SplitResult(GuardedResult):
         if self._estimate.has_treatments:
             return ""
         return "Bootstrap intervals for selected coefficients are invalid: use the result's own."
+
+    def _at(self, scale: float) -> Self:
+        if not self._estimate.has_treatments:
+            raise ValueError("sensitivity() follows a treatment's effect, and `d` is None.")
+        return super()._at(scale)
 
     def _joint(self) -> Covariance:
         if not self._estimate.has_treatments:

@@ -1,10 +1,9 @@
 """Average effects by cross-fitted, doubly robust scores (Chernozhukov and others, 2018, 5)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import chain
-from typing import Literal
+from functools import partial
+from typing import Literal, Self
 
 import numpy as np
 
@@ -13,12 +12,19 @@ from econshrink.core.design.design import OUTCOME
 from econshrink.core.design.families import BINOMIAL, Outcome
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.cross_fitting import CrossFitting, OutOfFold
-from econshrink.core.inference.estimate import Estimate, Facts, Method
-from econshrink.core.inference.regression import Regression, ratio_of_means, require_noise
-from econshrink.core.lasso.equation import Equation, union
+from econshrink.core.inference.estimate import Estimate, Facts, Guarded
+from econshrink.core.inference.guard import ROWS_PER_COLUMN, guard
+from econshrink.core.inference.regression import Regression, ratio_of_means, regress, require_noise
+from econshrink.core.inference.t_tests import Instrumented
+from econshrink.core.lasso.equation import Equation, Selection, scaled_equations, union
+from econshrink.core.lasso.fit import lassos
+from econshrink.core.lasso.plugin import PlugIn
 from econshrink.errors import DataError
 
+from .balance import Balance, calibrated, ratio
+
 Estimand = Literal["ATE", "ATT", "LATE", "LATT"]
+_Parts = tuple[Floats, Floats | None]  # by split and row: errors, and any predicted gains
 
 _TREATMENT = 1  # its place among the variables
 _ZERO = 1e-9  # a probability, or a share of compliers, that is rounding error
@@ -26,16 +32,23 @@ _CERTAIN = 1 - 1e-12  # a chance of the other arm at which a row's weight is as 
 
 
 @record
-class AverageEstimate(Estimate):
+class AverageEstimate(Instrumented):
     """Its `out_of_fold` has the assignment's predictions, and then each other variable's by arm."""
 
     compliers: Sequence[Regression]  # the denominator, in each split
+    propensity: Floats  # by split and row, before clipping
     on_treated: bool
 
-    @cached_property
-    def propensity(self) -> Floats:
-        """By split and row, before clipping."""
-        return self.out_of_fold[0].predictions()
+    def under(self, gaps: Floats) -> Estimate:
+        each = [
+            replace(
+                fit,
+                residual=fit.residual + gaps * share.residual,
+                extra=fit.extra + gaps.item() * share.extra / share.params.item(),
+            )
+            for fit, share in zip(self.regressions, self.compliers, strict=True)
+        ]
+        return replace(self, regressions=each)
 
     @property
     def residual(self) -> Floats:
@@ -50,7 +63,7 @@ class AverageEstimate(Estimate):
 
 
 @record
-class AverageEffect(Method[AverageEstimate]):
+class AverageEffect(Guarded[AverageEstimate]):
     """The assignment's effect on the outcome, over its effect on the treatment.
 
     The equations are the outcome's, the treatment's and, if there is one, the instrument's. The
@@ -63,43 +76,100 @@ class AverageEffect(Method[AverageEstimate]):
     bounds: tuple[float, float]  # to which propensities are clipped
 
     def estimate(self, sample: Resample) -> AverageEstimate:
-        design, (*others, assignment) = sample.design, self.equations
-        assigned = design.given(assignment.target)
-        # 1. Out of fold, predict the assignment, and every other variable within each arm.
-        propensity = self._predict(sample, assignment, None)
-        weights = _weights(
-            assigned, self._clipped(propensity.predictions(), assigned), self.on_treated
-        )
+        """Out of fold, predict the assignment, and every other variable within each arm."""
+        *others, assignment = self.equations
+        assigned, predictions = sample.design.given(assignment.target), []
+        predictions.append(self._predict(sample, assignment, None))
         arms = [assigned == 0] if self.on_treated else [assigned == 0, assigned == 1]
-        means = [[self._predict(sample, each, arm) for arm in arms] for each in others]
-        # 2. Give each row a doubly robust score for the assignment's effect on those variables.
-        on_outcome, *local = (_score(assigned, weights, *by_arm) for by_arm in means)
-        population = assigned if self.on_treated else np.ones(design.n)
-        on_treatment = (
-            local[0] if local else np.broadcast_to(population, weights.shape)
-        )  # all comply
-        if not (np.abs(on_treatment @ (design.weights * sample.times)) > _ZERO * design.n).all():
-            raise DataError("There are no compliers: the instrument does not move the treatment.")
-        # 3. In each split, divide the outcome's mean score by the treatment's.
-        ratio = partial(ratio_of_means, sample, _TREATMENT)
-        predictions = [propensity, *chain(*means)]
+        predictions += [self._predict(sample, each, arm) for each in others for arm in arms]
+        return self._from(sample, predictions)
+
+    def again(self, sample: Resample, other: AverageEstimate) -> AverageEstimate:
+        return self._from(sample, other.out_of_fold)
+
+    def rescaled(self, fits: Sequence[Selection], scale: float) -> Self:
+        return replace(self, equations=scaled_equations(self.equations, scale, fits))
+
+    def _from(self, sample: Resample, predictions: Sequence[OutOfFold]) -> AverageEstimate:
+        design, assignment, step = sample.design, self.equations[-1], 2 - self.on_treated
+        assigned, propensity = design.given(assignment.target), predictions[0].predictions()
+        means = [
+            _parts(assigned, *predictions[k : k + step]) for k in range(1, len(predictions), step)
+        ]
         fits = [fit for each in predictions for fit in each.selections]
-        effects, used = list(map(ratio, on_outcome, on_treatment)), union(fits)
-        require_noise(sample, effects[0].residual, used, spent=0)
-        compliers = [ratio(scores, population) for scores in on_treatment]
-
-        def weighed(fit: Regression, weight: Floats) -> Regression:
-            fit = replace(fit, adjusted_for=np.flatnonzero(used), instrument=assignment.target)
-            return replace(fit, representer=fit.directions * weight)
-
+        _require_chances(propensity)
+        added = np.zeros(len(design.scale), bool)
+        if self.guard:
+            added = self._guard(sample, assigned)
+            propensity = np.array([calibrated(sample, assigned, each) for each in propensity])
+        weights = _weights(assigned, self._clipped(propensity, assigned), self.on_treated)
+        if self.guard:
+            effects = self._balanced(sample, assigned, added, weights, means)
+        else:
+            effects = self._scored(sample, assigned, weights, means)
+        used = union(fits) | added
+        named = partial(
+            replace,
+            instrument=assignment.target,
+            adjusted_for=np.flatnonzero(used),
+            in_sample=np.flatnonzero(added),
+        )
+        each = [list(map(named, pair)) for pair in effects]
+        require_noise(sample, each[0][0].residual, used, spent=0)
         return AverageEstimate(
-            regressions=list(map(weighed, effects, weights)),
-            compliers=list(map(weighed, compliers, weights)),
+            regressions=[effect for effect, _ in each],
+            compliers=[share for _, share in each],
             selections=fits,
             selected=used,
             out_of_fold=predictions,
+            propensity=propensity,
             on_treated=self.on_treated,
+            guarded=bool(added.any()),
         )
+
+    def _scored(
+        self, sample: Resample, assigned: Floats, weights: Floats, means: Sequence[_Parts]
+    ) -> Iterator[tuple[Regression, Regression]]:
+        """In each split, the outcome's mean score over the treatment's, and that denominator."""
+        design = sample.design
+        on_outcome, *local = (
+            weights * errors + (0.0 if gains is None else gains) for errors, gains in means
+        )
+        population = assigned if self.on_treated else np.ones(design.n)
+        for k, weight in enumerate(weights):
+            moved = local[0][k] if local else population  # or else all comply
+            _require_compliers(float(moved @ (design.weights * sample.times)) / design.n)
+            pairs = (on_outcome[k], moved), (moved, population)
+            fits = [ratio_of_means(sample, _TREATMENT, *pair) for pair in pairs]
+            effect, share = (replace(fit, representer=fit.directions * weight) for fit in fits)
+            yield effect, share
+
+    def _guard(self, sample: Resample, assigned: Floats) -> Flags:
+        """The assignment's predictors, by least squares. Those who fit them set their limit."""
+        equation = replace(self.equations[-1], rule=PlugIn())
+        fitting = float(sample.times @ (1 - assigned * self.on_treated))
+        return guard(lassos(sample, [equation]), most=fitting / ROWS_PER_COLUMN)
+
+    def _balanced(
+        self,
+        sample: Resample,
+        assigned: Floats,
+        added: Flags,
+        weights: Floats,
+        means: Sequence[_Parts],
+    ) -> Iterator[tuple[Regression, Regression]]:
+        """The same, with weights that balance the guard's columns."""
+        regress(sample, np.array([self.equations[-1].target]), added)  # unless they reproduce it
+        balance = Balance.of(sample, assigned, added, self.on_treated)
+        for k, weight in enumerate(weights):
+            fit, *local = (
+                balance.effect(_TREATMENT, weight, errors[k], None if gains is None else gains[k])
+                for errors, gains in means
+            )
+            everyone = replace(fit, coef=1 / fit.units, residual=0 * weight, extra=0.0)
+            share = local[0] if local else everyone
+            _require_compliers(share.params.item())
+            yield ratio(fit, share), share
 
     def _predict(self, sample: Resample, equation: Equation, arm: Flags | None) -> OutOfFold:
         """The outcome by least squares, and the treatment or instrument by a logit."""
@@ -110,11 +180,6 @@ class AverageEffect(Method[AverageEstimate]):
         return self.cross_fitting.predict(Resample(design, sample.counts), [equation], arm)
 
     def _clipped(self, propensity: Floats, assigned: Floats) -> Floats:
-        if propensity.min() < -_ZERO or propensity.max() > 1 + _ZERO:
-            raise DataError(
-                "A propensity score is outside [0, 1]: its learner must be a classifier, with "
-                "predict_proba."
-            )
         m = np.clip(propensity, *self.bounds)
         if (np.abs(assigned - m) > _CERTAIN).any():
             raise DataError("A propensity score of 0 or 1 gives an infinite weight: raise `trim`.")
@@ -145,14 +210,27 @@ def _weights(a: Floats, m: Floats, on_treated: bool) -> Floats:
     return np.asarray((2 * a - 1) / own_chance)
 
 
-def _score(a: Floats, weights: Floats, g0: OutOfFold, g1: OutOfFold | None = None) -> Floats:
-    """The score of a variable v, given its means g0 and g1 in the arms.
+def _parts(a: Floats, g0: OutOfFold, g1: OutOfFold | None = None) -> _Parts:
+    """The parts of a variable v's score, gains + weight errors, given its means g0 and g1 by arm.
 
     On average:     g1 - g0 + weight (v - g_a)
     On the treated: weight (v - g0), which needs no g1
     """
     without = g0.errors()
     if g1 is None:
-        return np.asarray(weights * without)
+        return without, None
     within = g1.errors()
-    return np.asarray(without - within + weights * np.where(a > 0, within, without))
+    return np.where(a > 0, within, without), without - within
+
+
+def _require_chances(propensity: Floats) -> None:
+    if propensity.min() < -_ZERO or propensity.max() > 1 + _ZERO:
+        raise DataError(
+            "A propensity score is outside [0, 1]: its learner must be a classifier, with "
+            "predict_proba."
+        )
+
+
+def _require_compliers(share: float) -> None:
+    if not abs(share) > _ZERO:
+        raise DataError("There are no compliers: the instrument does not move the treatment.")

@@ -13,7 +13,14 @@ from econshrink.base.treatment import TreatmentModel
 from econshrink.core.inference.covariance import CovType
 from econshrink.core.lasso.plugin import PlugIn
 from econshrink.data.sample import Data, Roles
-from econshrink.errors import DataError, Separation, check_between, check_choice, listing
+from econshrink.errors import (
+    DataError,
+    Separation,
+    check_between,
+    check_choice,
+    check_flag,
+    listing,
+)
 
 from .method import AverageEffect, Estimand
 from .result import AverageEffectResult
@@ -208,6 +215,7 @@ class TreatmentEffect(TreatmentModel):
         folds: int | Data = 10,
         splits: int | None = None,
         seed: int = 0,
+        guard: bool = True,
         cov_type: CovType | None = None,
         n_jobs: int | None = None,
     ) -> AverageEffectResult:
@@ -254,6 +262,10 @@ class TreatmentEffect(TreatmentModel):
             default is 5, or one if labels or `hac` fix the folds.
         seed : int, default 0
             The seed of the random partitions.
+        guard : bool, default True
+            Calibrate the propensity, and make the weights balance the assignment's next predictors,
+            which protects against confounders just under the lasso's threshold. A LATE's tests then
+            allow for a weak instrument. False gives the published estimator.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC1", "HC0" or "nonrobust". With `cluster`:
             "jackknife" (the default), "CV1" or "CV0". With `hac`: "HAC".
@@ -265,8 +277,8 @@ class TreatmentEffect(TreatmentModel):
         -------
         AverageEffectResult
             The estimates are `params`, with `bse`, `pvalues`, `conf_int()`, `summary()` and
-            `bootstrap()`. It also has each row's `propensity`, `n_trimmed`, `overlap` and
-            `plot_overlap()`.
+            `bootstrap()`. It also has each row's `propensity`, `n_trimmed`, `overlap`,
+            `plot_overlap()`, `unguarded` and `sensitivity()`.
 
         Raises
         ------
@@ -311,6 +323,7 @@ class TreatmentEffect(TreatmentModel):
         steps = AverageEffect(
             equations=equations,
             cross_fitting=replace(cross_fitting, capped=True),
+            guard=check_flag("guard", guard),
             estimand=chosen,
             bounds=(low, 1 - high),
         )

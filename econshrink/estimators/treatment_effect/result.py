@@ -10,7 +10,10 @@ import numpy as np
 import pandas as pd
 
 from econshrink.arrays import Flags, Floats, record
-from econshrink.base.inference import Details, InferenceResult
+from econshrink.base.inference import Details
+from econshrink.base.instrumented import InstrumentedResult
+from econshrink.core.inference.covariance import Covariance
+from econshrink.core.inference.t_tests import WEAK, Instrumented
 from econshrink.report import plots
 from econshrink.report.grid import Figure, simple_grid
 
@@ -22,15 +25,19 @@ if TYPE_CHECKING:
 
 _QUANTILES = 0, 0.05, 0.5, 0.95, 1
 _POOR_OVERLAP = 0.05  # share of rows trimmed
-_WEAK = 4.8  # t statistic of the compliers' share; its square is the bound on the effective F
 
 
 @record
-class AverageEffectResult(InferenceResult):
+class AverageEffectResult(InstrumentedResult):
     """An ATE, ATT, LATE or LATT, and the overlap that it rests on."""
 
     _method: AverageEffect
     _estimate: AverageEstimate
+    _guard_does = "calibrates the propensity, and balances the assignment's next predictors"
+
+    @cached_property
+    def _robust(self) -> tuple[Instrumented, Covariance] | None:
+        return super()._robust if self._method.guard and self._compliers else None
 
     @property
     def estimand(self) -> Estimand:
@@ -100,10 +107,12 @@ class AverageEffectResult(InferenceResult):
                 "clipped, so the estimate and its standard error lean on the outcome's model. See "
                 "plot_overlap()."
             )
-        if self._compliers and abs(self._compliers[0]) < _WEAK * self._compliers[1]:
+        if self._method.guard:
+            cautions += self._weakness
+        elif self._compliers and self._compliers[0] ** 2 < WEAK * self._compliers[1] ** 2:
             cautions.append(
-                "The instrument may be weak: the compliers' share is within "
-                f"{_WEAK} standard errors of zero. LassoIV's robust_set() allows for that."
+                f"The instrument may be weak: the compliers' share is within {WEAK**0.5:.1f} "
+                "standard errors of zero. The guard's tests allow for that."
             )
         return cautions
 
@@ -117,8 +126,12 @@ class AverageEffectResult(InferenceResult):
             f"Trimming: the propensity of {self.n_trimmed:,} rows was clipped to "
             f"[{self.bounds[0]:.5g}, {self.bounds[1]:.5g}]. No row is dropped."
         )
-        return Details(
-            facts=[("Compliers' share", f"{share[0]:.3f} ({share[1]:.3f})")] if share else [],
-            grids=[simple_grid(("Overlap", *table), rows, "lrrrrrrr")],
-            notes=[trimming],
+        return (
+            super()
+            ._details(alpha)
+            .plus(
+                facts=[("Compliers' share", f"{share[0]:.3f} ({share[1]:.3f})")] if share else [],
+                grids=[simple_grid(("Overlap", *table), rows, "lrrrrrrr")],
+                notes=[trimming],
+            )
         )
