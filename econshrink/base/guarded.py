@@ -99,6 +99,10 @@ class GuardedResult(InferenceResult):
         table = table.xs(name, level=1) if len(self._names) > 1 else table
         return plots.sensitivity(ax, table, name, alpha)
 
+    def _counted(self) -> dict[str, float]:
+        """The columns that `sensitivity` adds to the coefficients."""
+        return {"selected": len(self.selected)}
+
     @cached_property
     def _comparison(self) -> Self | str:
         """The other variant of a single effect, or else any note on why there is none."""

@@ -295,10 +295,8 @@ class InferenceResult(Result):
             It has `pvalues`, `conf_int()`, which inverts the test, and `summary()`.
         """
         dependence, found = self._design.dependence, self._joint()
-        if len(dependence.groups) > 1 or dependence.serial:
-            raise ValueError("The wild bootstrap takes one `cluster` column, and no `hac`.")
-        if not self._estimate.regressions:
-            raise ValueError("Sample splitting has no single regression for a wild bootstrap.")
+        if why := self._why_not_wild():
+            raise ValueError(why)
         if weights is None:
             weights = default_weights(dependence.units(), self._estimate.effective_clusters)
         check_choice("weights", weights, ("webb", "rademacher"))
@@ -314,6 +312,14 @@ class InferenceResult(Result):
             _facts=self._sample_facts() + facts,
             _cautions=self.cautions,
         )
+
+    def _why_not_wild(self) -> str:
+        dependence = self._design.dependence
+        if len(dependence.groups) > 1 or dependence.serial:
+            return "The wild bootstrap takes one `cluster` column, and no `hac`."
+        if not self._estimate.regressions:
+            return "Sample splitting has no single regression for a wild bootstrap."
+        return ""
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         params, errors = self._estimate.params, self._covariance.errors

@@ -31,10 +31,10 @@ def sensitivity_table(
     given = () if scales is None else np.ravel(scales).tolist()
     fits = {float(s): result._at(s) for s in given} or dict(_whole_range(result))
     ordered = sorted((fits or {1.0: result.unguarded}).items(), reverse=True)
-    tables = {s: r._coefficients(alpha).assign(selected=len(r.selected)) for s, r in ordered}
+    tables = {s: r._coefficients(alpha).assign(**r._counted()) for s, r in ordered}
     table = pd.concat(tables, names=["scale", "treatment"])
     if result._method.guard:
-        own = result._coefficients(alpha).assign(selected=len(result.selected), fit="default")
+        own = result._coefficients(alpha).assign(**result._counted(), fit="default")
         table["fit"] = np.where(table.index.get_level_values(0) == 1, "published", "")
         place = int((table.selected <= len(result.selected)).cummin().sum())
         own = pd.concat({np.nan: own}, names=table.index.names)

@@ -76,7 +76,7 @@ class Sample:
     unordered: frozenset[Hashable]  # the terms of X whose columns have no natural order
     omitted: dict[Hashable, str]  # treatments that were left out, each with the reason
     unjudged: dict[Hashable, Hashable]  # candidates that had to join `always`, with their terms
-    confining: list[int]  # ways of clustering in which most instruments lie in one cluster each
+    confining: dict[int, bool]  # clusterings that confine the instruments; True for dummies
     unpenalized: list[Hashable]  # the intercept, then `always`
     intercept: bool  # whether it is among them
     recipes: dict[str, Recipe]

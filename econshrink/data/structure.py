@@ -95,13 +95,19 @@ def inside_clusters(
     return marks
 
 
-def confining(instruments: Block | None, dependence: Dependence) -> list[int]:
-    """The ways of clustering in which most instruments are zero outside one cluster."""
-    return [
-        way
-        for way, codes in enumerate(penalty_clusters(dependence))
-        if instruments and 2 * len(_in_one_cluster(instruments, codes)[0]) > len(instruments.names)
-    ]
+def confining(instruments: Block | None, dependence: Dependence) -> dict[int, bool]:
+    """The ways of clustering in which most rows have an instrument that is zero in other clusters.
+
+    For each, say whether those instruments are dummies.
+    """
+    found = {}
+    for way, codes in enumerate(penalty_clusters(dependence) if instruments else ()):
+        assert instruments
+        columns, covered = _in_one_cluster(instruments, codes)
+        if 2 * len(covered) > dependence.n:
+            values = instruments.values[np.ix_(instruments.rows, columns)]
+            found[way] = bool(((values == 0) | (values == values.max(axis=0))).all())
+    return found
 
 
 def _in_one_cluster(block: Block, codes: Ints) -> tuple[Ints, Ints]:

@@ -65,3 +65,10 @@ def test_sensitivity_is_refused_where_it_has_no_meaning():
     for result in es.SampleSplit(y, None, X).fit(), es.LassoIV(y, d, X).fit(select="none"):
         with pytest.raises(ValueError, match="sensitivity"):
             result.sensitivity()
+
+
+def test_marginal_effects_have_a_sensitivity_and_a_published_variant():
+    result = others()["logit"][0].fit()
+    marginal, published = result.marginal_effects(), result.unguarded.marginal_effects()
+    assert marginal.unguarded.params.equals(published.params)
+    assert marginal.sensitivity().coef[1] == published.params.item()

@@ -1,9 +1,11 @@
 """LassoIV's default against refits without each row, closed forms and a known truth."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from linearmodels.iv import IV2SLS
+from scipy.signal import lfilter
 
 import econshrink as es
 from benchmarks import gauntlet
@@ -35,7 +37,7 @@ def test_a_left_out_prediction_is_that_of_a_refit_without_the_row_or_cluster(rol
     given = {role: given[role] for role in roles.split()}
     sample = es.LassoIV(rng.standard_normal(120), d, Z, X, **given).sample
     design, order = sample.design, sample.rows.positions
-    parts = left_out_parts(design, [])
+    parts = left_out_parts(design, {})
     stages = FirstStages(
         design=design, controls=sample.having("X"), instruments=sample.having("Z"), parts=parts
     )
@@ -84,7 +86,7 @@ def test_the_default_covers_where_the_published_estimator_does_not(design, optio
 def test_clustering_by_judge_leaves_out_cases_and_says_so():
     result = fit("courts, by judge", 0)
     assert result.first_stage.F["d"] > 50
-    assert "rows are left out" in " ".join(str(result.summary()).split())
+    assert "cannot leave those clusters out" in " ".join(result.cautions)
 
 
 def test_noise_is_never_called_strong():
@@ -144,3 +146,48 @@ def test_one_useful_instrument_for_two_regressors_is_not_called_strong():
         covered.append(holds(result))
     assert max(strengths) < 10
     assert np.mean(covered) >= 0.9
+
+
+def test_courts_among_the_candidates_are_all_controlled_for():
+    rng = np.random.default_rng(0)
+    judge, u = rng.integers(120, size=3000), rng.standard_normal(3000)
+    place = rng.standard_normal(60)[judge % 60]
+    d = 0.3 * rng.standard_normal(120)[judge] + 0.5 * place + u
+    data = pd.DataFrame({"y": d + u + place, "d": d, "judge": judge, "court": judge % 60})
+    chosen, absorbed = (
+        es.LassoIV.from_formula("y ~ [d ~ C(judge)]", data, cluster="judge", **roles).fit()
+        for roles in ({"controls": "C(court)"}, {"absorb": "court"})
+    )
+    assert len(chosen.selected_controls) == 60
+    assert abs(chosen.params - absorbed.params).item() < 0.01 * absorbed.bse.item()
+    assert len(chosen.robust_set()) == 1
+
+
+def test_instruments_of_one_state_each_are_learned_across_time_or_not_at_all():
+    strengths = []
+    for seed in range(10):
+        rng, (state, year) = np.random.default_rng(seed), np.divmod(np.arange(2000), 40)
+        shock, *errors = lfilter([1], [1, -0.8], rng.standard_normal((51, 40)))
+        data = pd.DataFrame({"state": state, "year": year, "m": shock[year], "d": np.ravel(errors)})
+        data["y"] = data.d + rng.standard_normal(2000)
+        undated, dated = (
+            es.LassoIV.from_formula(
+                "y ~ [d ~ C(state):m]", data, absorb="state + year", cluster="state", **roles
+            ).fit()
+            for roles in ({}, {"unit": "state", "time": "year"})
+        )
+        assert "give `time`" in " ".join(undated.cautions)
+        assert np.isinf(undated.conf_int()).all(axis=None)
+        strengths.append(dated.first_stage.F["d"])
+    assert max(strengths) < 10
+
+
+def test_judges_with_one_case_do_not_stop_clusters_being_left_out():
+    judge = np.r_[np.arange(600) // 60, 10 + np.arange(30)]
+    session = np.r_[np.arange(600) // 6, 100 + np.arange(30)]
+    y, d = np.random.default_rng(0).standard_normal((2, 130))[:, session]
+    result = es.LassoIV(y, d, np.eye(40)[judge], cluster=session).fit()
+    assert result.first_stage.F["d"] < 4
+    assert "F" in result.sensitivity([1])
+    with pytest.raises(ValueError, match=r"first stage fixed|no estimate"):
+        result.wild_test()

@@ -201,8 +201,12 @@ def test_with_no_model_the_guard_is_regression_adjustment():
         es.TreatmentEffect(**data).fit(estimand=each, learners=learners, splits=1)
         for each in ("ATE", "ATT")
     )
-    pooled = sm.OLS(y, np.c_[d, X]).fit(cov_type="HC3")
-    np.testing.assert_allclose([ate.params["d"], ate.bse["d"]], [pooled.params[0], pooled.bse[0]])
+    centred = data["X"] - data["X"].mean(axis=0)
+    lin = sm.OLS(y, np.c_[d, X, d[:, None] * centred]).fit()
+    falls = lin.model.pinv_wexog[0] * lin.resid / (1 - lin.get_influence().hat_matrix_diag)
+    falls += centred @ lin.params[-8:] / 3000  # the controls' means are sampled too
+    assert ate.params["d"] == pytest.approx(lin.params[0])
+    assert ate.bse["d"] == pytest.approx(np.linalg.norm(falls))
     assert att.params["d"] == pytest.approx((y - X @ sm.OLS(y[~d], X[~d]).fit().params)[d].mean())
 
 
@@ -234,3 +238,16 @@ def test_a_weak_late_is_tested_as_the_offers_effect_on_the_rest_of_the_outcome(e
             estimand=estimand[1:], learners=learners | {"treatment": logit()}, **options
         )
         assert offer.pvalues.item() == pytest.approx(0.05, rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:Overlap is poor")
+def test_a_small_arms_empty_lasso_does_not_bias_the_average_effect():
+    errors = []
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((1000, 30))
+        signal = X[:, :4].sum(axis=1) / 2
+        d = signal + rng.logistic(size=1000) > 4
+        model = es.TreatmentEffect(signal + rng.standard_normal(1000), d, X)
+        errors.append(model.fit(splits=1, folds=5).params["d"])
+    assert abs(np.median(errors)) < 0.25

@@ -2,25 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from econshrink.arrays import record
 from econshrink.core.design.resample import Resample
-from econshrink.core.inference.estimate import Estimate, Facts, Method
+from econshrink.core.inference.estimate import Estimate, Facts, Guarded
 from econshrink.core.inference.marginal import Change, average_changes
+from econshrink.core.lasso.equation import Selection
 
 from .likelihood import LikelihoodSelection, Maximum
 
 
 @record
-class MarginalEffects(Method[Estimate]):
+class MarginalEffects(Guarded[Estimate]):
     fit: LikelihoodSelection
     changes: Sequence[Change]
     left_out: Sequence[str]  # a note on each treatment that has no effect here
     takes_counts: ClassVar[bool] = False
 
     def estimate(self, sample: Resample) -> Estimate:
-        return self.after(self.fit.estimate(sample))
+        return self.after(replace(self.fit, guard=self.guard).estimate(sample))
+
+    def rescaled(self, fits: Sequence[Selection], scale: float) -> Self:
+        return replace(self, fit=self.fit.rescaled(fits, scale))
 
     def after(self, best: Maximum) -> Estimate:
         fit = average_changes(

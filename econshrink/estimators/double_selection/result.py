@@ -7,7 +7,7 @@ import pandas as pd
 
 from econshrink.arrays import record
 from econshrink.base.guarded import GuardedResult
-from econshrink.base.inference import Details, InferenceResult
+from econshrink.base.inference import Details
 from econshrink.base.selection import SelectionResult
 from econshrink.data.changes import changes
 from econshrink.errors import DataError, NoEstimate
@@ -36,21 +36,26 @@ class LikelihoodResult(GuardedResult):
             return np.exp(self._coefficients(alpha).iloc[:, [0, 4, 5]].rename(columns=label))
 
     @cached_property
-    def _marginal(self) -> InferenceResult | str:
+    def _marginal(self) -> GuardedResult | str:
         found, left_out = changes(self.model.sample)
         if not found:
             return " ".join(left_out)
-        method = MarginalEffects(fit=self._method, changes=list(found.values()), left_out=left_out)
+        method = MarginalEffects(
+            guard=self._method.guard,
+            fit=self._method,
+            changes=list(found.values()),
+            left_out=left_out,
+        )
         try:
             estimate = method.after(self._estimate)
         except NoEstimate as error:
             return str(error)
         model = self.model._reporting(list(found))
-        return InferenceResult(
+        return GuardedResult(
             model=model, _method=method, _estimate=estimate, _cov_type=self._cov_type
         )
 
-    def marginal_effects(self) -> InferenceResult:
+    def marginal_effects(self) -> GuardedResult:
         """Return each treatment's average effect on the outcome's mean, as an inference result.
 
         It is the mean slope or, for a treatment of zeros and ones, the mean change between them.

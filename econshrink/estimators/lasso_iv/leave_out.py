@@ -5,7 +5,7 @@ fit, for many faint instruments, and a lasso, for a few clear ones, each have th
 (Kolesar, 2013; Hansen and Kozbur, 2014). The two are then stacked.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,33 +14,50 @@ import numpy as np
 from econshrink.arrays import TINY, Flags, Floats, Ints, record
 from econshrink.core.design.dependence import group_sums, recode
 from econshrink.core.design.design import Design
+from econshrink.core.design.effects import constant_within
 from econshrink.core.design.rank import NEGLIGIBLE, net, orthonormal, squares
-from econshrink.core.design.resample import Resample
+from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.core.inference.leverage import Hat, quick_dummies
 from econshrink.core.lasso.equation import among
 from econshrink.core.lasso.fit import LassoFit, lasso
 
-_STRETCHES = 10  # of time, each left out in turn
+_STRETCH, _MOST_STRETCHES = 10, 10  # of time, in lags, so that few rows lie near an end
+_INSIDE = 0.5  # of a control's variation, which the instruments explain
 _MOST_KEPT = 0.99  # of any direction, so that an instrument seen in one row predicts nothing there
 _RIDGES = np.geomspace(1e2, 1e-8, 61)  # penalties to try, over the largest eigenvalue
 _LIGHTER = 0.5  # of a plug-in penalty, which at its full level shrinks too much to predict well
 _LEAST_SCORE = 2.0  # self-normalized, which an instrument seen in under five rows cannot reach
 
 
-def left_out_parts(design: Design, confining: Sequence[int]) -> list[tuple[int, Ints | None]]:
-    """What is left out together, and with which sign. A draw's copies stay with each other.
+def left_out_ways(design: Design, confining: Mapping[int, bool]) -> list[Ints]:
+    """Labels of the full sample's rows that are left out together, for each way that they depend.
 
-    Clusters that confine the instruments, as judges do their dummies, would take those with them.
+    Clusters that confine the instruments would take those with them. Each is cut in two by time, if
+    that is known. If not, and the instruments are dummies, as judges' are, that way is passed over.
     """
-    rows, whole = design.origin
-    ways = [codes for k, codes in enumerate(whole.groups[:2]) if k not in confining]
-    if whole.serial and not confining:
+    whole, dates = design.origin[1], design.folding.dates
+    if whole.serial:
         periods = recode(whole.periods)
-        ways = [periods * _STRETCHES // (periods.max() + 1)]
+        count = np.clip(whole.units() // (_STRETCH * (whole.lags + 1)), 2, _MOST_STRETCHES)
+        return [] if confining.get(0) else [periods * int(count) // (periods.max() + 1)]
+    ways = []
+    for k, codes in enumerate(whole.groups[:2]):
+        if k in confining and dates is not None and not constant_within(dates, codes):
+            ranks = recode(dates)
+            later = ranks > (np.bincount(codes, ranks) / np.bincount(codes))[codes]
+            ways.append(2 * codes + later)
+        elif not confining.get(k):
+            ways.append(codes)
+    return ways
+
+
+def left_out_parts(design: Design, confining: Mapping[int, bool]) -> list[tuple[int, Ints | None]]:
+    """The same for a design's rows, each with its sign. A draw's copies stay with each other."""
+    rows, ways = design.origin[0], left_out_ways(design, confining)
     if not ways:
         return [(1, None if design.source is None else recode(rows))]
-    signed = zip((1, 1, -1), whole.groups if len(ways) == 2 else ways, strict=False)
-    return [(sign, recode(codes[rows])) for sign, codes in signed]
+    ways += [ways[0] * (other.max() + 1) + other for other in ways[1:]]
+    return [(sign, recode(codes[rows])) for sign, codes in zip((1, 1, -1), ways, strict=False)]
 
 
 @record
@@ -78,6 +95,24 @@ class FirstStages:
         sizes, turn = np.linalg.eigh(z.T @ z if wide else z @ z.T)
         turn, sizes = (each[sizes > NEGLIGIBLE * self.design.n] for each in (turn.T, sizes))
         return sizes, turn if wide else turn / np.sqrt(sizes)[:, None] @ z
+
+    def inside(self, candidates: Flags) -> Flags:
+        """The controls that the instruments mostly reproduce, as judges' dummies do their courts'.
+
+        Left out, they would serve as instruments, and a lasso cannot judge those in few clusters.
+        Instruments that reproduce anything, being nearly as many as the parts, mark none.
+        """
+        (_, components), (_, codes) = self.components, self.parts[0]
+        marks, free = candidates.copy(), self.design.n - self.design.absorbed - len(self.basis)
+        if len(components) > CROWDED * (
+            free if self.design.dependence.serial or codes is None else codes.max() + 1
+        ):
+            return marks & False
+        X, chance = net(self.design.values[candidates], self.basis), len(components) / free
+        marks[candidates] = squares(X @ components.T) > (chance + _INSIDE * (1 - chance)) * squares(
+            X
+        )
+        return marks & bool(marks.sum() <= CROWDED * free)
 
     def learn(self, target: int, selection: LassoFit | None) -> Learned:
         """Stack the ridge fits and, given the treatment's lasso, a lighter one."""

@@ -19,6 +19,7 @@ from econshrink.data.options import Values, by_name
 from econshrink.errors import DataError, check_between, listing
 from econshrink.report.grid import Figure, simple_grid
 
+from .leave_out import left_out_ways
 from .method import LassoIV, LeftOut
 from .strength import FirstStage, first_stage, spanned
 from .sup_score import SupScore
@@ -176,12 +177,25 @@ class IVResult(InstrumentedResult):
         if self._estimate.failure:
             raise DataError(f"{self._why_not()} Use robust_set() or robust_test().")
 
+    @property
+    def _confined(self) -> str:
+        """A sentence to add, if no cluster's instruments can be learned from the others."""
+        if all(self._method.confining.values()) or self._design.folding.dates is not None:
+            return ""
+        return (
+            " Each lies in one cluster: give `time`, so that one half of it can predict the other."
+        )
+
+    @property
+    def _weakness(self) -> list[str]:
+        return [each + self._confined for each in super()._weakness]
+
     def _why_not(self) -> str:
         if self._method.guard and self._method.variant == "post-lasso":
             return (
                 "The instruments do not identify the effects, so there is no estimate: out of "
                 "sample, they predict too little of the endogenous regressors."
-            )
+            ) + self._confined
         if not self.selected_instruments:
             return (
                 "No instrument was selected: none predicts the endogenous regressors better than "
@@ -192,6 +206,23 @@ class IVResult(InstrumentedResult):
             "are too few, or add nothing to the controls."
         )
 
+    @property
+    def _learned(self) -> bool:
+        """Whether there were more instruments than effects, so that rows predicted each other."""
+        found = self._robust and self._robust[0]
+        return isinstance(found, LeftOut) and bool(found.spill_slopes.any())
+
+    def _why_not_wild(self) -> str:
+        if self._learned and self._strength < WEAK:
+            return (
+                "The wild bootstrap holds the first stage fixed, which fails when that is weak. "
+                "Use the result's own tests."
+            )
+        return super()._why_not_wild()
+
+    def _counted(self) -> dict[str, float]:
+        return super()._counted() | {"F": self.first_stage.F.min()}
+
     @cached_property
     def _doubts(self) -> list[str]:
         doubts, least = [], self.first_stage.F.min()
@@ -199,6 +230,17 @@ class IVResult(InstrumentedResult):
             doubts.append(
                 f"The instruments may be weak (effective F of {least:.1f}, under {WEAK}): prefer "
                 "the sup-score result to the usual interval."
+            )
+        ways = left_out_ways(self._design, self._method.confining)
+        if (
+            self._method.guard
+            and len(ways) < len(self._design.dependence.groups[:2])
+            and self._learned
+        ):
+            doubts.append(
+                "Each instrument lies in one cluster, so the first stage cannot leave those "
+                "clusters out. The estimate is biased if some of a cluster's rows share a shock, "
+                "as one day's cases may: cluster by that too, or give `time`."
             )
         if spanned(self._design, self._method.controls, self._used[1]):
             doubts.append(
@@ -230,12 +272,6 @@ class IVResult(InstrumentedResult):
         else:
             p = self.robust_test().pvalue
             notes.append(f"Sup-score test of no effects, valid with weak instruments: p = {p:.3f}.")
-        if offered.confining and isinstance(self._estimate, LeftOut):
-            notes.append(
-                "Most instruments lie in one cluster each, so single rows are left out of the "
-                "first stage, and not those clusters. If a person has several rows, cluster by "
-                "that too."
-            )
         used = {"Instruments": self.selected_instruments, "Controls": self.selected_controls}
         notes += [f"{role}: {listing(names, 12)}." for role, names in used.items() if names]
         header = ("First stage", "Instruments", "Partial R2", "F")

@@ -1,6 +1,6 @@
 """The steps that the variants of lasso IV are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import filterfalse
@@ -69,7 +69,7 @@ class InstrumentalVariables(Guarded[Estimate]):
     select_controls: bool
     select_instruments: bool
     variant: Variant | None  # None if there is no lasso
-    confining: Sequence[int]  # ways of clustering that a first stage cannot leave out
+    confining: Mapping[int, bool]  # clusterings that confine the instruments; True for dummies
     takes_counts: ClassVar[bool] = False
 
     @property

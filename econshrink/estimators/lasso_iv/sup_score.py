@@ -97,7 +97,7 @@ def _shared(first: Intervals, second: Intervals) -> Intervals:
 
 def _where_positive(a: float, b: float, c: float) -> Intervals:
     """Where a x^2 - 2 b x + c > 0."""
-    if b * b <= a * c:
+    if b * b <= a * c * (1 + NEGLIGIBLE):
         return [(-inf, inf)] if a > 0 or c > 0 else []
     q = b + copysign(sqrt(b * b - a * c), b)
     low, high = sorted([c / q, q / a if a else copysign(inf, q)])

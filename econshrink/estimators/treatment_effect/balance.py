@@ -11,7 +11,14 @@ import numpy as np
 from econshrink.arrays import Flags, Floats, record
 from econshrink.core.design.design import OUTCOME
 from econshrink.core.design.families import BINOMIAL, Outcome
-from econshrink.core.design.rank import NEGLIGIBLE, independent_mixes, net, squares
+from econshrink.core.design.rank import (
+    NEGLIGIBLE,
+    independent_mixes,
+    net,
+    orthonormal,
+    span,
+    squares,
+)
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.regression import Regression
 
@@ -38,18 +45,49 @@ class Balance:
     arms: Floats  # orthonormal: the rows without the assignment, and those with it
     basis: Floats  # orthonormal, of the columns net of the arms, in the rows that fit them
     columns: Floats  # the same combinations, in all rows
+    gains: Floats  # and what each adds to a row's effect
+    pooled: Floats  # orthonormal, of the columns whose slope the arms share, net of the others
 
     @classmethod
-    def of(cls, sample: Resample, assigned: Floats, chosen: Flags, on_treated: bool) -> "Balance":
-        """On the treated, only the others fit the columns, so only their weights change."""
-        design, root = sample.design, np.sqrt(sample.times)
-        arms = np.array([1 - assigned, assigned]) * root * np.sqrt(design.weights)
+    def on_treated(cls, sample: Resample, assigned: Floats, chosen: Flags) -> "Balance":
+        """Only the others fit the columns, so only their weights change."""
+        return cls._of(sample, assigned, chosen, 1 - assigned, chosen & False)
+
+    @classmethod
+    def on_average(
+        cls, sample: Resample, assigned: Floats, chosen: Flags, apart: Flags
+    ) -> "Balance":
+        """Each arm matches the whole sample in the columns `apart`, and the other in the rest."""
+        return cls._of(sample, assigned, chosen, 1.0, apart)
+
+    @classmethod
+    def _of(
+        cls,
+        sample: Resample,
+        assigned: Floats,
+        chosen: Flags,
+        fitting: Floats | float,
+        apart: Flags,
+    ) -> "Balance":
+        design, times = sample.design, np.sqrt(sample.times)
+        root = times * np.sqrt(design.weights)
+        arms = np.array([1 - assigned, assigned]) * root
         arms /= np.sqrt(squares(arms))[:, None]
-        columns = np.vstack([design.basis * design.n**0.5, design.values[chosen]]) * root
-        fitted = net(columns * (1 - assigned * on_treated), arms)
+        varied = net(design.values[apart] * times, root[None] / np.linalg.norm(root))
+        shared = np.vstack([design.basis * design.n**0.5, design.values[chosen]]) * times
+        columns = np.vstack([shared, varied * assigned])
+        fitted = net(columns * fitting, arms)
         mixes = independent_mixes(fitted, design.n)
         mixes /= np.sqrt(squares(mixes @ fitted))[:, None]
-        return cls(sample=sample, arms=arms, basis=mixes @ fitted, columns=mixes @ columns)
+        own = orthonormal(np.vstack([root, design.basis * times, varied]))[0]
+        return cls(
+            sample=sample,
+            arms=arms,
+            basis=mixes @ fitted,
+            columns=mixes @ columns,
+            gains=mixes[:, len(shared) :] @ varied,
+            pooled=span(net(shared, own), design.n),
+        )
 
     def effect(
         self, target: int, weights: Floats, errors: Floats, gains: Floats | None
@@ -60,16 +98,21 @@ class Balance:
         totals = (self.arms != 0) @ (root**2 * np.abs(weights))
         directions = root * weights / np.where(self.arms[1] != 0, totals[1], totals[0])
         directions -= self.columns @ directions @ self.basis
-        unit, shares = design.scale[target] / design.scale[OUTCOME], root**2 / (root @ root)
-        errors, mean = errors * root * unit, 0.0 if gains is None else gains @ shares
+        unit, level = design.scale[target] / design.scale[OUTCOME], root / (root @ root)
+        errors, moved = errors * root * unit, 0 * root if gains is None else gains * root * unit
+        # A small arm's lasso selects less than a large arm's, which must not pass for an effect.
+        spurious = self.pooled @ moved @ self.pooled
+        errors += spurious * (self.arms[1] != 0)
+        coef, mean = self.basis @ errors, level @ moved
+        moved += coef @ self.gains - spurious - mean * root
         return Regression(
             source=design,
             targets=np.array([target]),
-            coef=np.array([directions @ errors + mean * unit]),
+            coef=np.array([directions @ errors + mean]),
             directions=directions[None],
-            residual=net(errors - self.basis @ errors @ self.columns, self.arms),
+            residual=net(errors - coef @ self.columns, self.arms),
             bases=(self.arms, self.basis),
-            extra=0.0 if gains is None else ((gains - mean) * shares * unit)[None],
+            extra=0.0 if gains is None else (moved * level)[None],
             regressors=(root * (self.arms[1] != 0))[None],
             orthogonal=False,
             on_residuals=True,

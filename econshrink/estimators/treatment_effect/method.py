@@ -8,7 +8,9 @@ from typing import Literal, Self
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, record
+from econshrink.core.design.dependence import group_sums
 from econshrink.core.design.design import OUTCOME
+from econshrink.core.design.effects import constant_within
 from econshrink.core.design.families import BINOMIAL, Outcome
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.cross_fitting import CrossFitting, OutOfFold
@@ -26,6 +28,7 @@ from .balance import Balance, calibrated, ratio
 Estimand = Literal["ATE", "ATT", "LATE", "LATT"]
 _Parts = tuple[Floats, Floats | None]  # by split and row: errors, and any predicted gains
 
+_UNITS_PER_SLOPE = 10  # rows or clusters of the smaller arm, for each slope of its own
 _TREATMENT = 1  # its place among the variables
 _ZERO = 1e-9  # a probability, or a share of compliers, that is rounding error
 _CERTAIN = 1 - 1e-12  # a chance of the other arm at which a row's weight is as good as infinite
@@ -100,11 +103,11 @@ class AverageEffect(Guarded[AverageEstimate]):
         _require_chances(propensity)
         added = np.zeros(len(design.scale), bool)
         if self.guard:
-            added = self._guard(sample, assigned)
+            added, balance = self._guard(sample, assigned)
             propensity = np.array([calibrated(sample, assigned, each) for each in propensity])
         weights = _weights(assigned, self._clipped(propensity, assigned), self.on_treated)
         if self.guard:
-            effects = self._balanced(sample, assigned, added, weights, means)
+            effects = self._balanced(balance, weights, means)
         else:
             effects = self._scored(sample, assigned, weights, means)
         used = union(fits) | added
@@ -144,23 +147,25 @@ class AverageEffect(Guarded[AverageEstimate]):
             effect, share = (replace(fit, representer=fit.directions * weight) for fit in fits)
             yield effect, share
 
-    def _guard(self, sample: Resample, assigned: Floats) -> Flags:
-        """The assignment's predictors, by least squares. Those who fit them set their limit."""
-        equation = replace(self.equations[-1], rule=PlugIn())
-        fitting = float(sample.times @ (1 - assigned * self.on_treated))
-        return guard(lassos(sample, [equation]), most=fitting / ROWS_PER_COLUMN)
+    def _guard(self, sample: Resample, assigned: Floats) -> tuple[Flags, Balance]:
+        """The assignment's predictors, by least squares. An arm limits those that it must fit."""
+        target, dependence = self.equations[-1].target, sample.design.dependence
+        fits = lassos(sample, [replace(self.equations[-1], rule=PlugIn())])
+        rows = np.array([1 - assigned, assigned]) * sample.times
+        added = guard(fits, rows[0].sum() / ROWS_PER_COLUMN if self.on_treated else np.inf)
+        regress(sample, np.array([target]), added)  # unless they reproduce the assignment
+        if self.on_treated:
+            return added, Balance.on_treated(sample, assigned, added)
+        for codes in dependence.groups[:1]:
+            if constant_within(assigned, codes):
+                rows = group_sums(rows, codes) / np.bincount(codes)
+        apart = added & guard(fits, rows.sum(axis=1).min() / _UNITS_PER_SLOPE)
+        return added, Balance.on_average(sample, assigned, added, apart)
 
     def _balanced(
-        self,
-        sample: Resample,
-        assigned: Floats,
-        added: Flags,
-        weights: Floats,
-        means: Sequence[_Parts],
+        self, balance: Balance, weights: Floats, means: Sequence[_Parts]
     ) -> Iterator[tuple[Regression, Regression]]:
         """The same, with weights that balance the guard's columns."""
-        regress(sample, np.array([self.equations[-1].target]), added)  # unless they reproduce it
-        balance = Balance.of(sample, assigned, added, self.on_treated)
         for k, weight in enumerate(weights):
             fit, *local = (
                 balance.effect(_TREATMENT, weight, errors[k], None if gains is None else gains[k])
