@@ -1,5 +1,6 @@
 """The result of a method with instruments, whose tests hold if those are weak."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -34,24 +35,33 @@ class InstrumentedResult(GuardedResult):
         """The least first-stage F behind those tests."""
         return float(self._robust_tests.strength.min()) if self._robust_tests else np.inf
 
-    @cached_property
-    def _uses_robust(self) -> bool:
-        """Also if they start from another estimate, which shows this one to be biased."""
-        if not self._robust or self._strength < STRONG:
-            return self._strength < STRONG
+    @property
+    def _biased(self) -> bool:
+        """Whether those tests start from another estimate, which lies far from this one."""
+        if not self._robust:
+            return False
         other, found = self._robust
         return bool((abs(other.params - self._estimate.params) > _BIASED * found.errors).any())
 
+    @cached_property
+    def _uses_robust(self) -> bool:
+        return self._strength < STRONG or self._biased
+
     def _tests_of(self, restrictions: Floats | None) -> Tests:
-        if not (self._robust and self._robust_tests and self._uses_robust):
+        if not self._uses_robust:
             return super()._tests_of(restrictions)
+        if not (self._robust and self._robust_tests):  # then no value is rejected
+            usual = super()._tests_of(restrictions)
+            return replace(usual, df=0 * usual.df)
         if restrictions is None:
             return self._robust_tests
         return self._robust[0].tests(self._robust[1], self._cov_type, restrictions)
 
     def _under(self, restrictions: Floats, values: Floats) -> tuple[Floats, Covariance]:
-        if not (self._robust and self._uses_robust):
+        if not self._uses_robust:
             return super()._under(restrictions, values)
+        if not self._robust:
+            return 0 * values, self._covariance
         found = self._robust[0]
         gaps = restrictions @ found.params - values
         return gaps, found.under(found.gaps(restrictions, gaps)).covariance(self._cov_type)
@@ -60,11 +70,11 @@ class InstrumentedResult(GuardedResult):
         return not self._uses_robust and super()._much_wider_than(other)
 
     def _no_bootstrap_intervals(self) -> str:
-        if self._strength >= WEAK:
+        if self._strength >= WEAK and not self._biased:
             return ""
         return (
-            f"With a first-stage F of {self._strength:.1f}, under {WEAK}, bootstrap intervals are "
-            "invalid. Use the result's own conf_int()."
+            "With instruments that are weak, or too many for this estimator, bootstrap intervals "
+            "are invalid. Use the result's own conf_int()."
         )
 
     @property

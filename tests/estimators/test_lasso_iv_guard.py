@@ -191,3 +191,15 @@ def test_judges_with_one_case_do_not_stop_clusters_being_left_out():
     assert "F" in result.sensitivity([1])
     with pytest.raises(ValueError, match=r"first stage fixed|no estimate"):
         result.wild_test()
+
+
+def test_two_stage_least_squares_on_noise_rejects_nothing():
+    kinds = set()
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        u, Z = rng.standard_normal(300), rng.standard_normal((300, 30))
+        result = es.LassoIV(u, u + 0.3 * rng.standard_normal(300), Z).fit(select="none")
+        kinds.add(np.isnan(result.model.fit().params["d"]))
+        assert result.unguarded.pvalues["d"] < 1e-6
+        assert min(result.pvalues["d"], result.wald_test().pvalue, result.t_test("d").pvalue) > 0.01
+    assert kinds == {True, False}

@@ -18,7 +18,7 @@ from econshrink.core.design.effects import constant_within
 from econshrink.core.design.rank import NEGLIGIBLE, net, orthonormal, squares
 from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.core.inference.leverage import Hat, quick_dummies
-from econshrink.core.lasso.equation import among
+from econshrink.core.lasso.equation import Equation
 from econshrink.core.lasso.fit import LassoFit, lasso
 
 _STRETCH, _MOST_STRETCHES = 10, 10  # of time, in lags, so that few rows lie near an end
@@ -102,16 +102,14 @@ class FirstStages:
         Left out, they would serve as instruments, and a lasso cannot judge those in few clusters.
         Instruments that reproduce anything, being nearly as many as the parts, mark none.
         """
-        (_, components), (_, codes) = self.components, self.parts[0]
-        marks, free = candidates.copy(), self.design.n - self.design.absorbed - len(self.basis)
-        if len(components) > CROWDED * (
-            free if self.design.dependence.serial or codes is None else codes.max() + 1
-        ):
+        design, components, codes = self.design, self.components[1], self.parts[0][1]
+        marks, free = candidates.copy(), design.n - design.absorbed - len(self.basis)
+        parts = free if codes is None or design.dependence.serial else codes.max() + 1
+        if len(components) > CROWDED * parts:
             return marks & False
-        X, chance = net(self.design.values[candidates], self.basis), len(components) / free
-        marks[candidates] = squares(X @ components.T) > (chance + _INSIDE * (1 - chance)) * squares(
-            X
-        )
+        X, chance = net(design.values[candidates], self.basis), len(components) / free
+        least = (chance + _INSIDE * (1 - chance)) * squares(X)
+        marks[candidates] = squares(X @ components.T) > least
         return marks & bool(marks.sum() <= CROWDED * free)
 
     def learn(self, target: int, selection: LassoFit | None) -> Learned:
@@ -157,15 +155,24 @@ class FirstStages:
 
     def _lassos(self, d: Floats, first: LassoFit) -> Iterator[tuple[Floats, Floats]]:
         """The same for a lasso, unless it is empty. It moves as OLS on its columns would."""
-        design, weights = self.design, among(self.instruments & first.candidates)
-        least = np.sqrt(design.dependence.variances(self.z * d)) * _LEAST_SCORE / design.n
+        design, instruments = self.design, np.flatnonzero(self.instruments)
         level = first.loadings * first.lam * (_LIGHTER if first.equation.refits else 1.0)
-        weights[self.instruments] *= np.maximum(
-            level[self.instruments], least * design.scale[first.target] + TINY
+        least = np.sqrt(design.dependence.variances(self.z * d)) * _LEAST_SCORE / design.n
+        least *= design.scale[first.target]
+        offered = first.candidates[instruments] & (squares(self.z) > NEGLIGIBLE * design.n)
+        # The lasso sees only what the controls leave, rescaled to a mean square of one.
+        given = design.only(np.r_[first.target, instruments])
+        left = given.replaced(
+            np.arange(len(given.scale)), np.vstack([d, self.z]) * given.scale[:, None]
         )
-        weights[self.controls] = 0.0
-        equation = replace(first.equation, weights=weights, rule=1.0)
-        coef = lasso(Resample(design), equation, may_saturate=True).coefficients[self.instruments]
+        stretch = given.scale / left.scale
+        penalties = np.where(offered, np.maximum(level[instruments], least), np.inf) * stretch[1:]
+        fit = lasso(
+            Resample(left),
+            Equation(target=0, weights=np.r_[np.inf, penalties], rule=1.0),
+            may_saturate=True,
+        )
+        coef = fit.coefficients[1:] * stretch[1:] / stretch[0]
         if len(basis := orthonormal(self.z[coef != 0])[0]):
             yield coef, basis * _MOST_KEPT**0.5
 

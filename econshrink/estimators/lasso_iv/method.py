@@ -73,10 +73,8 @@ class LassoIV(InstrumentalVariables):
             instruments=self.instruments & varies,
             parts=left_out_parts(design, self.confining),
         )
-        if (
-            self.select_controls
-            and (inside := stages.inside(self.controls & varies & ~stages.controls)).any()
-        ):
+        unused = self.controls & varies & ~stages.controls
+        if unused.any() and (inside := stages.inside(unused)).any():
             stages = replace(stages, controls=stages.controls | inside)
         learned, guarded = self._learn(sample, stages, first), False
         # 3. Control also for what predicts those predictions, with the guard, and learn them again.

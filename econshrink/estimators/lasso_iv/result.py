@@ -14,7 +14,7 @@ from econshrink.base.inference import Details
 from econshrink.base.instrumented import InstrumentedResult
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance
-from econshrink.core.inference.t_tests import WEAK, Instrumented, Tests
+from econshrink.core.inference.t_tests import WEAK, Instrumented
 from econshrink.data.options import Values, by_name
 from econshrink.errors import DataError, check_between, listing
 from econshrink.report.grid import Figure, simple_grid
@@ -79,17 +79,10 @@ class IVResult(InstrumentedResult):
             (found, found.covariance(self._cov_type)) if isinstance(found, Instrumented) else None
         )
 
-    @cached_property
-    def _robust_tests(self) -> Tests | None:
-        """Where rows predict nothing of each other, no value is rejected."""
-        if not self._method.guard or self._robust:
-            return super()._robust_tests
-        params = self._estimate.params
-        return Tests(
-            estimates=params,
-            variances=np.full((3, 1, len(params)), np.inf),
-            df=0 * np.ones(len(params)),
-        )
+    @property
+    def _strength(self) -> float:
+        """Zero if the rows predict nothing of each other."""
+        return 0.0 if self._method.guard and not self._robust else super()._strength
 
     @property
     def _used(self) -> tuple[Flags, Flags]:
@@ -232,11 +225,7 @@ class IVResult(InstrumentedResult):
                 "the sup-score result to the usual interval."
             )
         ways = left_out_ways(self._design, self._method.confining)
-        if (
-            self._method.guard
-            and len(ways) < len(self._design.dependence.groups[:2])
-            and self._learned
-        ):
+        if self._learned and len(ways) < len(self._design.dependence.groups[:2]):
             doubts.append(
                 "Each instrument lies in one cluster, so the first stage cannot leave those "
                 "clusters out. The estimate is biased if some of a cluster's rows share a shock, "

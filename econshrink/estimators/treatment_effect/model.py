@@ -105,7 +105,7 @@ class TreatmentEffect(TreatmentModel):
     1
     """
 
-    # At the usual 1.1, the logit misses confounders: see docs/choosing.md.
+    # At the usual 1.1, the logit misses confounders, which without the guard ruins its coverage.
     _default_rule = PlugIn(c=0.75)
     _refuses: ClassVar = {
         "absorb": "demeaning does not remove effects from a propensity. Control for the groups' "
