@@ -18,7 +18,7 @@ from benchmarks import designs, gauntlet
 from replication import bounds
 
 DRAWS = 150
-SAMPLES, BOOTS = 1000, 100  # behind the figures in docs/choosing.md
+SAMPLES, BOOTS = 1000, 300  # behind the figures in docs/choosing.md
 SLOW, SLOW_SHARE = ("Cross-fit", "Sample split"), 0.3  # these take the first few of the samples
 
 
@@ -178,8 +178,8 @@ def study(samples=SAMPLES, boots=BOOTS, only=""):
 
 
 def _may_have_none(design, name):
-    """Half of three treated states test nothing, and too many draws may lack them all."""
-    return design == "3 treated states" and (name == "Sample split" or name not in METHODS)
+    """Half of three treated states test nothing."""
+    return design == "3 treated states" and name == "Sample split"
 
 
 def lines(samples=SAMPLES, boots=BOOTS, only=""):

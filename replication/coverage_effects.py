@@ -7,15 +7,16 @@ The exit status is one if a coverage is further from docs/choosing.md than chanc
 import sys
 import warnings
 from functools import partial
+from math import ceil
 
 import numpy as np
 from joblib import Parallel, delayed
 
 import econshrink as es
-from benchmarks.designs import EFFECT, binary_treatment, instruments, nonlinear, takers
+from benchmarks.designs import EFFECT, instruments, nonlinear, takers
 from replication import bounds
 
-SAMPLES = 1000  # behind the figures in docs/choosing.md
+SAMPLES, SLOW_SHARE = 1000, 0.3  # behind docs/choosing.md; average effects take the first few
 
 
 def population(make):
@@ -39,11 +40,6 @@ def robust(rng, **design):
 def average(rng, estimand, **options):
     data = takers(rng, local=estimand.startswith("L"))[0]
     return interval(es.TreatmentEffect(**data).fit(estimand=estimand, n_jobs=1, **options))
-
-
-def hidden(rng, **options):
-    data = binary_treatment(rng, n=400, p=150)
-    return interval(es.TreatmentEffect(**data).fit(n_jobs=1, **options))
 
 
 def coefficient(rng, family):
@@ -75,8 +71,6 @@ def rows():
     for prefix in "", "L":
         for name, truth in population(partial(takers, local=bool(prefix))).items():
             yield prefix + name, partial(average, estimand=prefix + name), truth
-    yield "ATE, binary treatment design", hidden, EFFECT
-    yield 'The same, lam="plugin"', partial(hidden, lam="plugin"), EFFECT
     for family in "binomial", "poisson":
         yield f"Double selection, {family}", partial(coefficient, family=family), EFFECT
         truth = population(partial(nonlinear, family=family))
@@ -96,20 +90,24 @@ def measure(estimator, truth, samples):
     return np.mean((low <= truth) & (truth <= high)), bias, np.nanmedian(high - low)
 
 
+def count(label, samples):
+    return ceil(SLOW_SHARE * samples) if label.endswith(("ATE", "ATT")) else samples
+
+
 def lines(samples=SAMPLES):
     """Yield the lines of a Markdown table, each with its check or None."""
     claims = bounds.documented("Instruments, average effects and nonlinear outcomes")
     yield "| Estimator | Coverage | Bias | Median width | Bounds | Verdict |", None
     yield "| --- | ---: | ---: | ---: | ---: | --- |", None
     for label, estimator, truth in rows():
-        covered, bias, width = measure(estimator, truth, samples)
+        covered, bias, width = measure(estimator, truth, count(label, samples))
         is_set = label.startswith("Robust set")  # which has no estimate, and may be unbounded
         check = bounds.Check(
             label=label,
             coverage=covered,
-            samples=samples,
+            samples=count(label, samples),
             claim=float(claims[label]["Coverage"]),
-            claim_samples=SAMPLES,
+            claim_samples=count(label, SAMPLES),
             figures={} if is_set else {"bias": bias, "width": width},
         )
         cells = " | ".join(f"{value:.3f}" for value in (covered, bias, width))

@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import econshrink as es
 
@@ -59,7 +59,7 @@ def pvalues(rng, *design):
         "Joint test of three": lambda: es.DoubleSelection(y, arms, X[:, :8], **roles).fit(),
     }
     if "absorb" not in roles:
-        event, count = rng.random(len(y)) < expit(index), rng.poisson(np.exp(index))
+        event, count = rng.random(len(y)) < special.expit(index), rng.poisson(np.exp(index))
         fits |= {
             "ATE": lambda: es.TreatmentEffect(y, d, X, **roles).fit(splits=1),
             "ATT": lambda: es.TreatmentEffect(y, d, X, **roles).fit(estimand="ATT", splits=1),

@@ -7,7 +7,7 @@ import pooch
 import pytest
 from joblib import Parallel, parallel_config
 
-from replication import bounds, coverage, coverage_effects, report
+from replication import bounds, coverage, coverage_applied, coverage_effects, report
 from replication.__main__ import main
 
 
@@ -134,6 +134,16 @@ def test_the_page_has_a_claim_for_every_row_and_no_other():
     assert 0.9 < bounds.documented_bands() < 1
 
 
+@pytest.mark.parametrize(("shift", "status"), [(0.0, 0), (9.0, 1)])
+def test_the_applied_study_holds_each_row_to_its_claim(monkeypatch, shift, status):
+    claims = bounds.documented("Applied designs for the other estimators")
+    assert list(claims) == list(coverage_applied.ROWS)
+    real = coverage_applied.intervals
+    monkeypatch.setattr(coverage_applied, "intervals", lambda *task: real(*task) + shift)
+    with parallel_config(backend="sequential"):
+        assert coverage_applied.main(["10", "IV: strong"]) == status
+
+
 @pytest.fixture
 def simulated(monkeypatch):
     """Stand in for the sampling. Each row has its documented figures, until a test changes them."""
@@ -181,9 +191,8 @@ COVERAGE, BIAS, WIDTH = range(3)
         (coverage, "panel, Sample split", WIDTH, np.inf),
         (coverage, "raw polynomial, Cross-fit", BIAS, np.nan),  # no estimate would cover 0 too
         (coverage, "Simultaneous bands", COVERAGE, 0.9),
-        (coverage_effects, "ATT", COVERAGE, 0.9),
+        (coverage_effects, "ATT", COVERAGE, 0.8),
         (coverage_effects, "LATE", BIAS, np.nan),
-        (coverage_effects, 'The same, lam="plugin"', COVERAGE, 0.4),
         (coverage_effects, "Robust set, 1 weak instrument", COVERAGE, np.nan),
     ],
 )
@@ -215,4 +224,4 @@ def test_a_miss_in_the_simulations_reaches_the_sheet(simulated, tmp_path, monkey
     sheet = (tmp_path / "sheet_partial.txt").read_text("utf-8")
     assert sheet.count("MISMATCH") == 2
     assert "300 of 301 rows hold" in sheet
-    assert "18 of 19 rows hold" in sheet
+    assert "16 of 17 rows hold" in sheet
