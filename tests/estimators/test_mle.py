@@ -332,3 +332,62 @@ def test_an_interval_stays_inside_the_priors_support():
         np.testing.assert_allclose(
             model.fit(penalty=prior, lam=1).conf_int().iloc[0], exact, rtol=1e-4
         )
+
+
+def gaussian_score(theta):
+    return (Y - X @ theta)[:, None] * X
+
+
+@pytest.mark.parametrize(
+    "hessian", [None, lambda _: -X.T @ X, lambda _: -np.eye(8), lambda _: X.T @ X]
+)
+def test_a_score_gives_the_closed_forms_whatever_the_hessian(hessian):
+    cluster = np.random.default_rng(0).integers(20, size=len(Y))
+    model = es.PenalizedMLE(
+        gaussian, np.zeros(8), cluster=cluster, score=gaussian_score, hessian=hessian
+    )
+    np.testing.assert_allclose(model.fit(lam=3).params, ridge(slice(None), 3), atol=1e-7)
+    ols = sm.OLS(Y, X).fit().get_robustcov_results("cluster", groups=cluster, use_correction=False)
+    np.testing.assert_allclose(model.fit(lam=0).bse, ols.bse * np.sqrt(20 / 19), rtol=1e-6)
+    plain = es.PenalizedMLE(gaussian, np.zeros(8), cluster=cluster)
+    ours, theirs = (each.fit(penalty="l1").bootstrap(3).draws for each in (model, plain))
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_a_score_spares_most_calls_of_the_likelihood():
+    def count(**given):
+        calls = []
+        es.PenalizedMLE(lambda t: (calls.append(1), gaussian(t))[1], np.zeros(8), **given).fit(
+            lam=1
+        )
+        return len(calls)
+
+    assert count(score=gaussian_score) < count() / 3
+
+
+@pytest.mark.parametrize("factor", [-1, 0, 1.01, np.nan])
+def test_a_wrong_score_is_named(factor):
+    scale = np.where(np.arange(8) == 2, factor, 1)
+    model = es.PenalizedMLE(gaussian, np.zeros(8), score=lambda t: gaussian_score(t) * scale)
+    with pytest.raises(es.DataError, match=r"`loglike` in 'theta3'\."):
+        model.fit(lam=1)
+
+
+def test_derivatives_of_the_wrong_shape_are_refused():
+    with pytest.raises(es.DataError, match=r"`score` must return an array of shape \(120, 8\)"):
+        es.PenalizedMLE(gaussian, np.zeros(8), score=lambda t: gaussian_score(t).sum(axis=0))
+    with pytest.raises(ValueError, match="needs `score`"):
+        es.PenalizedMLE(gaussian, np.zeros(8), hessian=lambda _: -X.T @ X)
+
+
+def test_a_model_that_changes_its_likelihood_but_not_its_score():
+    weights, events = np.linspace(0.2, 3, len(Y)), 1.0 * (np.quantile(Y, 0.4) < Y)
+
+    class Weighted(sm.Logit):
+        def loglikeobs(self, params):
+            return weights * super().loglikeobs(params)
+
+    ours = es.PenalizedMLE(Weighted(events, X[:, 3:])).fit(lam=0)
+    theirs = sm.GLM(events, X[:, 3:], sm.families.Binomial(), var_weights=weights).fit()
+    np.testing.assert_allclose(ours.params, theirs.params, atol=1e-6)
+    np.testing.assert_allclose(ours.bse, theirs.bse, rtol=1e-4)

@@ -1,6 +1,6 @@
 """A user's log-likelihood, or a statsmodels model's, with its named parameters."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Any
@@ -12,7 +12,10 @@ from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.data.options import by_name
 from econshrink.errors import DataError
 
+from .objective import Derivatives
+
 _KNOWN_SCALE = ("Binomial", "Poisson", "NegativeBinomial")
+_CONCAVE = ("Logit", "Probit", "Poisson")
 
 
 class Parameters(np.ndarray[Any, Any]):
@@ -56,9 +59,17 @@ def _family_likelihood(model: Any, theta: Floats) -> Any:
     return model.family.loglike_obs(model.endog, model.predict(theta), model.var_weights, 1.0)
 
 
-def from_statsmodels(model: Any) -> tuple[Callable[[Any], Any], list[Hashable], list[Hashable]]:
-    """Return a model's likelihood for each observation, its parameters, and the positive ones."""
+@record
+class Likelihood:
+    function: Callable[[Any], Any]  # for each observation
+    derivatives: Derivatives | None = None
+    names: list[Hashable] | None = None
+    positive: Sequence[Hashable] = ()
+
+
+def from_statsmodels(model: Any) -> Likelihood:
     from statsmodels.base.model import GenericLikelihoodModel
+    from statsmodels.discrete import discrete_model
     from statsmodels.genmod.generalized_linear_model import GLM
 
     names = list(model.exog_names or ())
@@ -71,11 +82,28 @@ def from_statsmodels(model: Any) -> tuple[Callable[[Any], Any], list[Hashable], 
         for part in model, getattr(model, "model_main", model):
             part._transparams = False  # or a count model reads its dispersion as a logarithm
         dispersed = "NegativeBinomial" in type(model).__name__ and names[-1] == "alpha"
-        return model.loglikeobs, names, names[-1:] * dispersed
+        known = None
+        if isinstance(model, discrete_model.DiscreteModel) and hasattr(model, "score_obs"):
+            concave = type(model) in [getattr(discrete_model, name) for name in _CONCAVE]
+            known = Derivatives(
+                scores=model.score_obs, total=model.score, hessian=model.hessian, concave=concave
+            )
+        return Likelihood(
+            function=model.loglikeobs,
+            derivatives=known,
+            names=names,
+            positive=names[-1:] * dispersed,
+        )
     if type(model) is GLM and type(model.family).__name__ in _KNOWN_SCALE:
         if (model.freq_weights != 1).any():
             raise DataError("With freq_weights a row is not one observation. Repeat the rows.")
-        return partial(_family_likelihood, model), names, []
+        scores, total, hessian = (
+            partial(each, scale=1.0) for each in (model.score_obs, model.score, model.hessian)
+        )
+        known = Derivatives(scores=scores, total=total, hessian=hessian)
+        return Likelihood(
+            function=partial(_family_likelihood, model), derivatives=known, names=names
+        )
     raise DataError(
         f"This {type(model).__name__} has no likelihood for each observation with a vector of "
         "parameters and a known scale. Pass a function that gives one, and `cluster` for dependent "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,9 +15,11 @@ from econshrink.core.inference.estimate import Draw
 from econshrink.core.lasso.tuning import Tuning
 from econshrink.core.lasso.validation import CV, validate
 
-from .descent import NoMinimum, Point, slopes
+from .descent import Point
+from .failure import NoMinimum
 from .objective import Objective
 from .optimize import measured, minimize
+from .slopes import slopes
 
 _DECADES, _LEVELS = 3, 25  # of the default grid, on either side of its middle
 
@@ -111,14 +114,12 @@ def covariance(
     objective: Objective, point: Point, robust: Dependence | None
 ) -> tuple[Floats, Floats]:
     """The inverse curvature in theta, or else the sandwich; and each row's influence."""
+    objective = objective if point.exact else replace(objective, derivatives=None)
     point = measured(objective, point)
     assert point.curvature is not None
-    theta = objective.theta(point.x)
-    jacobian = np.diag(np.where(objective.positive, theta, 1.0))
-    jacobian = jacobian if objective.mix is None else jacobian @ objective.mix
-    size = np.sqrt(point.curvature.diagonal())
+    jacobian, size = objective.jacobian(point.x), np.sqrt(point.curvature.diagonal())
     bread = np.linalg.inv(point.curvature / size / size[:, None]) / size / size[:, None]
-    influence = -jacobian @ bread @ slopes(objective, point.x, point.steps)[0][:, :-1]
+    influence = -jacobian @ bread @ slopes(objective, point.x, point.steps, point.curvature).rows
     if robust is None:
         return jacobian @ bread @ jacobian.T, influence
     factor = robust.units() / (robust.units() - 1) if robust.clustered else 1.0

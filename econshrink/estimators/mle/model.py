@@ -25,13 +25,15 @@ from econshrink.errors import (
     warn,
 )
 
-from .descent import NoMinimum, Point
-from .loglike import ByName, from_statsmodels, marked, read_start
-from .method import PenalizedLikelihood
-from .objective import Objective
+from .descent import Point
+from .failure import NoMinimum
+from .loglike import ByName, Likelihood, from_statsmodels, marked, read_start
+from .method import Optimum, PenalizedLikelihood
+from .objective import Derivatives, Objective
 from .optimize import conditioned
 from .penalties import Distribution, PenaltyName, read_penalty
 from .result import MLEResult
+from .slopes import wrong_scores
 
 
 class PenalizedMLE:
@@ -59,14 +61,21 @@ class PenalizedMLE:
         The parameters that must be above zero. True means all of them.
     cluster : array_like, optional
         A label for each observation. Folds and bootstrap draws keep clusters whole.
+    score : callable, optional
+        The derivatives of `loglike`, with a row for each observation and a column for each
+        parameter. They make large fits faster, and are checked at the estimate. A statsmodels model
+        brings its own.
+    hessian : callable, optional
+        With `score`, the second derivatives of the sum of `loglike`. They only guide the search.
 
     Raises
     ------
     DataError
-        If `loglike` does not give a finite value for each observation at `start`, or if `start` or
-        `cluster` does not suit the model.
+        If `loglike` does not give a finite value for each observation at `start`, or if `start`,
+        `cluster`, `score` or `hessian` does not suit the model.
     ValueError
-        If `loglike` is neither a function with a `start` nor a statsmodels model.
+        If `loglike` is neither a function with a `start` nor a statsmodels model, or if
+        `hessian` comes without `score`.
 
     References
     ----------
@@ -89,14 +98,17 @@ class PenalizedMLE:
         *,
         positive: bool | Iterable[Hashable] = False,
         cluster: Data | None = None,
+        score: Callable[[Any], Any] | None = None,
+        hessian: Callable[[Any], Any] | None = None,
     ) -> None:
-        names: list[Hashable] | None = None
-        declared: list[Hashable] = []
         index = getattr(getattr(loglike, "data", None), "row_labels", None)
-        if not callable(loglike) and hasattr(loglike, "exog_names"):
-            loglike, names, declared = from_statsmodels(loglike)
-            if start is None:
-                start = marked(positive, names, "positive") | marked(declared, names, "positive")
+        is_model = not callable(loglike) and hasattr(loglike, "exog_names")
+        read = from_statsmodels(loglike) if is_model else Likelihood(function=loglike)
+        loglike, names, declared = read.function, read.names, read.positive
+        if names and start is None:
+            start = marked(positive, names, "positive") | marked(declared, names, "positive")
+        if hessian is not None and score is None:
+            raise ValueError("`hessian` needs `score` too.")
         if not callable(loglike) or start is None:
             raise ValueError("Give a function and its `start`, or a statsmodels model.")
         self._start, own = read_start(start)
@@ -131,10 +143,39 @@ class PenalizedMLE:
             self._order = np.argsort(groups.codes[0], kind="stable")
             codes = groups.codes[:, self._order]
             self._loglike = ByName(function=loglike, places=places, rows=self._order)
+        self._derivatives, self._own_score = read.derivatives, score is not None
+        if score is not None:
+            second = None if hessian is None else ByName(function=hessian, places=places)
+            self._derivatives = Derivatives(
+                scores=ByName(function=score, places=places), hessian=second
+            )
+            self._check_shapes(self._derivatives)
+        if self._derivatives and groups is not None:
+            scores = ByName(function=self._derivatives.scores, places=None, rows=self._order)
+            self._derivatives = replace(self._derivatives, scores=scores)
         dependence = dependence_of(self.nobs, codes, groups)
         own_rows = index is not None and len(index) == self.nobs
         panel = read_panel(self.nobs, index if own_rows else None, {}).take(self._order)
         self._folding = Folding(dependence=dependence, units=panel.units, dates=panel.ranks)
+
+    def _check_shapes(self, given: Derivatives) -> None:
+        k = len(self.names)
+        for name, function, shape in (
+            ("score", given.scores, (self.nobs, k)),
+            ("hessian", given.hessian, (k, k)),
+        ):
+            with np.errstate(all="ignore"):
+                if function and (found := function(self._start).shape) != shape:
+                    raise DataError(f"`{name}` must return an array of shape {shape}, not {found}.")
+
+    def _check_score(self, found: Optimum) -> None:
+        """Differences found this estimate, so say if that is because the user's score is wrong."""
+        objective = replace(found.objective, mix=None)
+        if (wrong := wrong_scores(objective, objective.x(found.params))).any():
+            names = self._named(np.flatnonzero(wrong))
+            raise DataError(
+                f"At the estimate, `score` is not the derivative of `loglike` in {names}."
+            )
 
     def _named(self, positions: Any) -> str:
         return listing(self.names[j] for j in positions)
@@ -202,7 +243,7 @@ class PenalizedMLE:
             If a parameter collapses to its boundary, the objective is flat or keeps falling, or the
             search stalls.
         DataError
-            If `center`, `penalty_weights` or the folds do not suit the model.
+            If `center`, `penalty_weights` or the folds do not suit the model, or `score` is wrong.
         ValueError
             If an option has a value that this model does not accept.
 
@@ -232,6 +273,7 @@ class PenalizedMLE:
             penalty=chosen.penalty,
             lam=level,
             counts=np.ones(self.nobs),
+            derivatives=self._derivatives,
         )
         objective = conditioned(objective, self._start)
         steps = PenalizedLikelihood(objective=objective, rule=rule, folding=self._folding)
@@ -239,6 +281,8 @@ class PenalizedMLE:
             found = steps.estimate(Point(x=objective.x(self._start)))
         except NoMinimum as error:
             raise ConvergenceError(self._explain(error, objective)) from None
+        if self._own_score and not found.point.exact:
+            self._check_score(found)
         notes, tuning = [], found.tuning
         if found.objective.lam > 0 and not chosen.penalty.convex:
             notes.append("This penalty may have several modes. The best of a few starts is shown.")

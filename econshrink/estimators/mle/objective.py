@@ -12,6 +12,7 @@ LAST_DIGITS = 1e-13  # relative rounding error, with a margin
 # A kink's slope is the same at both of these relative steps, to within the share that follows.
 # A smooth function's would fall tenfold.
 _KINK_STEPS, _SAME_SLOPE = np.array([1e-6, 1e-7]), 0.01
+_DEFINITE = 1e-10  # the least eigenvalue of a Hessian's correlations that is clearly above zero
 _NUDGE = 0.01  # moves the other parameters off their start, where they may be at a kink too
 
 
@@ -65,6 +66,16 @@ def _without_kinks(
 
 
 @record
+class Derivatives:
+    """Of the log-likelihood, in theta."""
+
+    scores: Callable[[Floats], Floats]  # a row for each observation
+    total: Callable[[Floats], Floats] | None = None  # their sum, if that is quicker
+    hessian: Callable[[Floats], Floats] | None = None  # of the sum; it only guides the search
+    concave: bool = False  # so that there is no saddle
+
+
+@record
 class Objective:
     """-counts @ loglike(theta) + lam * P(theta), as a function of x.
 
@@ -79,6 +90,7 @@ class Objective:
     counts: Floats = field(repr=False)
     unit: float = 1.0  # it divides the whole
     mix: Floats | None = None  # turns x into those coordinates, if they are nearly collinear
+    derivatives: Derivatives | None = None
 
     @cached_property
     def _origin(self) -> Floats:
@@ -88,6 +100,16 @@ class Objective:
     @cached_property
     def _rows(self) -> slice | Flags:
         return slice(None) if self.counts.all() else self.counts > 0
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether each row counts once."""
+        return bool((self.counts == 1).all())
+
+    @property
+    def convex(self) -> bool:
+        concave = bool(self.derivatives and self.derivatives.concave)
+        return concave and (self.penalty.convex or not self.lam) and not self.positive.any()
 
     @cached_property
     def weights(self) -> Floats:
@@ -111,6 +133,11 @@ class Objective:
         x = np.where(self.positive, np.log(ratio), theta - self._origin)
         return x if self.mix is None else np.asarray(np.linalg.solve(self.mix, x), float)
 
+    def jacobian(self, x: Floats) -> Floats:
+        """Of theta in x."""
+        jacobian = np.diag(np.where(self.positive, self.theta(x), 1.0))
+        return jacobian if self.mix is None else jacobian @ self.mix
+
     def terms(self, x: Floats) -> Floats:
         """Each observation's loss, and then the smooth part of the penalty."""
         theta, terms = self.theta(x), np.empty(len(self.weights))
@@ -121,13 +148,51 @@ class Objective:
             terms[:] = np.nan
         return terms
 
+    def row_scores(self, x: Floats) -> Floats:
+        """The derivatives of each observation's loss, in a row for each parameter."""
+        assert self.derivatives
+        scores, jacobian = (
+            self.derivatives.scores(self.theta(x))[self._rows],
+            self.jacobian(x) / -self.unit,
+        )
+        return (scores * jacobian.diagonal() if self.mix is None else scores @ jacobian).T
+
+    def loss_gradient(self, x: Floats) -> Floats:
+        """Their sum."""
+        assert self.derivatives
+        theta, total = self.theta(x), self.derivatives.total if self.whole else None
+        found = (
+            total(theta)
+            if total
+            else self.weights[:-1] @ self.derivatives.scores(theta)[self._rows]
+        )
+        return found @ self.jacobian(x) / -self.unit
+
+    def loss_hessian(self, x: Floats) -> Floats | None:
+        """As it would be at a maximum of the likelihood. None unless known and positive."""
+        if not (self.derivatives and self.derivatives.hessian and self.whole):
+            return None
+        jacobian = self.jacobian(x)
+        hessian = jacobian.T @ self.derivatives.hessian(self.theta(x)) @ jacobian / -self.unit
+        size = np.sqrt(np.abs(hessian.diagonal()))
+        scaled = (hessian + hessian.T) / 2 / size / size[:, None]
+        positive = np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled)[0] > _DEFINITE
+        return scaled * size * size[:, None] if positive else None
+
+    @cached_property
+    def without_rows(self) -> "Objective":
+        """The penalty alone."""
+        none = np.empty(0)
+        return replace(self, loglike=lambda _: none, counts=none, derivatives=None)
+
     def _powers(self, x: Floats) -> float:
         """The part of the penalty that `terms` leaves out."""
         return float(self.rough @ np.abs(x) ** self.penalty.power)
 
-    def rise(self, x: Floats, base: Floats, terms: Floats) -> float:
+    def rise(self, x: Floats, base: Floats, terms: Floats, there: Floats | None = None) -> float:
         """The objective at x less that at `base`, whose terms are given; inf where undefined."""
-        change = self.weights @ (self.terms(x) - terms) + self._powers(x) - self._powers(base)
+        there = self.terms(x) if there is None else there
+        change = self.weights @ (there - terms) + self._powers(x) - self._powers(base)
         return float(change) if change == change else np.inf
 
     def at(self, lam: float | None = None, counts: Floats | None = None) -> "Objective":

@@ -8,8 +8,10 @@ import numpy as np
 
 from econshrink.arrays import TINY, Flags, Floats, Ints
 
-from .descent import FAR, LEAST_CURVATURE, STEP, NoMinimum, Point, descend, slopes
+from .descent import FAR, LEAST_CURVATURE, Point, descend
+from .failure import NoMinimum
 from .objective import LAST_DIGITS, Objective
+from .slopes import STEP, agrees, slopes
 
 # These are tuning choices, except where a comment derives one. Rises are in log-likelihood, where
 # a move of one standard error from a minimum costs one half.
@@ -34,9 +36,19 @@ _FAR_OUT, _FURTHER_OUT = 1e4, 1e8  # standard errors at which a penalty is probe
 
 
 def minimize(objective: Objective, start: Point) -> Point:
-    """Return the minimum.
+    """Return the minimum. Unless given derivatives find one and hold there, differences decide."""
+    if objective.derivatives:
+        with suppress(NoMinimum, ValueError, ArithmeticError), np.errstate(all="ignore"):
+            point = _search(objective, start)
+            assert point.steps is not None
+            mixture = point.steps * (1 + np.sin(np.arange(len(point.x))) / 2)  # no two are equal
+            if agrees(objective, point.x, mixture):
+                return replace(point, exact=True)
+    return _search(replace(objective, derivatives=None), start)
 
-    A penalty that may not be convex gets more starts. A search that runs off to a boundary gets
+
+def _search(objective: Objective, start: Point) -> Point:
+    """A penalty that may not be convex gets more starts. A search that runs off to a boundary gets
     another, with those parameters put back. The lowest end decides, even if it is a failure.
     """
     with np.errstate(all="ignore"):
@@ -56,10 +68,12 @@ def minimize(objective: Objective, start: Point) -> Point:
                 lost[end.parameters] |= objective.positive[end.parameters]
                 if lost.any():  # alternately as they began, and somewhat smaller
                     starts.append(Point(x=np.where(lost, start.x - len(starts) % 2 * 2, x)))
-        terms = objective.terms(start.x)
-        handicaps = [_NO_RISE if isinstance(end, NoMinimum) else 0.0 for _, end in ends]
-        heights = np.add([objective.rise(x, start.x, terms) for x, _ in ends], handicaps)
-    best = ends[int(np.argmin(heights))][1]
+        if len(ends) > 1:
+            terms = objective.terms(start.x)
+            handicaps = [_NO_RISE if isinstance(end, NoMinimum) else 0.0 for _, end in ends]
+            heights = np.add([objective.rise(x, start.x, terms) for x, _ in ends], handicaps)
+            ends = [ends[int(np.argmin(heights))]]
+    best = ends[0][1]
     if isinstance(best, NoMinimum):
         raise best
     return best
@@ -72,7 +86,7 @@ def _attempt(objective: Objective, start: Point) -> tuple[Floats, Point | NoMini
         for _ in range(_MOST_UNITS):  # a poor start's losses are far larger than the minimum's
             scaled = replace(objective, unit=_loss_unit(objective, point.x))
             point, solved = descend(scaled, _scale_curvature(point, 1 / scaled.unit))
-            if _loss_unit(objective, point.x) > scaled.unit / _UNIT_FALL:
+            if scaled.unit == 1 or _loss_unit(objective, point.x) > scaled.unit / _UNIT_FALL:
                 break
             point = Point(x=point.x)
         _check_boundaries(scaled, point.x)
@@ -101,13 +115,15 @@ def measured(objective: Objective, point: Point) -> Point:
 
 def _in_doubt(objective: Objective, point: Point) -> bool:
     """False if the accumulated curvature agrees with the scores', and with the objective itself."""
-    assert point.scores is not None
-    axes, terms = _principal_axes(objective, point), objective.terms(point.x)
+    assert point.outer is not None
+    axes = _principal_axes(objective, point)
     if not len(axes):
         return False
-    along = axes @ point.scores[:, :-1]
-    if np.linalg.eigvalsh(along * objective.weights[:-1] @ along.T)[0] < _LEAST_INFORMATION:
+    if np.linalg.eigvalsh(axes @ point.outer @ axes.T)[0] < _LEAST_INFORMATION:
         return True
+    if objective.convex:
+        return False
+    terms = objective.terms(point.x)
     moves = [sign * axis for axis in axes for sign in (-1, 1)]
     rises = [objective.rise(point.x + move, point.x, terms) for move in moves]
     return not min(rises) > _CLEAR_RISE or np.abs(axes[:, objective.positive]).max(initial=0.0) > 1
@@ -129,7 +145,7 @@ def conditioned(objective: Objective, theta: Floats) -> Objective:
     if objective.lam or not 1 < len(free) < len(objective.counts):
         return objective
     with np.errstate(all="ignore"), suppress(NoMinimum):
-        scores = slopes(objective, objective.x(theta), None)[0][free]
+        scores = slopes(objective, objective.x(theta)).rows[free]
         size = np.maximum(np.linalg.norm(scores, axis=1), TINY**0.5)
         vectors, values, _ = np.linalg.svd(scores / size[:, None], full_matrices=False)
         if _SINGULAR < values[-1] < _COLLINEAR:
@@ -180,9 +196,17 @@ def _measure_curvature(objective: Objective, point: Point) -> Point:
         both = objective.terms(x + move) + objective.terms(x - move) - 2 * terms
         return float(objective.weights @ both)
 
-    found = np.diag([bend(axis) for axis in axes]).reshape(len(axes), len(axes))
-    for a, b in combinations(range(len(axes)), 2):
-        found[a, b] = found[b, a] = (bend(axes[a] + axes[b]) - found[a, a] - found[b, b]) / 2
+    def turn(move: Floats) -> Floats:
+        up, down = (slopes(objective, x + s * move, None, point.curvature) for s in (1, -1))
+        return axes @ (up.gradient - down.gradient) / 2
+
+    if objective.derivatives:
+        found = np.reshape([turn(axis) for axis in axes], (len(axes),) * 2)
+        found = (found + found.T) / 2
+    else:
+        found = np.diag([bend(axis) for axis in axes]).reshape(len(axes), len(axes))
+        for a, b in combinations(range(len(axes)), 2):
+            found[a, b] = found[b, a] = (bend(axes[a] + axes[b]) - found[a, a] - found[b, b]) / 2
     if (undefined := ~np.isfinite(found).all(axis=1)).any():
         raise NoMinimum("collapse", _main_parameters(point, axes[undefined][0]))
     assert point.curvature is not None
@@ -206,6 +230,8 @@ def _main_parameters(point: Point, direction: Floats) -> Ints:
 
 def _check_boundaries(objective: Objective, x: Floats) -> None:
     """A positive parameter has collapsed if a thousandth of it does as well."""
+    if not objective.positive.any():
+        return
     terms, units = objective.terms(x), _THOUSANDFOLD * np.eye(len(x))[objective.positive]
     down, up = (
         np.array([objective.rise(x + sign * unit, x, terms) < _NO_RISE for unit in units], bool)
@@ -227,7 +253,7 @@ def _check_directions(objective: Objective, point: Point, start: Floats, solved:
     if (length := float(travelled @ point.curvature @ travelled) ** 0.5) > 0:
         axes = np.vstack([axes, travelled / (length if solved else min(length, 1))])
     # The scores show where the likelihood is flat, even if rounding has spoilt the curvature.
-    scores = slopes(objective, x, point.steps)[0][:, :-1]
+    scores = slopes(objective, x, point.steps, point.curvature).rows
     outer = scores @ scores.T + _JITTER * np.diag(point.curvature.diagonal())
     flat = _principal_axes(objective, replace(point, curvature=outer))
     lengths = np.sqrt(np.abs(np.einsum("ij,jk,ik->i", flat, point.curvature, flat)))
