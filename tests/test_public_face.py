@@ -140,7 +140,7 @@ RESULTS = {
     "SelectionResult": "es.PartiallingOut(y, d, X).fit()",
     "DebiasedResult": "es.DebiasedLasso(y, X).fit()",
     "GuardedResult": "es.CrossFit(y, d, X).fit()",
-    "InferenceResult": "es.DoubleSelection(y, d, X, family='poisson').fit().marginal_effects()",
+    "InferenceResult": "list[es.InferenceResult]([es.CrossFit(y, d, X).fit()])[0]",
     "SplitResult": "es.SampleSplit(y, d, X).fit()",
     "IVResult": "es.LassoIV(y, d, X).fit()",
     "AverageEffectResult": "es.TreatmentEffect(y, d, X).fit()",
@@ -153,6 +153,7 @@ RESULTS = {
 }
 ACCEPTED = [
     f"{LOGIT}.ratios()",
+    f"{LOGIT}.marginal_effects().unguarded",
     f"{LOGIT_BY_FORMULA}.fit().ratios()",
     'es.DoubleSelection(y, d, X, cluster=d).fit(lam={"outcome": "cv", "treatment": es.PlugIn()})',
     'es.Lasso(y, X, cluster=d).fit(lam="plugin")',
