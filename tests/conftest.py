@@ -4,7 +4,10 @@ import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 
+from econshrink.engine.jit import compile_from_now
+
 matplotlib.use("agg")
+compile_from_now()  # so that no comparison of last digits straddles the change
 
 
 @pytest.fixture(autouse=True)

@@ -38,7 +38,8 @@ def test_works_where_no_cache_folder_is_writable(tmp_path):
     blocked = tmp_path / "blocked"
     blocked.touch()
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked / "x"))
-    code = "import econshrink as es; print(es.Lasso([1, 2, 4, 3, 7], [1, 2, 3, 4, 5]).fit(lam=0.1))"
+    code = "import econshrink as es; es.engine.jit.compile_from_now(); "
+    code += "print(es.Lasso([1, 2, 4, 3, 7], [1, 2, 3, 4, 5]).fit(lam=0.1))"
     run = subprocess.run(
         [sys.executable, "-c", code],
         cwd=tmp_path,

@@ -4,7 +4,8 @@ import numpy as np
 
 from econshrink.arrays import Floats, Ints
 
-from .jit import kernel, sqrt
+from . import plain
+from .jit import each, in_python, kernel, sqrt, summed
 from .vectors import add, dot, fill
 from .workspace import NEGLIGIBLE
 
@@ -14,7 +15,8 @@ _MEAN_ERROR = 4.0 * float(np.finfo(float).eps)  # centring a constant may leave 
 _NO_PART = 1e-29  # a part on the basis below this share of the squared length is rounding error
 
 
-@kernel
+@kernel(0.5)
+@in_python(plain.transpose)
 def transpose(values: Floats, rows: Ints, first: int, last: int, out: Floats) -> None:
     """Set out[j, i] = values[rows[i], j] for some i, eight at a time to fill cache lines."""
     whole = first + (last - first) // 8 * 8
@@ -35,7 +37,7 @@ def transpose(values: Floats, rows: Ints, first: int, last: int, out: Floats) ->
             out[j, i] = values[rows[i], j]
 
 
-@kernel
+@kernel(1.0)
 def standardize(
     columns: Floats,
     low: int,
@@ -61,13 +63,13 @@ def standardize(
         fill(columns[j, n:], 0.0)
         mean, origin = 0.0, x[0]
         if center:
-            for i in range(n):
-                mean += (x[i] - origin) * root[i] * root[i]
+            for i in each(n):
+                mean += summed((x[i] - origin) * root[i] * root[i])
             mean = origin + mean / n
         before = 0.0
-        for i in range(n):
+        for i in each(n):
             x[i] = (x[i] - mean) * root[i]
-            before += x[i] * x[i]
+            before += summed(x[i] * x[i])
         after = before
         for q in range(len(basis)):
             parts[q, j] = dot(x, basis[q])
@@ -77,9 +79,9 @@ def standardize(
         after = dot(x, x) if after < 0.0 else after
         varies = after > NEGLIGIBLE * before + n * (floor + (_MEAN_ERROR * mean) ** 2)
         factor, fourth = sqrt(n / after) if varies else 0.0, 0.0
-        for i in range(n):
+        for i in each(n):
             x[i] *= factor
-            fourth += (x[i] * x[i]) ** 2
+            fourth += summed((x[i] * x[i]) ** 2)
         facts[MEAN, j], facts[SPREAD, j] = mean, sqrt(before / n)
         facts[SCALE, j], facts[FOURTH, j] = sqrt(after / n) if varies else 0.0, sqrt(sqrt(fourth))
         for t in range(len(overlap)):

@@ -43,7 +43,7 @@ def new_chain(post: Posterior, members: Ints) -> Chain:
     return Chain(np.full(2, len(members)), padded, slot, on_members, inverse, np.empty((4, width)))
 
 
-@kernel
+@kernel()
 def run_sweeps(post: Posterior, chain: Chain, uniforms: Floats, totals: Floats, kept: Ints) -> None:
     """Make a sweep for each row of p + 2 uniforms. Rows of `kept` get evenly spaced subsets.
 

@@ -28,8 +28,8 @@ class Groups(NamedTuple):
     weight: Floats
     hessian: Floats
     spare: Floats
-    # With many more columns than rows, a residual is cheaper to update than the gradient is. The
-    # Gram matrix is then read within groups only. Otherwise these are empty.
+    # With many more columns than rows, a residual is cheaper to update than the gradient is. A
+    # row of the Gram matrix then has its own group only. Otherwise these are empty.
     columns: Floats
     target: Floats
     residual: Floats
@@ -55,18 +55,22 @@ def solve_groups(
     for j in range(size if len(residual) else 0):
         if problem.coef[j] != 0.0:
             add(residual, -problem.coef[j], groups.columns[j])
+    everyone = True  # or else groups at zero wait until the others have settled
     for _ in range(_RESIDUAL_SWEEPS if len(residual) else _MOST_SWEEPS):
         moved = 0
         for g in range(len(groups.weight)):
             low, high, penalty = groups.starts[g], groups.starts[g + 1], lam * groups.weight[g]
+            if not everyone and dot(problem.coef[low:high], problem.coef[low:]) == 0.0:
+                continue
             allowed = tolerance * (penalty + problem.l1[low]) + slack
             for j in range(low, high if len(residual) else low):
                 problem.gradient[j] = dot(residual, groups.columns[j])
             if _violation(problem, low, high, penalty) > allowed:
                 _update(problem, groups, low, high, penalty)
                 moved += high - low
-        if moved == 0:
+        if moved == 0 and everyone:
             return True
+        everyone = moved == 0 or not len(residual)
         active = 0
         for j in range(size):
             active += problem.coef[j] != 0.0
@@ -94,10 +98,10 @@ def _violation(problem: Problem, low: int, high: int, penalty: float) -> float:
 def _update(problem: Problem, groups: Groups, low: int, high: int, penalty: float) -> None:
     """Improve one group: exactly along its own direction, then a coordinate at a time."""
     coef, l1, gram = problem.coef[low:high], problem.l1[low:high], problem.gram
-    spare = groups.spare
+    spare, first = groups.spare, 0 if len(groups.residual) else low
     pull, new, soft = spare[0, low:high], spare[1, low:high], spare[2, low:high]
     for i in range(len(coef)):
-        pull[i] = problem.gradient[low + i] + dot(coef, gram[low + i, low:])
+        pull[i] = problem.gradient[low + i] + dot(coef, gram[low + i, first:])
         soft[i] = copysign(max(abs(pull[i]) - l1[i], 0.0), pull[i])
     fill(new, 0.0)
     if dot(soft, soft) > penalty * penalty:
@@ -108,14 +112,14 @@ def _update(problem: Problem, groups: Groups, low: int, high: int, penalty: floa
             gain = -penalty * norm
             for i in range(len(coef)):
                 gain += direction[i] * pull[i] - l1[i] * abs(direction[i])
-                curvature += direction[i] * dot(direction, gram[low + i, low:])
+                curvature += direction[i] * dot(direction, gram[low + i, first:])
             if gain > 0.0:
                 assign(new, gain / curvature, direction)
                 length = norm * gain / curvature
                 break
         for i in range(len(coef) if length > 0.0 else 0):  # the norm is majorized by a ridge
-            own = gram[low + i, low + i]
-            rest = pull[i] - dot(new, gram[low + i, low:]) + own * new[i]
+            own = gram[low + i, first + i]
+            rest = pull[i] - dot(new, gram[low + i, first:]) + own * new[i]
             new[i] = copysign(max(abs(rest) - l1[i], 0.0), rest) / (own + penalty / length)
     for i in range(len(coef)):
         if new[i] != coef[i]:

@@ -7,7 +7,7 @@ from econshrink.arrays import Floats, Ints
 from .jit import kernel
 
 
-@kernel
+@kernel()
 def best_intervals(net: Floats, ends: Floats, gains: Floats, starts: Ints) -> None:
     """For each row of net and each last column, the best interval's sum and its first column.
 

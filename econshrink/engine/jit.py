@@ -1,27 +1,30 @@
-"""How kernels are compiled and cached.
+"""How kernels run: as plain Python at first, and compiled once the work repays that.
 
-With NUMBA_DISABLE_JIT=1 they run as plain Python, for a debugger, and give the same numbers.
+Compiling takes far longer than a first fit. So a kernel that is not in the cache runs its source
+as it stands, until that has cost too much. Both ways give the same numbers, to about 1e-12.
+
+For that, a long loop is written ``for i in each(n)``, and a sum in it as ``total += summed(...)``.
+Compiled, those are `range` and nothing. In Python, i is one slice, and numpy does the loop.
 """
 
+import gc
 import math
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import wraps
 from pathlib import Path
+from time import perf_counter
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
+
+from .linking import HelperCompiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-COMPILED = not numba.config.DISABLE_JIT
-# Kernels take these from here. Compiled, math's return NaN or infinity; in Python only numpy's do.
-sqrt: Callable[[float], float] = math.sqrt if COMPILED else np.sqrt
-exp: Callable[[float], float] = math.exp if COMPILED else np.exp
-log: Callable[[float], float] = math.log if COMPILED else np.log
 
 # numba notices a change to a kernel's own file but not to a callee's. Its cache files are named
 # after the function, so a checksum of the whole engine in that name retires stale machine code.
@@ -29,56 +32,162 @@ log: Callable[[float], float] = math.log if COMPILED else np.log
 _SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "arrays.py"]
 _CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
+_KERNELS: set[object] = set()
 _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},  # vectorizes sums, and keeps NaN and infinity
     "no_cfunc_wrapper": True,
     "_nrt": False,  # kernels never allocate; without reference counts they build and run faster
 }
+_HELPING = _OPTIONS | {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
 
 
 def helper(function: _Function) -> _Function:
     """Let kernels call a function. Unlike njit, this does not recompile it for each constant."""
-    return cast(_Function, register_jitable(**_OPTIONS)(function))
+    return cast(_Function, register_jitable(**_HELPING)(function))
 
 
 def inlined(function: _Function) -> _Function:
     """A large helper with one caller. Each level of calls optimizes all below it once more."""
-    return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
+    vars(function).update(py_func=function, targetoptions={"inline": "always"})
+    return helper(function)
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls, and keep it on disk if any folder is writable."""
-    if not COMPILED:  # machine code divides by zero, and wraps integers, in silence
-        return np.errstate(all="ignore")(function)
-    function.__qualname__ += f"_{_CHECKSUM:08x}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:
-        _notice.kept = False
-    return cast(_Function, compiled)
+def in_python(body: Callable[..., Any], inline: bool = False) -> Callable[[_Function], _Function]:
+    """A helper whose loops numpy has ready, as `body`."""
+
+    def declare(function: _Function) -> _Function:
+        overload(body, jit_options=_HELPING, strict=False)(lambda *_: function)
+        if inline:
+            vars(body).update(vars(inlined(function)))
+        vars(body)["loops"] = function
+        return cast(_Function, body)
+
+    return declare
+
+
+# Compiled, math's functions return NaN or infinity. In Python only numpy's do, and take arrays.
+@in_python(lambda x: np.sqrt(x))
+def sqrt(x: float) -> float:
+    return math.sqrt(x)
+
+
+@in_python(lambda x: np.exp(x))
+def exp(x: float) -> float:
+    return math.exp(x)
+
+
+@in_python(lambda x: np.log(x))
+def log(x: float) -> float:
+    return math.log(x)
+
+
+@in_python(lambda n: (slice(n),))
+def each(n: int) -> Iterable[Any]:
+    return range(np.uint64(n))  # or else numba's test for negative indices stops vectorization
+
+
+@in_python(lambda n: (np.arange(n),) * bool(n))
+def numbered(n: int) -> Iterable[Any]:
+    """As `each`, for a loop that does sums with i."""
+    return range(n)
+
+
+@in_python(lambda x: np.add.reduce(x))
+def summed(x: Any) -> float:
+    return x  # type: ignore[no-any-return]
+
+
+@in_python(lambda test, yes, no: np.where(test, yes, no))
+def either(test: Any, yes: Any, no: Any) -> Any:
+    return yes if test else no
+
+
+class _Patience:
+    """Whether kernels may still run as Python."""
+
+    left = True
+
+
+def compile_from_now() -> None:
+    """Say that long work lies ahead, all of which must run in one way."""
+    _Patience.left = False
+
+
+def kernel(
+    patience: float = 0.0, cost: Callable[..., float] = lambda *_: 0.0
+) -> Callable[[_Function], _Function]:
+    """Declare a function that Python calls.
+
+    It runs as Python for `patience` seconds in all. `cost` guesses the seconds of one such call.
+    """
+
+    def declare(function: _Function) -> _Function:
+        plain = np.errstate(all="ignore")(function)  # as machine code divides by zero in silence
+        if numba.config.DISABLE_JIT:
+            return plain
+        source, spent = getattr(function, "loops", function), 0.0
+        source.__qualname__ += f"_{_CHECKSUM:08x}"
+        compiled = numba.njit(nogil=True, **_OPTIONS)(source)
+
+        @wraps(function, updated=())
+        def run(*arguments: Any) -> Any:
+            nonlocal spent
+            if _Patience.left and spent < patience:
+                if (spent == 0 and _cached(compiled)) or spent + cost(*arguments) > patience:
+                    spent = math.inf
+                else:
+                    start = perf_counter()
+                    answer = plain(*arguments)
+                    spent += perf_counter() - start
+                    return answer
+            return compiled(*arguments)
+
+        _KERNELS.add(compiled)
+        try:
+            compiled.enable_caching()
+            # Loading needs none of numba's own functions, which are slow to import.
+            compiled._cache.load_overload = compiled._cache._load_overload
+        except RuntimeError:
+            _notice.kept = False
+        overload(run, jit_options=_HELPING, strict=False)(lambda *_: source)
+        return cast(_Function, run)
+
+    return declare
+
+
+def _cached(compiled: Any) -> bool:
+    return _notice.kept and bool(compiled._cache._cache_file._load_index())
+
+
+def _is_kernel(compilation: Any) -> bool:
+    return compilation.data["dispatcher"] in _KERNELS
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once, when a kernel is not in the cache."""
+    """Explains the pause, once, when a kernel compiles. Collecting garbage would lengthen it."""
 
     kept = True
     shown = False
+    collects = False
 
     def on_start(self, compilation: Any) -> None:
-        module = getattr(compilation.data["dispatcher"], "__module__", None) or ""
-        if self.shown or not module.startswith(__package__):
+        if not _is_kernel(compilation):
+            return
+        self.collects = gc.isenabled()
+        gc.disable()
+        if self.shown:
             return
         self.shown = True
         then = "Later runs reuse the result."
         if not self.kept:
             then = "Set NUMBA_CACHE_DIR to a writable folder to keep the result."
-        notice = f"econshrink: compiling for this machine, up to half a minute. {then}"
+        notice = f"econshrink: compiling for this machine, up to 20 seconds. {then}"
         print(notice, file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
-        pass
+        if _is_kernel(compilation) and self.collects:
+            gc.enable()
 
 
 _notice = _Notice()

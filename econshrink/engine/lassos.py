@@ -9,8 +9,9 @@ from econshrink.arrays import Flags, Floats, Ints, Records
 
 from .cholesky import append, clear
 from .equations import RULE, STATE, Equations, factor_of, new_equations
-from .jit import helper, kernel
+from .jit import each, helper, kernel
 from .plugin import fit_equations, regress
+from .prices import total_price
 from .reference import by_reference
 from .screening import extend_equation, penalty_factor
 from .vectors import assign, dot, orthonormalize, project_out
@@ -35,6 +36,7 @@ class Request(NamedTuple):
     products: bool  # report `Fits.cross` and `Fits.df`
     joint: bool  # for those, refit every target on the union of the selections
     loadings: bool  # report every candidate's loading, not only those that mattered
+    prices: bool  # report `Fits.prices`, and count every candidate in the union
 
 
 class Fits(NamedTuple):
@@ -45,6 +47,7 @@ class Fits(NamedTuple):
     union: Flags  # by column: selected by some equation, or kept
     cross: Floats  # mean products of the residuals: the joint refit's, or else the post-lassos'
     df: Ints  # distinct rows less the columns in the joint refit, the basis included
+    prices: Floats  # by equation: see `total_price`
     # Of the last resample only:
     loadings: Floats
     scale: Floats
@@ -57,7 +60,8 @@ def fit_lassos(data: Data, request: Request, rules: Records, counts: Floats) -> 
     state, df = np.empty((draws, count), STATE), np.empty(draws, np.int64)
     coef, union = np.zeros((draws, 2, count, m)), np.zeros((draws, m), np.bool_)
     loadings, scale, twin = np.empty((count, m)), np.empty(m), np.empty(m, np.int64)
-    fits = Fits(state, coef, union, np.empty((draws, count, count)), df, loadings, scale, twin)
+    cross, prices = np.empty((draws, count, count)), np.empty((draws, count))
+    fits = Fits(state, coef, union, cross, df, prices, loadings, scale, twin)
     done, capacity = 0, _SMALL_ROOM if draws == 1 and counts.shape[1] < _FEW_ROWS else _ROOM
     sparse, copies = len(data.starts) > 0, len(data.float32_columns) > 0
     while done < draws:
@@ -73,12 +77,20 @@ def find_twins(data: Data, usable: Floats, counts: Floats) -> tuple[Floats, Ints
     Opening a view finds both, so this asks for no equation at all.
     """
     m, none = len(usable), np.empty(0, np.int64)
-    request = Request(none, np.empty((0, m)), usable, np.zeros(m, np.bool_), none, *[False] * 3)
+    request = Request(none, np.empty((0, m)), usable, np.zeros(m, np.bool_), none, *[False] * 4)
     fits = fit_lassos(data, request, np.empty(0, RULE), counts[None])
     return fits.scale, fits.twin
 
 
-@kernel
+def _cost(
+    data: Data, view: View, eq: Equations, _: Request, counts: Floats, *rest: object
+) -> float:
+    """Sparse columns' entries are read one by one."""
+    columns = 1e-4 * len(data.fourth) + 2e-8 * data.columns.size + 1e-5 * len(data.entries)
+    return len(counts) * max(len(eq.state), 1) * (5e-3 + columns)
+
+
+@kernel(4.0, _cost)
 def _fit(
     data: Data, view: View, eq: Equations, request: Request, counts: Floats, fits: Fits, first: int
 ) -> int:
@@ -120,6 +132,10 @@ def _report(data: Data, view: View, eq: Equations, request: Request, fits: Fits,
                 fits.coef[b, LASSO, e, j] = eq.coef[e, s] / view.scale[j]
                 fits.coef[b, POST, e, j] = eq.post[e, s] / view.scale[j]
                 union[j] = True
+        if request.prices:
+            fits.prices[b, e] = total_price(data, view, eq, e)
+            for j in each(len(union)):
+                union[j] |= eq.weight[e, j] < inf
     if not request.products:
         return True
     factor, collinear = by_reference(factor_of(eq, 0)), False

@@ -1,13 +1,13 @@
 """The logit and Poisson losses, with the quadratic approximation that the solvers minimize."""
 
 from math import factorial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from econshrink.arrays import Floats, Ints
 
-from .jit import exp, helper, inlined, sqrt
+from .jit import each, either, exp, helper, inlined, sqrt, summed
 from .vectors import add, assign, cross, dot
 
 LOGIT, POISSON = range(2)
@@ -40,18 +40,28 @@ def evaluate(model: Likelihood, coef: Floats) -> float:
         if coef[j] != 0.0:
             add(eta, coef[j], model.columns[j])
     loss = 0.0
-    for i in range(n if model.family == LOGIT else 0):
-        odds = _exp_of_minus(min(abs(eta[i]), _CERTAIN))
+    for i in each(n if model.family == LOGIT else 0):
+        odds = _exp_of_minus(_at_most(abs(eta[i]), _CERTAIN))
         small = odds / (1.0 + odds)
-        loss += weights[i] * (max(eta[i], 0.0) + _log1p(odds) - y[i] * eta[i])
-        residual[i] = weights[i] * (y[i] - (1.0 - small if eta[i] > 0.0 else small))
-        variance[i] = weights[i] * max(small * (1.0 - small), _LEAST_VARIANCE)
-    for i in range(0 if model.family == LOGIT else n):
-        mean = exp(min(eta[i], _LARGEST_LOG_MEAN))
-        loss += weights[i] * (mean - y[i] * eta[i])
+        loss += summed(weights[i] * (_at_least(eta[i], 0.0) + _log1p(odds) - y[i] * eta[i]))
+        residual[i] = weights[i] * (y[i] - either(eta[i] > 0.0, 1.0 - small, small))
+        variance[i] = weights[i] * _at_least(small * (1.0 - small), _LEAST_VARIANCE)
+    for i in each(0 if model.family == LOGIT else n):
+        mean = exp(_at_most(eta[i], _LARGEST_LOG_MEAN))
+        loss += summed(weights[i] * (mean - y[i] * eta[i]))
         residual[i] = weights[i] * (y[i] - mean)
-        variance[i] = weights[i] * max(mean, _LEAST_VARIANCE)
+        variance[i] = weights[i] * _at_least(mean, _LEAST_VARIANCE)
     return loss
+
+
+@inlined
+def _at_most(x: float, bound: float) -> Any:
+    return either(x > bound, bound, x)
+
+
+@inlined
+def _at_least(x: float, bound: float) -> Any:
+    return either(x < bound, bound, x)
 
 
 # The library's exp and log1p take one number at a time. These series vectorize, and agree to 1e-14.
@@ -92,11 +102,11 @@ def information(model: Likelihood, old: int, size: int, out: Floats) -> None:
     """Write the Hessian at the point last evaluated, or extend that of `old` columns as it is."""
     n = len(model.y)
     variance, root = model.rows[2, :n], model.rows[3, :n]
-    for i in range(0 if old else n):
+    for i in each(0 if old else n):
         root[i] = sqrt(variance[i])
     for j in range(old, size):
         column, scaled = model.columns[j], model.scaled[j]
-        for i in range(n):
+        for i in each(n):
             scaled[i] = column[i] * root[i]
     cross(model.scaled, model.picks[:size], old, n, out)
     model.informed[0] = size

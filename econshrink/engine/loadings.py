@@ -3,8 +3,8 @@
 from econshrink.arrays import Floats
 
 from .equations import Equations
-from .jit import helper
-from .vectors import dot, fill, span_dot
+from .jit import each, helper, numbered, summed
+from .vectors import add_at, dot, fill, span_dot
 from .workspace import Data, View
 
 
@@ -13,34 +13,34 @@ def score_variance(data: Data, view: View, x: Floats, noise: Floats, dependent: 
     """Return a squared loading, given a loaded column and residuals times `view.lift`."""
     if dependent and len(data.groups):
         first, starts = 0.0, view.starts
-        for g in range(view.size[0]["clusters"]):
-            first += span_dot(x, noise, starts[g], starts[g + 1], 0) ** 2
+        for g in numbered(view.size[0]["clusters"]):
+            first += summed(span_dot(x, noise, starts[g], starts[g + 1], 0) ** 2)
         if len(data.groups) == 1:
             return first
         second = both = 0.0
         sums = view.spare[1]
         for way in range(1, 3):
             fill(sums, 0.0)
-            for i in range(view.size[0]["rows"]):
-                sums[data.groups[way, view.rows[i]]] += x[i] * noise[i]
+            for i in each(view.size[0]["rows"]):
+                add_at(sums, data.groups[way, view.rows[i]], x[i] * noise[i])
             second, both = both, dot(sums, sums)
         return max(first + second - both, first, second)  # the usual sum alone can be negative
     if dependent:
         score, total = view.spare[1, : len(x)], 0.0
-        for i in range(len(x)):
+        for i in each(len(x)):
             score[i] = x[i] * noise[i]
         if len(data.periods):
             fill(view.by_period, 0.0)
-            for i in range(view.size[0]["rows"]):
-                view.by_period[data.periods[view.rows[i]]] += score[i]
+            for i in each(view.size[0]["rows"]):
+                add_at(view.by_period, data.periods[view.rows[i]], score[i])
             score = view.by_period
         for lag in range(min(data.lags + 1, len(score))):
             bartlett = 2.0 * (1.0 - lag / (data.lags + 1.0)) if lag else 1.0
             total += bartlett * dot(score[lag:], score)
         return total
     total = 0.0
-    for i in range(len(x)):
-        total += (x[i] * noise[i]) ** 2
+    for i in each(len(x)):
+        total += summed((x[i] * noise[i]) ** 2)
     return total
 
 

@@ -1,7 +1,7 @@
 """Follows a penalty downward on a working set of columns, each fit starting from the last."""
 
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,8 @@ class Tracer:
     def __init__(
         self, capacity: int, norm: float, n: int = 0, response: Response | None = None
     ) -> None:
-        self.n, self.target, self.crossed, self.blocked, self.crawls = n, np.empty(0), 0, 0, False
+        self.n, self.target, self.crossed, self.crawls = n, np.empty(0), 0, False
+        self.blocks = np.empty((0, 0))  # each column's products with those of its own group
         self.size, self.norm, self.sigma, self.response = 0, norm, norm, response
         self.starts, self.weight = np.zeros(1, np.int64), np.empty(0)  # of the groups, if any
         self._allocate(capacity)
@@ -63,7 +64,8 @@ class Tracer:
             vectors, gram, columns = self.vectors, self.gram, self.columns
             self._allocate(2 * (old + count))
             self.vectors[:, :old], self.columns[:old] = vectors[:, :old], columns[:old]
-            self.gram[:old, :old] = gram[:old, :old]
+            known = self.crossed if self.n else old
+            self.gram[:known, :known] = gram[:known, :known]
         self.size += count
         return slice(old, self.size)
 
@@ -72,26 +74,31 @@ class Tracer:
         self.starts = np.concatenate([self.starts, self.starts[-1] + np.cumsum(sizes)])
         self.weight = np.concatenate([self.weight, weights])
 
-    def _cross(self, within_groups: bool) -> None:
+    def _cross(self) -> None:
         """Extend the Gram matrix to the columns added since it was last whole."""
         old, new, columns = self.crossed, self.size, self.columns[: self.size, : self.n]
-        if within_groups:
-            _cross_groups(self.columns, self.n, self.starts[self.starts >= self.blocked], self.gram)
-            self.blocked = new
-        elif new > old:
+        if new > old:
             block = columns[old:] @ columns.T
             self.gram[old:new, :new], self.gram[:new, old:new] = block, block.T
-            self.crossed = self.blocked = new
+            self.crossed = new
+
+    def _cross_blocks(self) -> Floats:
+        """Do so within groups alone."""
+        old, self.blocks = self.blocks, np.empty((self.size, np.diff(self.starts).max()))
+        self.blocks[: len(old), : old.shape[1]] = old
+        _cross_groups(self.columns, self.n, self.starts[self.starts >= len(old)], self.blocks)
+        return self.blocks
 
     def run(self, lams: Floats, root: bool, tolerance: float) -> tuple[Floats, Floats]:
         """Return coefficients, and sigma if `root` or else one, for each lam that converged."""
         groups = model = None
         wide = self.size > _WIDE * len(self.target) > 0
         by_residual = wide and len(self.weight) > 0 and not self.crawls
-        if len(self.target):
-            self._cross(within_groups=by_residual)
+        if len(self.target) and not by_residual:
+            self._cross()
+        gram = self._cross_blocks() if by_residual else self.gram
         if len(self.weight):
-            hessian, residual = np.empty_like(self.gram), np.empty(self.n if by_residual else 0)
+            hessian, residual = np.empty_like(gram), np.empty(self.n if by_residual else 0)
             by_row = self.columns, self.target, residual
             groups = Groups(self.starts, self.weight, hessian, self.vectors[_SPARE:], *by_row)
         if self.response:
@@ -100,7 +107,7 @@ class Tracer:
         out = np.empty((len(lams), self.size))
         sigmas = np.full(len(lams), self.sigma if root else 1.0)
         settings = np.array(lams), self.norm, root, tolerance
-        done = _trace(self.gram, self.vectors, self.factor, groups, model, *settings, out, sigmas)
+        done = _trace(gram, self.vectors, self.factor, groups, model, *settings, out, sigmas)
         if by_residual and done < len(lams):  # Newton's steps need the whole Gram matrix
             self.crawls = True
             return self.run(lams, root, tolerance)
@@ -109,21 +116,27 @@ class Tracer:
         return out[:done], sigmas[:done]
 
 
-@kernel
-def _cross_groups(columns: Floats, n: int, starts: Ints, gram: Floats) -> None:
+@kernel(0.5)
+def _cross_groups(columns: Floats, n: int, starts: Ints, blocks: Floats) -> None:
     for g in range(len(starts) - 1):
-        for a in range(starts[g], starts[g + 1]):
-            for b in range(starts[g], a + 1):
-                gram[a, b] = gram[b, a] = dot(columns[a, :n], columns[b])
+        low = starts[g]
+        for a in range(low, starts[g + 1]):
+            for b in range(low, a + 1):
+                blocks[a, b - low] = blocks[b, a - low] = dot(columns[a, :n], columns[b])
 
 
-@kernel
+@kernel(1.0)
 def screen(columns: AnyFloats, picks: Ints, vectors: AnyFloats, out: Floats) -> None:
     """Multiply some columns by a few vectors in one single-precision pass."""
     products(columns, picks, vectors, vectors.shape[1], None, out)
 
 
-@kernel
+def _cost(_: Floats, __: Floats, ___: Factor, groups: Groups | None, *rest: Any) -> float:
+    fits, size = rest[-2].shape
+    return float(fits * size * (2e-5 + 2e-7 * size) * (10 if groups or rest[0] else 1))
+
+
+@kernel(3.0, _cost)
 def _trace(
     gram: Floats,
     vectors: Floats,

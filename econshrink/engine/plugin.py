@@ -7,7 +7,7 @@ from econshrink.arrays import Floats, Ints, Records
 from . import equations, screening
 from .cholesky import Factor, append, clear, solve_factored
 from .equations import RUNNING, SATURATED, SOLVED, UNCONVERGED, Equations, factor_of, problem_of
-from .jit import exp, helper, inlined, log, sqrt
+from .jit import each, exp, helper, inlined, log, sqrt, summed
 from .reference import by_reference
 from .solver import solve_scaled
 from .vectors import BLUR, assign, dot, fill
@@ -145,8 +145,8 @@ def _finish_fit(view: View, eq: Equations, e: int) -> int:
         eq.previous[e, s] = eq.coef[e, s] != 0.0
     if settled and not rule["post"]:
         noise, change = eq.noise[e, : size["width"]], 0.0
-        for i in range(len(noise)):
-            change += (eq.residual[e, i] * view.lift[i] - noise[i]) ** 2
+        for i in each(len(noise)):
+            change += summed((eq.residual[e, i] * view.lift[i] - noise[i]) ** 2)
         settled = change <= rule["tolerance"] ** 2 * dot(noise, noise)
     if rule["loadings"] != equations.FIXED and 0 < size["rows"] - size["rank"] <= factor.rank[0]:
         return SATURATED

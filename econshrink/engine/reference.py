@@ -8,15 +8,19 @@ A reference lives as long as the function that made it, so never return one. A f
 wherever it is named: give it a local name before a loop that should vectorize.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
-
-from .jit import COMPILED
+from numba.extending import (
+    infer_getattr,
+    lower_builtin,
+    lower_getattr_generic,
+    models,
+    register_model,
+    type_callable,
+)
 
 _Tuple = TypeVar("_Tuple")
 
@@ -45,15 +49,17 @@ def _load(context: Any, builder: Any, reference: _Reference, address: Any, name:
     return builder.load(cgutils.gep_inbounds(builder, address, 0, field))
 
 
-def _take_address(context: Any, target: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once_value(builder, arguments[0])
+def by_reference(target: _Tuple) -> _Tuple:
+    """In Python, everything is."""
+    return target
 
-    return _Reference(target)(target), build
+
+def _take_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return cgutils.alloca_once_value(builder, arguments[0])
 
 
 register_model(_Reference)(_Model)
 infer_getattr(_Fields)
 lower_getattr_generic(_Reference)(_load)
-_by_reference = intrinsic(_take_address) if COMPILED else lambda target: target
-by_reference = cast(Callable[[_Tuple], _Tuple], _by_reference)
+type_callable(by_reference)(lambda context: lambda target: _Reference(target))
+lower_builtin(by_reference, types.BaseNamedTuple)(_take_address)

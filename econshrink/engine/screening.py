@@ -17,7 +17,7 @@ from math import copysign, inf
 from econshrink.arrays import Floats, Records
 
 from .equations import DEPENDENT, INDEPENDENT, RUNNING, Equations
-from .jit import helper, sqrt
+from .jit import each, either, helper, numbered, sqrt, summed
 from .loadings import score_variance, sparse_variance
 from .solver import ROUNDING, TOLERANCE
 from .vectors import BLUR, assign, fill, sort_down, span_dot
@@ -59,10 +59,10 @@ def _squared_mean(view: View, x: Floats, noise: Floats, clustered: bool) -> floa
     """What centring the scores takes off their variance."""
     size = view.size[0]
     total, units = 0.0, 0.0 if clustered else size["count"]
-    for i in range(size["rows"]):
-        total += x[i] * noise[i] / view.lift[i]
-    for g in range(size["clusters"] if clustered else 0):
-        units += size["count"] / view.lift[view.starts[g]] ** 2
+    for i in each(size["rows"]):
+        total += summed(x[i] * noise[i] / view.lift[i])
+    for g in each(size["clusters"] if clustered else 0):
+        units += summed(size["count"] / view.lift[view.starts[g]] ** 2)
     return float(size["count"] * total * total / units)
 
 
@@ -73,13 +73,13 @@ def update_residual(data: Data, view: View, eq: Equations, e: int) -> None:
     new, old = view.spare[0, : size["width"]], eq.residual[e]
     residual(data, view, e, eq.coef[e, : size["in_gram"]], new)
     moved = square = 0.0
-    for i in range(len(new)):
-        moved += (new[i] - old[i]) ** 2
-        square += new[i] ** 2
+    for i in each(len(new)):
+        moved += summed((new[i] - old[i]) ** 2)
+        square += summed(new[i] ** 2)
         old[i] = new[i]
     eq.state[e]["spread"] = sqrt(square)
     gradient_bound = eq.gradient_bound[e]
-    for j in range(len(gradient_bound)):
+    for j in each(len(gradient_bound)):
         gradient_bound[j] += sqrt(moved)
     for s in range(size["in_gram"]):
         gradient_bound[view.members[s]] = abs(eq.gradient[e, s])
@@ -90,9 +90,9 @@ def renew_noise(data: Data, view: View, eq: Equations, e: int, source: Floats) -
     """Base equation e's loadings on a new residual, and lower their bounds to match."""
     size, state, rule = view.size[0], eq.state[e], eq.rule[e]
     noise, lift, root, moved = eq.noise[e, : size["width"]], view.lift, view.root, 0.0
-    for i in range(len(noise)):
+    for i in each(len(noise)):
         new = source[i] * lift[i]
-        moved += (((new - noise[i]) * root[i]) ** 2) ** 2
+        moved += summed((((new - noise[i]) * root[i]) ** 2) ** 2)
         noise[i] = new
     moved = sqrt(sqrt(moved))
     leak = 0.0
@@ -100,10 +100,10 @@ def renew_noise(data: Data, view: View, eq: Equations, e: int, source: Floats) -
         x = view.basis[q, : size["width"]]
         if rule["loadings"] == INDEPENDENT:
             leak += score_variance(data, view, x, noise, False)
-        for g in range(size["clusters"] if _one_way(data, rule) else 0):
+        for g in numbered(size["clusters"] if _one_way(data, rule) else 0):
             low, high = view.starts[g], view.starts[g + 1]
             eq.basis_scores[e, g, q] = span_dot(x, noise, low, high, 0)
-            leak += eq.basis_scores[e, g, q] ** 2
+            leak += summed(eq.basis_scores[e, g, q] ** 2)
     for q in range(size["rank"] if len(data.starts) else 0):
         for r in range(q + 1):
             total = 0.0
@@ -118,9 +118,9 @@ def renew_noise(data: Data, view: View, eq: Equations, e: int, source: Floats) -
     bounded = rule["loadings"] == INDEPENDENT and not rule["center"]
     both = state["leak"] + sqrt(leak)
     loading_bound, fourth, scale, offset = eq.loading_bound[e], data.fourth, view.scale, view.offset
-    for j in range(len(loading_bound)):
+    for j in each(len(loading_bound)):
         lower = loading_bound[j] - moved * fourth[j] / scale[j] - both * offset[j]
-        loading_bound[j] = lower if bounded and lower > 0.0 else 0.0
+        loading_bound[j] = either(bounded & (lower > 0.0), lower, 0.0)
     fill(eq.loading[e], -1.0)
     state["leak"] = sqrt(leak)
 
@@ -138,12 +138,12 @@ def _cluster_floor(data: Data, view: View, eq: Equations, e: int, j: int, enough
     for q in range(len(parts)):
         parts[q] = view.moments[FIRST_MOMENT + q, j]
     starts, rows, root, on_basis = view.starts, view.rows, view.root, eq.basis_scores[e]
-    for g in range(size["clusters"]):  # a cluster's rows are adjacent, and have one count
+    for g in numbered(size["clusters"]):  # a cluster's rows are adjacent, and have one count
         low, high = starts[g], starts[g + 1]
         score = root[low] * span_dot(noise, column, low, high, rows[low] - low)
         for q in range(len(parts)):
             score -= parts[q] * on_basis[g, q]
-        total += score * score
+        total += summed(score * score)
         if total >= enough:
             break
     blur = BLUR * eq.state[e]["leak"] * sqrt(len(parts)) * (1.0 + view.offset[j])
@@ -160,10 +160,11 @@ def _bound_ratios(view: View, eq: Equations, e: int, out: Floats) -> None:
     for s in range(state["ready"]):
         if eq.l1[e, s] < inf:
             gradient_bound[view.members[s]] = 0.0
-    for j in range(len(gradient_bound)):
-        penalty = rate * weight[j] * max(least, gain * loading_bound[j])
+    for j in each(len(gradient_bound)):
+        loading = gain * loading_bound[j]
+        penalty = rate * weight[j] * either(loading > least, loading, least)
         ratio = gradient_bound[j] / (penalty + rounding)
-        out[j] = ratio if ratio > out[j] else out[j]  # a NaN, from a barred column, is passed over
+        out[j] = either(ratio > out[j], ratio, out[j])  # a barred column's NaN is passed over
 
 
 @helper
@@ -199,7 +200,7 @@ def renew_bounds(data: Data, view: View, eq: Equations) -> None:
             scatter(view, eq.residual[e], view.vectors[v])
             if fused:
                 squares, noise, rows, root = view.vectors[v + 2], eq.noise[e], view.rows, view.root
-                for i in range(used):
+                for i in each(used):
                     squares[rows[i]] = (noise[i] * root[i]) ** 2
             running += 1
     count = (running + 1) // 2 * 4 if fused else running

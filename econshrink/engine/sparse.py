@@ -53,7 +53,7 @@ def solve_sparse(
     return out
 
 
-@kernel
+@kernel()
 def _sweeps(
     columns: Columns,
     residual: Floats,

@@ -64,7 +64,7 @@ def enumerate_subsets(
     return _enumerate(post, sums, forced, first, reference), sums
 
 
-@kernel
+@kernel()
 def _enumerate(post: Posterior, sums: Sums, forced: Ints, first: int, reference: float) -> float:
     """Walk the tree in which a child adds one later column. Returns the reference, which may rise.
 
@@ -146,7 +146,7 @@ def gram_entry(post: Posterior, a: int, b: int) -> float:
     return post.gram[a, b] if len(post.gram) else dot(post.columns[a], post.columns[b])
 
 
-@kernel
+@kernel()
 def draw_coefficients(
     post: Posterior,
     starts: Ints,

@@ -4,11 +4,15 @@ They stand in for BLAS where it would need a copy: they pick rows by index, and 
 and a sum of squared scores into one pass over the data.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from econshrink.arrays import AnyFloats, Floats, Ints
 
-from .jit import helper, inlined, kernel, sqrt
+from . import plain
+from .jit import each, helper, in_python, kernel, sqrt
 
 BLUR = 1e-4  # bounds the error of a single-precision product, relative to the two lengths
 DEPENDENT = 1e-14  # share of its squared length below which a vector lies in a span
@@ -19,7 +23,7 @@ _SHORT_SPAN = 7  # rows up to which a plain loop beats a vectorized one (tuned)
 _CHUNK_LINES, _SHORTEST_CHUNK, _LONGEST_CHUNK = 2048, 512, 4096
 
 
-@helper
+@in_python(plain.dot)
 def dot(x: Floats, y: Floats) -> float:
     total = 0.0
     for i in range(len(x)):
@@ -27,7 +31,7 @@ def dot(x: Floats, y: Floats) -> float:
     return total
 
 
-@inlined
+@in_python(plain.span_dot, inline=True)
 def span_dot(x: Floats, y: Floats, low: int, high: int, shift: int) -> float:
     """x[low:high] . y[low + shift:]."""
     if high - low > _SHORT_SPAN:
@@ -40,14 +44,14 @@ def span_dot(x: Floats, y: Floats, low: int, high: int, shift: int) -> float:
     return total
 
 
-@helper
+@in_python(plain.add)
 def add(out: Floats, factor: float, x: Floats) -> None:
     """out += factor * x, over the length of out."""
     for i in range(len(out)):
         out[i] += factor * x[i]
 
 
-@helper
+@in_python(plain.assign)
 def assign(out: Floats, factor: float, x: Floats) -> None:
     """out = factor * x, over the length of out."""
     for i in range(len(out)):
@@ -56,14 +60,39 @@ def assign(out: Floats, factor: float, x: Floats) -> None:
 
 @helper
 def rescale(x: Floats, factor: float) -> None:
-    for i in range(len(x)):
+    for i in each(len(x)):
         x[i] *= factor
 
 
 @helper
 def fill(out: AnyFloats, value: float) -> None:
-    for i in range(len(out)):
+    for i in each(len(out)):
         out[i] = value
+
+
+@in_python(plain.add_at, inline=True)
+def add_at(out: Floats, place: int, value: float) -> None:
+    """Inside `each`, where places may repeat."""
+    out[place] += value
+
+
+@in_python(lambda x: x.argmax())
+def first_largest(x: NDArray[Any]) -> int:
+    best, largest = 0, x[0]
+    for i in range(len(x)):
+        if x[i] > largest:
+            best, largest = i, x[i]
+    return best
+
+
+@in_python(plain.list_positive)
+def list_positive(values: Floats, out: NDArray[np.uint32]) -> int:
+    """Write where the values are positive, and return how many are."""
+    count = 0
+    for i in range(len(values)):
+        out[count] = i
+        count += values[i] > 0.0
+    return count
 
 
 @helper
@@ -73,7 +102,7 @@ def project_out(x: Floats, basis: Floats, rank: int) -> None:
         add(x, -dot(x, basis[q]), basis[q])
 
 
-@kernel
+@kernel(1.0, lambda rows, width, _: len(rows) ** 2 * (4e-6 + 1e-9 * width))
 def orthonormalize(rows: Floats, width: int, kept: Ints) -> int:
     """Make rows[:, :width] orthonormal by Gram-Schmidt.
 
@@ -96,7 +125,7 @@ def orthonormalize(rows: Floats, width: int, kept: Ints) -> int:
     return rank
 
 
-@helper
+@in_python(plain.sort_down)
 def sort_down(keys: Floats, items: Ints) -> None:
     """Sort both arrays by falling key. Shell's method: it compiles in a blink, unlike np.sort."""
     gap = len(keys)
@@ -110,7 +139,7 @@ def sort_down(keys: Floats, items: Ints) -> None:
             keys[at], items[at] = key, item
 
 
-@helper
+@in_python(plain.products)
 def products(
     left: AnyFloats, picks: Ints, right: AnyFloats, width: int, fused: int | None, out: Floats
 ) -> None:
@@ -148,7 +177,7 @@ def products(
                         out[v + 3, j] += sums[3]
 
 
-@helper
+@in_python(plain.cross)
 def cross(rows: Floats, picks: Ints, old: int, width: int, out: Floats) -> None:
     """Extend out[s, t] = rows[picks[s]] . rows[picks[t]] from the first `old` picks to all."""
     last = len(picks) - 1

@@ -7,7 +7,7 @@ basis are kept.
 
 from econshrink.arrays import Floats
 
-from .jit import helper, sqrt
+from .jit import each, helper, sqrt, summed
 from .vectors import add, assign, cross, dot, fill, project_out, rescale
 from .workspace import CANCELS, Data, View, read_column
 
@@ -91,6 +91,15 @@ def add_column(data: Data, view: View, slot: int, factor: float, out: Floats) ->
 
 
 @helper
+def _sparse_dot(data: Data, j: int, vector: Floats) -> float:
+    low, high, total = data.starts[j], data.starts[j + 1], 0.0
+    indices, entries = data.indices[low:high], data.entries[low:high]
+    for e in each(len(entries)):
+        total += summed(entries[e] * vector[indices[e]])
+    return total
+
+
+@helper
 def extend_gram(data: Data, view: View) -> None:
     """Bring the Gram matrix up to date with the working set."""
     size, block, gram = view.size[0], view.block, view.gram
@@ -98,16 +107,19 @@ def extend_gram(data: Data, view: View) -> None:
     if new == old:
         return
     if len(data.starts):
-        spread = block[0, : size["width"]]
+        spread, indices, entries = block[0], data.indices, data.entries  # by row of the full sample
         fill(spread, 0.0)
         for s in range(old, new):
             j, parts = view.members[s], view.parts[s, : size["rank"]]
-            add_column(data, view, s, 1.0, spread)
-            for t in range(s + 1):
-                explained = dot(parts, view.parts[t]) / view.scale[j] / view.scale[view.members[t]]
-                gram[s, t] = gram[t, s] = dot_column(data, view, t, spread) - explained
             for e in range(data.starts[j], data.starts[j + 1]):
-                spread[max(view.place[data.indices[e]], 0)] = 0.0
+                i = view.place[indices[e]]
+                spread[indices[e]] = entries[e] * view.root[i] ** 2 if i >= 0 else 0.0
+            for t in range(s + 1):
+                other = view.members[t]
+                total = _sparse_dot(data, other, spread) - dot(parts, view.parts[t])
+                gram[s, t] = gram[t, s] = total / view.scale[j] / view.scale[other]
+            for e in range(data.starts[j], data.starts[j + 1]):
+                spread[indices[e]] = 0.0
     else:
         copies = size["copies"] > 0
         for s in range(new):

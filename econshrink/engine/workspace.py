@@ -12,12 +12,22 @@ from numpy.typing import NDArray
 
 from econshrink.arrays import AnyFloats, Floats, Ints, Records, aligned
 
-from .jit import helper, inlined, sqrt
-from .vectors import dot, fill, orthonormalize, products, project_out, rescale, sort_down
+from .jit import each, helper, inlined, numbered, sqrt, summed
+from .vectors import (
+    dot,
+    fill,
+    list_positive,
+    orthonormalize,
+    products,
+    project_out,
+    rescale,
+    sort_down,
+)
 
 NEGLIGIBLE = 1e-11  # share of its variance below which a column is constant, or another's copy
 VANISHED = 1e-18  # share of its full-sample variance below which it is constant in a resample
 CANCELS = 0.9  # past this share explained by the basis, subtraction loses digits: read the column
+IN_ONE_CLUSTER = 0.85  # of a column's variation; a dummy among G equal clusters has 1 - 1 / G
 _PROBE_GAP = 6.0 * sqrt(NEGLIGIBLE)  # ten standard deviations of two copies' gap on a random probe
 FIRST_MOMENT = 4  # View.moments has fingerprints in rows 0 and 1, and a sum of squares in row 2
 # Any large odd multipliers would do. As int64, their products wrap in plain Python too.
@@ -113,7 +123,7 @@ def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Flo
         fill(view.vectors[v], 0.0)
     for v in range(2):
         probe = view.block[v, :width]
-        for i in range(width):  # a multiplicative hash, as good as random here
+        for i in numbered(width):  # a multiplicative hash, as good as random here
             mixed = (2 * i + v + 1) * _HASH_FIRST
             probe[i] = (mixed ^ (mixed >> 29)) * _HASH_SECOND * 2.0**-63
         fill(probe[size["rows"] :], 0.0)
@@ -153,17 +163,15 @@ def open_view(data: Data, view: View, counts: Floats, targets: Ints, usable: Flo
 
 @inlined
 def _count_rows(data: Data, view: View, counts: Floats) -> None:
-    size, rows, root, lift, used = view.size[0], view.rows, view.root, view.lift, 0
-    for i in range(len(counts)):
-        rows[used] = i
-        used += counts[i] > 0.0
+    size, rows, root, lift = view.size[0], view.rows, view.root, view.lift
+    used = list_positive(counts, rows)
     total, weight = 0.0, dot(counts, data.weights)
-    for i in range(used):
+    for i in each(used):
         root[i] = counts[rows[i]]
-    for i in range(used):
-        total += root[i]
+    for i in each(used):
+        total += summed(root[i])
         root[i] = sqrt(root[i] / weight)
-    for i in range(used):
+    for i in each(used):
         lift[i] = sqrt(total / weight) / root[i]
     width = (used + 7) // 8 * 8  # whole cache lines
     fill(view.root[used:width], 0.0)
@@ -218,10 +226,10 @@ def _find_twins(data: Data, view: View) -> None:
 def _gather(view: View, column: Floats, out: Floats) -> None:
     used, rows, root = view.size[0]["rows"], view.rows, view.root
     if used == len(rows) - 1:
-        for i in range(used):
+        for i in each(used):
             out[i] = column[i] * root[i]
     else:
-        for i in range(used):
+        for i in each(used):
             out[i] = column[rows[i]] * root[i]
     fill(out[used : view.size[0]["width"]], 0.0)
 
@@ -261,7 +269,7 @@ def multiply(data: Data, picks: Ints, vectors: AnyFloats, fused: int, out: Float
 def scatter(view: View, x: Floats, out: AnyFloats) -> None:
     """Spread x to full length, so that out . column equals x . (the loaded, unscaled column)."""
     rows, root = view.rows, view.root
-    for i in range(view.size[0]["rows"]):
+    for i in each(view.size[0]["rows"]):
         out[rows[i]] = x[i] * root[i]
 
 

@@ -1,4 +1,4 @@
-"""With NUMBA_DISABLE_JIT=1 the kernels run as plain Python, and give the compiled numbers."""
+"""Kernels run as plain Python until compiling pays, and give the compiled numbers."""
 
 import os
 import subprocess
@@ -29,6 +29,7 @@ WIDE = np.c_[X, rng.standard_normal((N, 600))][:12]  # too many columns for a Gr
 WIDE_SPARSE = sparse.hstack(
     [SPARSE, sparse.random_array((N, 1500), density=0.02, random_state=rng)]
 )
+TALL = np.arange(300)
 GROUPS = np.arange(WIDE.shape[1]) // 20
 LAMS = [1.0, 0.6, 0.3, 0.1]
 
@@ -36,6 +37,11 @@ LAMS = [1.0, 0.6, 0.3, 0.1]
 def effect(controls, reps=0, **roles):
     result = es.DoubleSelection(y, d, controls, **roles).fit()
     return [result.params, result.bse, result.bootstrap(reps, n_jobs=2).draws if reps else 0]
+
+
+def tall(**roles):
+    values = np.random.default_rng(1).standard_normal((len(TALL), 6))
+    return es.DoubleSelection(values[:, 0], values[:, 1:3].sum(1), values[:, 2:], **roles).fit()
 
 
 def spike_slab(**options):
@@ -75,6 +81,9 @@ CASES = {
     "square root": lambda: [es.SqrtLasso(y, X).fit().params],
     "more columns than rows": lambda: [es.Lasso(y[:12], WIDE[:, :40]).fit(lam=0.01).params],
     "plug-in": lambda: effect(MESSY),
+    "the guard's walk": lambda: effect(np.c_[MESSY, WIDE.T[:N].T.ravel().reshape(N, -1)]),
+    "all controls": lambda: [tall().bootstrap(4).draws, tall(cluster=TALL // 3).bootstrap(4).draws],
+    "Driscoll-Kraay": lambda: effect(X, hac=1, unit=unit, time=year),
     "kept columns": lambda: [es.DoubleSelection(y, d, NEAR_COPY).fit(keep=["x4", "x9"]).params],
     "centred scores": lambda: [es.Lasso(y, X).fit(lam=es.PlugIn(center=True)).params],
     "two-way clusters": lambda: effect(X, cluster=np.c_[unit, year]),
@@ -123,6 +132,26 @@ def test_plain_python_gives_the_compiled_numbers(plain, name):
     np.testing.assert_allclose(plain[name], numbers(name), rtol=1e-9, atol=1e-9, equal_nan=False)
 
 
+FIRST_RUN = """
+import numpy as np, econshrink as es
+X = np.random.default_rng(0).standard_normal((2000, 30))
+y, d, unit = X[:, :3].sum(1), X[:, 2:4].sum(1), np.arange(2000) // 5
+es.DoubleSelection(y, d, X[:, 3:], absorb=unit, cluster=unit).fit().summary()
+es.Lasso(y, X[:, 1:12]).fit(lam="cv").summary()
+print("done")
+"""
+
+
+def test_a_first_run_compiles_nothing(tmp_path):
+    paths = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(Path(es.__file__).parents[1])}
+    run = subprocess.run(
+        [sys.executable, "-c", FIRST_RUN], env=os.environ | paths, capture_output=True, text=True
+    )
+    assert run.stdout == "done\n", run.stderr
+    assert "compiling" not in run.stderr
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
 if __name__ == "__main__":
-    assert not jit.COMPILED
+    assert jit.numba.config.DISABLE_JIT
     np.savez(sys.argv[1], **{name: numbers(name) for name in CASES})

@@ -9,7 +9,7 @@ from econshrink.arrays import TINY, Flags, Floats, Ints
 from econshrink.core import parallel
 
 from .design import Design, LikelihoodDesign
-from .rank import NEGLIGIBLE, ROUNDING, net, orthonormal, squares
+from .rank import NEGLIGIBLE, ROUNDING, Span, net, orthonormal, squares
 
 CROWDED = 1 / 2  # columns per free row, past which a fit's residuals understate the noise
 SMALL = 400  # up to this many columns, a working set saves less than it costs
@@ -25,6 +25,8 @@ class Resample:
         self.splits: dict[object, Folds] = {}  # by validation rule, for equations to share
         self._difference: tuple[Resample, Resample] | None = None  # this is the one less the other
         self._parts: list[Resample] = []  # or the sum of these
+        # Some variables in rising order, whose Gram matrix a step has left for the next.
+        self.crossed: tuple[Ints, Floats] = np.empty(0, np.int64), np.empty((0, 0))
 
     @property
     def full(self) -> bool:
@@ -83,7 +85,14 @@ class Resample:
 
     def left_of(self, target: int, columns: Flags) -> Floats:
         """The residual of OLS on some columns, as `values` has it."""
-        return net(self.values(np.array([target]))[0], orthonormal(self.values(columns))[0])
+        return self.span(np.flatnonzero(columns)).net(self.values(np.array([target]))[0])
+
+    def span(self, columns: Ints) -> Span:
+        known, gram = self.crossed
+        places = np.searchsorted(known, columns)
+        among = np.array_equal(known[places[places < len(known)]], columns)
+        part = gram[places][:, places] if among else None
+        return Span(self.values(columns), part, lazy=not self.full)
 
     def residual(self, target: int, coef: Floats) -> Floats:
         """Every row's residual, in use or not, with the basis fitted on those in use."""

@@ -12,10 +12,11 @@ from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME, Design
 from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.batch import fit_draws
-from econshrink.core.lasso.equation import Equation, Selection, scaled_equations
+from econshrink.core.lasso.equation import Equation, Selection, scaled_equations, union
 from econshrink.core.lasso.fit import LassoFit, lassos
 from econshrink.errors import NoFreedom, Reproduced, Stalled
 
+from .all_controls import AllControls
 from .estimate import Draw, Estimate, Facts, FastPath, Guarded, as_draws
 from .regression import identified
 
@@ -57,9 +58,16 @@ class AfterLassos(Guarded[Estimate]):
 
     def engine_draws(self, design: Design, full: Estimate, joint: Flags | None) -> FastPath | None:
         """Draws made wholly in the engine. With `joint`, on the union of it and the selections."""
-        if self.guard or not design.centred or not all(each.in_engine for each in self.equations):
+        if not design.centred or not all(each.in_engine for each in self.equations):
             return None
-        return partial(_draws, self.equations, full.selected, joint)
+        if not self.guard:
+            return partial(_draws, self.equations, full.selected, joint)
+        counted = not (
+            design.sparse or design.dependence.serial or len(design.dependence.groups) > 1
+        )
+        if counted and full.selected.sum() >= full.selections[-1].n_candidates and design.countable:
+            return AllControls(design.countable, self.equations, union(full.selections[1:]))
+        return None
 
 
 def _draws(

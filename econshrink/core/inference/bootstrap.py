@@ -14,6 +14,7 @@ from econshrink.core.design.dependence import Dependence
 from econshrink.core.design.design import Design
 from econshrink.core.design.rank import squares
 from econshrink.core.design.resample import Resample
+from econshrink.engine.jit import compile_from_now
 from econshrink.errors import ConvergenceError, DataError, EmptyDraw, check_count
 from econshrink.limits import check_draws
 
@@ -154,6 +155,7 @@ def _batch(
     statistic: Statistic, scheme: Scheme, size: int, numbers: range
 ) -> tuple[Floats, Any, list[str]]:
     """Return some draws' estimates, how often each column was selected, and the failures."""
+    compile_from_now()
     draws, params = statistic.draws(scheme, numbers), np.full((len(numbers), size), np.nan)
     good = [i for i, draw in enumerate(draws) if not draw.failure]
     for i in good:

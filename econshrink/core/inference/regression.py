@@ -7,7 +7,7 @@ import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME, Design
-from econshrink.core.design.rank import NEGLIGIBLE, VANISHED, net, orthonormal, squares
+from econshrink.core.design.rank import NEGLIGIBLE, VANISHED, Span, net, orthonormal, squares
 from econshrink.core.design.resample import Resample
 from econshrink.errors import NoFreedom, Reproduced, listing
 
@@ -25,7 +25,7 @@ class Regression:
     coef: Floats
     directions: Floats
     residual: Floats
-    bases: tuple[Floats, ...]  # orthonormal, and together spanning the controls and the targets
+    spans: tuple[Floats | Span, ...]  # orthonormal bases that span the controls and the targets
     extra: Floats | float = 0.0  # influence that does not pass through the residual
     regressors: Floats | None = None  # what coef multiplies, unless `directions` are its OLS dual
     noise: float | None = None  # the residual's variance, if a likelihood fixes it
@@ -44,6 +44,10 @@ class Regression:
         if not self.on_residuals:
             return self.source
         return replace(self.source, basis=self.source.basis[:0], effects=None)
+
+    @property
+    def bases(self) -> tuple[Floats, ...]:
+        return tuple(each.basis if isinstance(each, Span) else each for each in self.spans)
 
     @property
     def on_noise(self) -> Floats:
@@ -81,13 +85,13 @@ class Regression:
             coef=self.coef,
             directions=_dual(left[1 : 1 + count]),
             residual=net(left[0], own),
-            bases=(basis, own),
+            spans=(basis, own),
             regressors=left[1 + count :],
         )
 
     @property
     def rank(self) -> int:
-        return sum(map(len, self.bases))
+        return sum(map(len, self.spans))
 
     @property
     def df(self) -> int:
@@ -121,10 +125,10 @@ def _dual(rows: Floats) -> Floats:
 def regress(sample: Resample, targets: Ints, chosen: Ints | Flags) -> Regression:
     """OLS of the outcome on the targets and the chosen controls (Frisch, Waugh and Lovell)."""
     controls = np.arange(len(sample.design.scale))[chosen]
-    basis = orthonormal(sample.values(controls))[0]
-    left = net(sample.values(np.concatenate([[OUTCOME], targets])), basis)
-    fit = _least_squares(sample, targets, left, controls, len(basis))
-    return replace(fit, bases=(basis, *fit.bases))
+    span = sample.span(controls)
+    left = span.net(sample.values(np.concatenate([[OUTCOME], targets])))
+    fit = _least_squares(sample, targets, left, controls, len(span))
+    return replace(fit, spans=(span, *fit.spans))
 
 
 def regress_residuals(
@@ -161,7 +165,7 @@ def _least_squares(
         coef=directions @ y,
         directions=directions,
         residual=net(y, basis),
-        bases=(basis,),
+        spans=(basis,),
     )
 
 
@@ -180,7 +184,7 @@ def ratio_of_means(
         coef=coef,
         directions=directions,
         residual=top - coef * root * denominator,
-        bases=(root[None] / np.linalg.norm(root),),
+        spans=(root[None] / np.linalg.norm(root),),
         regressors=(root * denominator)[None],
         on_residuals=True,
     )

@@ -47,7 +47,7 @@ class Batch:
     total. `likely` columns are tried first, which only saves time. `products` asks for those of the
     post-lasso residuals, with their `df`. With `joint`, the residuals are those of every target on
     the union of the selections and those columns. `loadings` asks for every candidate's, where a
-    fit needs only those that come near entering.
+    fit needs only those that come near entering. `prices` asks what the guard would pay for all.
     """
 
     def __init__(
@@ -61,6 +61,7 @@ class Batch:
         products: bool = False,
         joint: Flags | None = None,
         loadings: bool = False,
+        prices: bool = False,
     ) -> None:
         design, weights = sample.design, np.array([each.weights for each in equations])
         keep = np.zeros(len(design.scale), bool) if joint is None else np.array(joint)
@@ -77,6 +78,7 @@ class Batch:
             products=products,
             joint=joint is not None,
             loadings=loadings,
+            prices=prices,
         )
         data = design.data(resampled=sample.counts is not None)
         counts = sample.times[None] if counts is None else counts
@@ -85,6 +87,7 @@ class Batch:
         self.union, self.residual_products, self.df = fits.union, fits.cross, fits.df
         if products and joint is None:  # the engine has counted the first equation's columns alone
             self.df += (self.coefficients[:, 0] != 0).sum(axis=1) - self.union.sum(axis=1)
+        self.prices = fits.prices
         self.lam, self.target_squares = fits.state["lam"], fits.state["norm"] ** 2
         self.n_candidates, self.settled = fits.state["candidates"], fits.state["settled"]
         self.saturated: Flags = fits.state["status"] == SATURATED  # every row was fitted
@@ -104,10 +107,18 @@ def fit_draws(
     equations: Sequence[Equation],
     likely: Flags,
     joint: Flags | None = None,
+    prices: bool = False,
 ) -> Batch:
     """Fit each row of counts over a centred design, with rules that the engine can follow."""
     first = Resample(design, None if counts is None else counts[0])
     settings = [setting_for(first, each) for each in equations]
     return Batch(
-        first, equations, settings, counts=counts, likely=likely, products=True, joint=joint
+        first,
+        equations,
+        settings,
+        counts=counts,
+        likely=likely,
+        products=not prices,
+        joint=joint,
+        prices=prices,
     )

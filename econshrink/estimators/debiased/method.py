@@ -73,7 +73,7 @@ class Debiased(Guarded[Estimate]):
             coef=start[self.targets] + directions @ e,
             directions=directions,
             residual=e,
-            bases=(basis,),
+            spans=(basis,),
             orthogonal=False,
             adjusted_for=np.flatnonzero(used),
         )

@@ -164,7 +164,7 @@ class InstrumentalVariables(Guarded[Estimate]):
         fit = regress_residuals(sample, self.targets[1:], stage, controls, controls, len(basis))
         fit = replace(fit, residual=own[0] - fit.coef @ own[1:], regressors=own[1:])
         if left is None:  # the controls are in the second stage, and have their leverage there
-            fit = replace(fit, bases=(basis, *fit.bases), on_residuals=False, spent=0)
+            fit = replace(fit, spans=(basis, *fit.spans), on_residuals=False, spent=0)
         return fit
 
     def unidentified(

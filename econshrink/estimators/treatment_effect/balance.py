@@ -111,7 +111,7 @@ class Balance:
             coef=np.array([directions @ errors + mean]),
             directions=directions[None],
             residual=net(errors - coef @ self.columns, self.arms),
-            bases=(self.arms, self.basis),
+            spans=(self.arms, self.basis),
             extra=0.0 if gains is None else (moved * level)[None],
             regressors=(root * (self.arms[1] != 0))[None],
             orthogonal=False,

@@ -104,3 +104,33 @@ def test_both_fail_on_the_same_draws_for_the_same_reason(model):
         assert quick.failure == (plain if isinstance(plain, str) else "")
         reasons.add(quick.failure)
     assert len(reasons) == 3
+
+
+@pytest.mark.parametrize("model", [es.DoubleSelection, es.PartiallingOut])
+@pytest.mark.parametrize("messy", [False, True])
+@pytest.mark.parametrize("roles", ["", "always weights", "absorb cluster"])
+@pytest.mark.parametrize(("n", "treatments"), [(1500, 1), (1500, 2), (200, 1)])
+def test_draws_with_all_controls_equal_the_plain_steps(model, messy, roles, n, treatments):
+    rng, rows = np.random.default_rng(0), np.arange(n)
+    X = rng.standard_normal((n, 20))
+    d = X[:, :treatments] + rng.standard_normal((n, treatments))
+    y = d[:, 0] + X[:, 1] + rng.standard_normal(n)
+    if messy:  # a copy, a full set of dummies, two rare ones, and a raw cubic
+        X[:, 8:] = np.c_[
+            2 * X[:, 0],
+            np.eye(6)[rows % 6],
+            rows % 97 == 0,
+            rows % (n - 1) == 0,
+            (30 + X[:, 2:3]) ** [2, 3, 1],
+        ]
+    given = {"always": np.sin(rows), "weights": 1 + rows % 3, "cluster": rows // 4}
+    given["absorb"] = np.c_[rows // 4, rows % 4]
+    result = model(y, d, X, **{role: given[role] for role in roles.split()}).fit()
+    if result._method.fast_path(result._design, result._estimate) is None:
+        assert n == 200
+        return
+    pairs = [(quick, plain) for quick, plain in both_ways(result, 12) if quick]
+    assert n == 200 or len(pairs) > 6
+    for quick, plain in pairs:
+        np.testing.assert_array_equal(quick.selected, plain.selected)
+        np.testing.assert_allclose(quick.params, plain.params, rtol=1e-9, atol=1e-10)
