@@ -134,18 +134,18 @@ def pid(_):
 
 
 def absorbed(count):
-    effects = [np.arange(200) % 7, np.arange(200) // 20][:count]
-    return es.DoubleSelection(*confounded(), absorb=np.transpose(effects)).fit().params["d"]
+    effects = [np.arange(1500) % 7, np.arange(1500) // 5, np.arange(1500) % 299][:count]
+    return es.DoubleSelection(*confounded(n=1500), absorb=np.transpose(effects)).fit().params["d"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_worker_answers_or_says_what_to_do():
-    expected = [absorbed(1), absorbed(2)]
+    expected = [absorbed(2), absorbed(3)]
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(absorbed, [1]).get(60) == expected[0]
+        assert pool.apply_async(absorbed, [2]).get(60) == expected[0]
         with pytest.raises(RuntimeError, match="spawn"):
-            pool.apply_async(absorbed, [2]).get(60)
+            pool.apply_async(absorbed, [3]).get(60)
 
 
 def test_threads_leave_the_warning_filters_alone():

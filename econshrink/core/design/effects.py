@@ -13,6 +13,7 @@ from econshrink.errors import ConvergenceError
 
 from .dependence import recode
 from .rank import ROUNDING, squares
+from .sweep import Sweep
 
 _OPTIONS = within.LsmrOptions(tol=1e-11, maxiter=10_000)  # far past any digit that a table shows
 _RECOVERED = 1e-5  # far above the solver's error, and far below a random effect
@@ -114,17 +115,13 @@ class Effects:
 
     def absorb(self, values: Floats, weights: Floats) -> Floats:
         """Remove the effects from each row of values, in place, and return what they were."""
-        if len(self.codes) == 1:
-            (codes,) = self.codes
-            totals, means = np.bincount(codes, weights), np.empty((len(values), self.levels[0]))
-            for row, mean in zip(values, means, strict=True):
-                mean[:] = np.bincount(codes, row * weights) / totals
-                row -= mean[codes]
-            return means
+        estimates = np.empty((len(values), self.levels.sum()))
+        if sweep := Sweep.of(self.codes, self.levels, weights):
+            sweep.absorb(values, estimates)
+            return estimates
         _require_own_threads()
         uniform = weights.min() == weights.max()
         solver = within.Solver(self.codes.astype(np.uint32).T, None if uniform else weights)
-        estimates = np.empty((len(values), self.levels.sum()))
         step = max(_AT_ONCE // len(weights), 8)
         for low in range(0, len(values), step):
             solved = solver.solve_batch(np.ascontiguousarray(values[low : low + step]).T, _OPTIONS)
