@@ -83,19 +83,31 @@ def likelihood_plugin(
             variance = dependence.subset(sample.rows).variances(X * noise)
         return np.asarray(np.maximum(np.sqrt(problem.n * variance), LEAST_LOADING * problem.unit))
 
+    def fit(source: Floats, lam: float) -> Path:
+        loaded, lams = replace(penalty, weights=penalty.weights * loadings(source)), np.array([lam])
+        solutions = loaded.solve(problem, lams, EXACT)
+        return Path(problem=problem, penalty=loaded, lams=lams, solutions=solutions)
+
     def rounds(initial: int, first: float) -> _Rounds[Path]:
+        after: dict[
+            bytes, Path
+        ] = {}  # each support's refit, as selections often go round in a cycle
         strength = np.where(free, np.inf, np.abs(problem.gradient_at_zero()))
         support = np.argsort(-strength)[: initial + free.sum()]
         index = problem.null_index
         for step in count():
             # Under separation there is no refit, and the penalized fit's residuals serve.
             refit = problem.refit(support, index) if rule.post or step == 0 else None
-            source = index if refit is None else problem.index(refit)
-            loaded = replace(penalty, weights=penalty.weights * loadings(source))
-            lams = np.array([level * (1.0 if step else first)])
-            solutions = loaded.solve(problem, lams, EXACT)
-            path = Path(problem=problem, penalty=loaded, lams=lams, solutions=solutions)
-            before, index, selected = index, problem.index(solutions[0]), solutions[0, k:] != 0
+            if refit is None or not step:
+                path = fit(
+                    index if refit is None else problem.index(refit),
+                    level * (1.0 if step else first),
+                )
+            else:
+                key = support.tobytes()
+                path = after[key] = after.get(key) or fit(problem.index(refit), level)
+            solution = path.solutions[0]
+            before, index, selected = index, problem.index(solution), solution[k:] != 0
             if free[selected].all():  # empty at the full penalty too, so report that one
                 yield replace(path, lams=np.array([level])), selected, True
                 return

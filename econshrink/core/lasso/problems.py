@@ -253,6 +253,7 @@ class LikelihoodProblem(Problem):
         # The solver sees the loss over this unit, so that its curvature is of order one.
         self.unit = self.family.typical(float(self.weights @ self.outcome.y))[1]
         self.norm = 1.0
+        self._refits: dict[bytes, Floats | None] = {}
 
     def plain(self, picks: Picks) -> Floats:
         """Some standardized candidates, without weights."""
@@ -320,6 +321,11 @@ class LikelihoodProblem(Problem):
 
     def refit(self, support: Ints, start: Floats) -> Floats | None:
         """The solution on some candidates with no penalty; None if they separate the outcome."""
+        if (key := np.sort(support).tobytes()) not in self._refits:
+            self._refits[key] = self._refit(support, start)
+        return self._refits[key]
+
+    def _refit(self, support: Ints, start: Floats) -> Floats | None:
         k, columns = len(self.basis), np.vstack([self.basis, self.plain(support)])
         if (coef := self.outcome.maximize(columns, self.weights, start)) is None:
             return None
