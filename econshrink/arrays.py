@@ -1,26 +1,24 @@
 """The kinds of array, and of record, that pass between the layers."""
 
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-AnyFloats: TypeAlias = NDArray[np.floating[Any]]  # single precision, for screening, or double
-Ints: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
-Records: TypeAlias = Any  # a structured array, or one of its elements
+type Floats = NDArray[np.float64]
+type AnyFloats = NDArray[np.floating[Any]]  # single precision, for screening, or double
+type Ints = NDArray[np.int64]
+type Flags = NDArray[np.bool_]
+type Records = Any  # a structured array, or one of its elements
 TINY = 1e-300  # keeps a divisor, or a logarithm's argument, off zero; its inverse is still finite
 
 _LINE = 64  # bytes in a cache line
 _LANES = _LINE // 4  # rows are padded with zeros to a multiple of this many values
 
-_Class = TypeVar("_Class", bound=type)
-
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
-def record(cls: _Class) -> _Class:
+def record[Class: type](cls: Class) -> Class:
     """Make a frozen dataclass whose fields are given by keyword. It is compared by identity."""
     dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
     return cls

@@ -61,7 +61,10 @@ def main(arguments=None):
     name = "sheet_partial" if options.studies else "sheet"
     sheet.to_csv(report.path(f"{name}.csv"), index=False)
     widths = [max([len(label), *map(len, sheet[label])]) for label in columns]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [columns, *run.sheet]]
+    lines = [
+        "  ".join(map(str.ljust, row, widths, strict=True)).rstrip()
+        for row in [columns, *run.sheet]
+    ]
     bad = sum(row[-1].startswith((FAILED, report.MISMATCH)) for row in run.sheet)
     skipped = sum(row[-1].startswith("skipped") for row in run.sheet)
     lines.append(f"\nMismatches and failures: {bad}. Studies skipped: {skipped}.")

@@ -340,7 +340,7 @@ REFUSALS = {
     "'x1' is a partly labelled number": lambda f: f.assign(
         x1=pd.Categorical(spoil(f.year, "refused"))
     ),
-    "'x1' holds datetime": lambda f: f.assign(x1=pd.to_datetime(f.year, format="%Y")),
+    "'x1' holds datetime": lambda f: f.assign(x1=pd.to_datetime(f.year.astype(str), format="%Y")),
     "`y` must be one column of numbers": lambda f: f.assign(y=np.where(f.y > 0, "high", "low")),
     "'w' are negative": lambda f: f.assign(w=f.w - 1),
     "'x4' is a copy of the outcome 'y'": lambda f: f.assign(x4=(100 - f.y / 3).astype("float32")),

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from econshrink.errors import check_between, check_choice, check_count, listing
 from econshrink.limits import check_draws
 
 RuleName = Literal["plugin", "cv", "loo", "aic", "aicc", "bic", "ebic"]
-Lam: TypeAlias = float | RuleName | PlugIn | Tuner
-Lams: TypeAlias = Lam | Mapping[Any, Lam]  # one for all equations, or some by role or name
-Learners: TypeAlias = Learner | Mapping[Any, Learner]
-InclusionPrior: TypeAlias = float | tuple[float, float]
+type Lam = float | RuleName | PlugIn | Tuner
+type Lams = Lam | Mapping[Any, Lam]  # one for all equations, or some by role or name
+type Learners = Learner | Mapping[Any, Learner]
+type InclusionPrior = float | tuple[float, float]
 
 _NAMED_RULES: dict[str, Rule] = {
     "plugin": PlugIn(),

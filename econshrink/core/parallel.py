@@ -9,11 +9,10 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from numbers import Integral
 from threading import Lock, local
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-_Answer = TypeVar("_Answer")
 _PATIENCE = 2.0  # seconds before a progress bar appears
 _WORTH_SHARING = 1_000_000  # values for each thread, which take as long to copy as it does to start
 _worker = local()
@@ -54,7 +53,7 @@ def _libraries() -> Any:
 _one_thread = _OneThread()
 
 
-def _task(work: Callable[[Any], _Answer], task: Any) -> _Answer:
+def _task[Answer](work: Callable[[Any], Answer], task: Any) -> Answer:
     _worker.busy = True
     try:
         with _one_thread:
@@ -102,15 +101,15 @@ def _options(n_jobs: int | None) -> dict[str, Any]:
     return {"n_jobs": jobs, "backend": backend, "mmap_mode": "c"}
 
 
-def run(
-    function: Callable[..., _Answer],
+def run[Answer](
+    function: Callable[..., Answer],
     shared: Sequence[Any],
     tasks: Sequence[Any],
     n_jobs: int | None,
     *,
     label: str = "",
     sizes: Sequence[int] | None = None,
-) -> list[_Answer]:
+) -> list[Answer]:
     """Return function(*shared, task) for each task. A long run has a label, and shows progress."""
     if getattr(_worker, "busy", False):  # inside a task, the cores are taken
         return [function(*shared, task) for task in tasks]
@@ -124,13 +123,13 @@ def run(
     return answers
 
 
-def _start(
-    work: Callable[[Any], _Answer],
+def _start[Answer](
+    work: Callable[[Any], Answer],
     tasks: Sequence[Any],
     options: dict[str, Any],
     stack: ExitStack,
     brief: bool,
-) -> Iterable[_Answer]:
+) -> Iterable[Answer]:
     from joblib import Parallel, delayed
 
     backend = options["backend"]
@@ -150,7 +149,7 @@ def _start(
         tasks = range(len(tasks))
     form = "generator" if backend.supports_return_generator else "list"
     parallel = Parallel(return_as=form, batch_size=1, **options)
-    jobs: Iterable[_Answer] = parallel(delayed(_task)(work, task) for task in tasks)
+    jobs: Iterable[Answer] = parallel(delayed(_task)(work, task) for task in tasks)
     return jobs
 
 
@@ -158,7 +157,7 @@ def _on_threads(options: dict[str, Any]) -> bool:
     return bool(getattr(options["backend"], "uses_threads", False))
 
 
-def _by_number(work: Callable[[Any], _Answer], tasks: Sequence[Any], k: int) -> _Answer:
+def _by_number[Answer](work: Callable[[Any], Answer], tasks: Sequence[Any], k: int) -> Answer:
     return work(tasks[k])
 
 

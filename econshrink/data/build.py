@@ -107,7 +107,7 @@ def build_sample(
         rows=rows,
         outcome=single["y"],
         names=names,
-        spans=dict(zip(own, map(range, ends, ends[1:]), strict=True)),
+        spans=dict(zip(own, map(range, ends[:-1], ends[1:], strict=True), strict=True)),
         terms=[term for b in own.values() if b for term in b.terms or b.names],
         unordered=blocks["X"].unordered if "X" in blocks else frozenset(),
         omitted=omitted,

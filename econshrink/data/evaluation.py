@@ -133,7 +133,7 @@ class ByFormula:
         values[absent] = np.nan
         return values[:, used[wanted]]
 
-    def _only(self, owners: set[Hashable]) -> "ByFormula":
+    def _only(self, owners: set[Hashable]) -> ByFormula:
         """The recipe for some terms, which cannot be spoilt by gaps in the others."""
         terms = SimpleFormula([term for term in self.terms if label(term) in owners])
         return replace(self, terms=terms, spec=self.spec and self.spec.subset(terms))

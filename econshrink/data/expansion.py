@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, combinations
 from math import comb
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,6 @@ from .panel import Panel, read_panel
 from .periods import count_periods
 
 Columns = dict[str, Floats]
-_Learned = TypeVar("_Learned")
 _KNOT_DIGITS = 6  # of its variable's spread, in a knot's name
 
 
@@ -84,7 +83,7 @@ class Expansion(dict[str, Any]):
         return self
 
     @classmethod
-    def of(cls, like: pd.DataFrame, given: Options) -> "Expansion":
+    def of(cls, like: pd.DataFrame, given: Options) -> Expansion:
         recipe = getattr(like, "attrs", {}).get(CENTRES)
         if not isinstance(recipe, Expansion):
             raise ValueError("`like` must be a frame that es.expand returned, with its attrs.")
@@ -98,11 +97,11 @@ class Expansion(dict[str, Any]):
         """Whether the first rows have been built, so that any rows now are new ones."""
         return "dropped" in self.learned
 
-    def learn(self, key: Hashable, compute: Callable[[], _Learned]) -> _Learned:
+    def learn[Learned](self, key: Hashable, compute: Callable[[], Learned]) -> Learned:
         """Compute something from the first rows, and recall it for any later ones."""
         if key not in self.learned:
             self.learned[key] = compute()
-        found: _Learned = self.learned[key]
+        found: Learned = self.learned[key]
         return found
 
     def centre(self, name: str, values: Floats, needed: bool = True) -> float:

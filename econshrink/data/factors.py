@@ -60,7 +60,7 @@ def in_time(earlier: Callable[[int], Ints]) -> tuple[dict[str, Any], type]:
         def _constructor(self) -> type:
             return Timed
 
-        def shift(self, periods: int = 1, *, fill_value: object = None, axis: int = 0) -> "Timed":
+        def shift(self, periods: int = 1, *, fill_value: object = None, axis: int = 0) -> Timed:
             rows, values = earlier(periods), self.array
             if values.dtype.kind in "iub":
                 values = pd.Series(np.asarray(values, float)).array

@@ -1,7 +1,7 @@
 """Options that pick out named things, or give a number for each."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from econshrink.arrays import Floats
 from econshrink.errors import DataError, listing, suggestion
 
-Values: TypeAlias = ArrayLike | Mapping[Any, float]  # one number, or numbers by position or name
-Restrictions: TypeAlias = str | ArrayLike | tuple[ArrayLike, ArrayLike]
+type Values = ArrayLike | Mapping[Any, float]  # one number, or numbers by position or name
+type Restrictions = str | ArrayLike | tuple[ArrayLike, ArrayLike]
 
 
 def positions(

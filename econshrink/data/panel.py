@@ -131,7 +131,7 @@ class Panel:
         found[rows] = np.append(rows, -1)[pairs.get_indexer(wanted)]
         return found
 
-    def of_new(self, table: Table) -> "Panel":
+    def of_new(self, table: Table) -> Panel:
         """Read new rows in the same way, with periods of the same length."""
         names = {"unit": self.unit, "time": self.time}
         given = {k: named_labels([v], table, k) for k, v in names.items() if v in table.known}

@@ -44,7 +44,7 @@ def as_dates(labels: pd.Index, name: Hashable) -> pd.Index:
             text = [f"{y}Q{k}" if unit in "Qq" else f"{y}-{k}" for y, unit, k in each]
             return pd.PeriodIndex(text, freq=each[0][1].upper(), name=labels.name)
         return pd.to_datetime(labels, format="ISO8601")
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise DataError(
             f"The labels {listing(labels[:3])} of {name!r} are not clearly dates, and have no "
             "order. Convert them to numbers, or with pd.to_datetime."

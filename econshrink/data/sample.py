@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any, Protocol, TypeAlias, TypedDict
+from typing import Any, Protocol, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ class _Sparse(Protocol):
 
 # Columns as users hold them: arrays, frames and series (pandas' or polars'), sparse matrices or
 # mappings. With a formula, also text or a list that names columns.
-Data: TypeAlias = ArrayLike | Mapping[Any, Any] | Sequence[Any] | _Sparse
+type Data = ArrayLike | Mapping[Any, Any] | Sequence[Any] | _Sparse
 
 
 class Roles(TypedDict, total=False):

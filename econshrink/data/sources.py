@@ -47,7 +47,7 @@ class Block:
     terms: list[Hashable] | None = None  # what each column came from, if not itself
     unordered: frozenset[Hashable] = frozenset()  # the terms whose columns have no natural order
 
-    def without(self, marked: Flags) -> "Block":
+    def without(self, marked: Flags) -> Block:
         """Leave out some columns. The recipe still builds them all."""
         if not marked.any():
             return self
@@ -158,7 +158,7 @@ class Sparse(Numbers):
             part = self.matrix[rows]
             if len(infinite := part.indices[np.isinf(part.data)]):
                 names = [self.names[j] for j in np.unique(infinite)]
-                raise infinite_values(names, np.bincount(infinite).max())
+                raise infinite_values(names, int(np.bincount(infinite).max()))
         return super().encode(rows, panel, all_levels)
 
     def __len__(self) -> int:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from time import perf_counter
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -23,8 +23,6 @@ from numba.core import event
 from numba.extending import overload, register_jitable
 
 from .linking import HelperCompiler
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # numba notices a change to a kernel's own file but not to a callee's. Its cache files are named
 # after the function, so a checksum of the whole engine in that name retires stale machine code.
@@ -42,26 +40,28 @@ _OPTIONS = {
 _HELPING = _OPTIONS | {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
 
 
-def helper(function: _Function) -> _Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a function. Unlike njit, this does not recompile it for each constant."""
-    return cast(_Function, register_jitable(**_HELPING)(function))
+    return cast(Function, register_jitable(**_HELPING)(function))
 
 
-def inlined(function: _Function) -> _Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A large helper with one caller. Each level of calls optimizes all below it once more."""
     vars(function).update(py_func=function, targetoptions={"inline": "always"})
     return helper(function)
 
 
-def in_python(body: Callable[..., Any], inline: bool = False) -> Callable[[_Function], _Function]:
+def in_python[Function: Callable[..., Any]](
+    body: Callable[..., Any], inline: bool = False
+) -> Callable[[Function], Function]:
     """A helper whose loops numpy has ready, as `body`."""
 
-    def declare(function: _Function) -> _Function:
+    def declare(function: Function) -> Function:
         overload(body, jit_options=_HELPING, strict=False)(lambda *_: function)
         if inline:
             vars(body).update(vars(inlined(function)))
         vars(body)["loops"] = function
-        return cast(_Function, body)
+        return cast(Function, body)
 
     return declare
 
@@ -114,19 +114,19 @@ def compile_from_now() -> None:
     _Patience.left = False
 
 
-def kernel(
+def kernel[Function: Callable[..., Any]](
     patience: float = 0.0, cost: Callable[..., float] = lambda *_: 0.0
-) -> Callable[[_Function], _Function]:
+) -> Callable[[Function], Function]:
     """Declare a function that Python calls.
 
     It runs as Python for `patience` seconds in all. `cost` guesses the seconds of one such call.
     """
 
-    def declare(function: _Function) -> _Function:
+    def declare(function: Function) -> Function:
         plain = np.errstate(all="ignore")(function)  # as machine code divides by zero in silence
         if numba.config.DISABLE_JIT:
             return plain
-        source, spent = getattr(function, "loops", function), 0.0
+        source, spent = vars(function).get("loops", function), 0.0
         source.__qualname__ += f"_{_CHECKSUM:08x}"
         compiled = numba.njit(nogil=True, **_OPTIONS)(source)
 
@@ -151,7 +151,7 @@ def kernel(
         except RuntimeError:
             _notice.kept = False
         overload(run, jit_options=_HELPING, strict=False)(lambda *_: source)
-        return cast(_Function, run)
+        return cast(Function, run)
 
     return declare
 

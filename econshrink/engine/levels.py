@@ -13,10 +13,8 @@ from .vectors import add_at, fill
 def level_sums(x: Floats, weights: Floats, codes: NDArray[np.uint32], out: Floats) -> None:
     """Write the weighted sum of x in each level."""
     fill(out, 0.0)
-    first, last = codes[0], codes[-1]
-    for i in each(
-        len(x) if len(codes) > 1 else 0
-    ):  # two at once, as sorted sums wait on each other
+    first, last = codes[0], codes[-1]  # two at once, as sorted sums wait on each other
+    for i in each(len(x) if len(codes) > 1 else 0):
         value = x[i] * weights[i]
         add_at(out, first[i], value)
         add_at(out, last[i], value)

@@ -8,7 +8,7 @@ A reference lives as long as the function that made it, so never return one. A f
 wherever it is named: give it a local name before a loop that should vectorize.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import types
 from numba.core import cgutils
@@ -21,8 +21,6 @@ from numba.extending import (
     register_model,
     type_callable,
 )
-
-_Tuple = TypeVar("_Tuple")
 
 
 class _Reference(types.Type):  # type: ignore[misc]
@@ -49,7 +47,7 @@ def _load(context: Any, builder: Any, reference: _Reference, address: Any, name:
     return builder.load(cgutils.gep_inbounds(builder, address, 0, field))
 
 
-def by_reference(target: _Tuple) -> _Tuple:
+def by_reference[Tuple](target: Tuple) -> Tuple:
     """In Python, everything is."""
     return target
 

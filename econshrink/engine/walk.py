@@ -134,14 +134,9 @@ def _enter(pool: Pool, state: _State, j: int, rank: int) -> int:
 @helper
 def _mark_best(pool: Pool, state: _State, jump: float) -> None:
     """Mark the next column in `tied`, with any that score alike."""
-    ranks, fits, tied, offered, chances = (
-        state.ranks,
-        state.fits,
-        state.tied,
-        pool.offered,
-        pool.chances,
-    )
-    pull, moments, lengths, left = state.pull, pool.moments, state.lengths, state.left
+    ranks, fits, tied = state.ranks, state.fits, state.tied
+    pull, lengths, left = state.pull, state.lengths, state.left
+    offered, chances, moments = pool.offered, pool.chances, pool.moments
     for i in each(len(ranks)):
         ranks[i] = either(offered[i], pull[i] ** 2 / (chances[i] * lengths[i]), -1.0)
         fits[i] = either(offered[i], moments[i] ** 2 / (chances[i] * left[i]), 0.0)

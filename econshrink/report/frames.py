@@ -1,5 +1,7 @@
 """Arrays as the Series, frames and grids that results show."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -37,7 +39,7 @@ def series(values: Floats, names: Sequence[Hashable]) -> pd.Series:
 
 def make_summary(
     title: str, facts: Sequence[tuple[str, str]], grids: Sequence[Grid], notes: Sequence[str]
-) -> "Summary":
+) -> Summary:
     from econshrink.report.summary import Summary  # statsmodels is slow to import
 
     return Summary(title, facts, grids, notes)
@@ -57,7 +59,7 @@ def frame_grid(table: pd.DataFrame, corner: str = "") -> Grid:
     """Lay out a frame of numbers. Test statistics and p-values get three decimals."""
     labels = table.columns.tolist()
     numbers = zip(table.index, table.to_numpy(float).tolist(), strict=True)
-    rows = [(str(name), *map(_cell, row, labels)) for name, row in numbers]
+    rows = [(str(name), *map(_cell, row, labels, strict=True)) for name, row in numbers]
     header = [(corner, *map(str, labels))]
     return Grid(header=header, sections=[rows], align="l" + "r" * len(labels))
 

@@ -17,7 +17,7 @@ def test_cross_fit_matches_doubleml(classifier):
     d, X, folds = (d > 0) * 1.0 if classifier else d, X * np.arange(1, 31) + 5, np.arange(200) % 4
     learners = {
         "outcome": Lasso(0.3),
-        "treatment": LogisticRegression(C=0.01, max_iter=1000) if classifier else Lasso(0.1),
+        "treatment": LogisticRegression(alpha=100, max_iter=1000) if classifier else Lasso(0.1),
     }
     theirs = doubleml.DoubleMLPLR(
         doubleml.DoubleMLData.from_arrays(X, y, d), *learners.values(), draw_sample_splitting=False

@@ -142,7 +142,7 @@ def test_log_squared_is_scale_free_and_its_prior_is_stated():
     def loss(logs):
         theta = np.exp(logs)
         return -loglike(theta).sum() - sum(
-            map(lambda d, t: d.logpdf(t), result.prior.values(), theta)
+            map(lambda d, t: d.logpdf(t), result.prior.values(), theta, strict=True)
         )
 
     np.testing.assert_allclose(np.exp(optimize.minimize(loss, np.zeros(4)).x), result.params, 1e-4)
@@ -204,7 +204,7 @@ def test_other_failures_are_named():
 def test_under_separation_l2_is_scikit_learns_ridge_logit(separator):
     y, exog = 1 * (X[:, 0] > 0), np.c_[np.ones(120), separator]
     ours = es.PenalizedMLE(sm.Logit(y, exog)).fit(lam=0.1)
-    theirs = LogisticRegression(C=1 / 0.2, fit_intercept=False, solver="newton-cg", tol=1e-12)
+    theirs = LogisticRegression(alpha=0.2, fit_intercept=False, solver="newton-cg", tol=1e-12)
     np.testing.assert_allclose(ours.params, theirs.fit(exog, y).coef_[0], rtol=1e-6)
     assert ours.params["x1"] > 1
 

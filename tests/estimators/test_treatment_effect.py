@@ -25,7 +25,7 @@ def sample(estimand, seed=0, n=800):
 
 
 def logit():
-    return LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+    return LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12)
 
 
 @pytest.mark.parametrize("estimand", ESTIMANDS[:3])

@@ -106,11 +106,11 @@ class Dependence:
         """How often a draw holds each row, or None if counts cannot describe it."""
         return np.bincount(picks, minlength=self.n)
 
-    def expand(self, picks: Ints) -> tuple[Ints, "Dependence"]:
+    def expand(self, picks: Ints) -> tuple[Ints, Dependence]:
         """A draw's rows, and how they depend on each other."""
         return picks, self
 
-    def subset(self, rows: Ints) -> "Dependence":
+    def subset(self, rows: Ints) -> Dependence:
         """The dependence among some of the rows, given in rising order."""
         return Dependence(n=len(rows))
 
@@ -219,9 +219,8 @@ def one_matrix(matrices: Sequence[Floats], variances: Floats | None = None) -> F
     """
     if len(matrices) == 1:
         return matrices[0]
-    if variances is None:
-        variances = np.max([each.diagonal() for each in matrices], axis=0)
-    errors = np.sqrt(variances)
+    largest = np.array([each.diagonal() for each in matrices], float).max(axis=0)
+    errors = np.sqrt(largest if variances is None else variances)
     sizes, vectors = np.linalg.eigh(matrices[0] / np.outer(errors, errors).clip(TINY))
     factor = vectors * np.sqrt(np.maximum(sizes, NEGLIGIBLE))
     factor *= (errors / np.sqrt(squares(factor)))[:, None]

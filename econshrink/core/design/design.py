@@ -193,11 +193,11 @@ class Design:
         others = self.values.replaced(targets, values / np.where(left, sizes, np.inf)[:, None])
         return replace(self, values=others, scale=scale, explained=self.explained.copy())
 
-    def with_outcome(self, outcome: Outcome) -> "LikelihoodDesign":
+    def with_outcome(self, outcome: Outcome) -> LikelihoodDesign:
         """The same variables, with a likelihood for whichever is the target."""
         return LikelihoodDesign(outcome=outcome, **self._shared())
 
-    def least_squares(self) -> "Design":
+    def least_squares(self) -> Design:
         """The same variables, without any likelihood."""
         return Design(**self._shared())
 

@@ -100,11 +100,11 @@ class Effects:
         count, sets = connected_components(graph, directed=False)
         return int(count), sets[: self.levels[a]]
 
-    def only(self, ways: Flags) -> "Effects":
+    def only(self, ways: Flags) -> Effects:
         """Some of the effects."""
         return self if ways.all() else replace(self, codes=self.codes[ways])
 
-    def take(self, rows: Ints, copies: Ints | int = 0) -> "Effects":
+    def take(self, rows: Ints, copies: Ints | int = 0) -> Effects:
         """The effects on some of the rows. Different `copies` of a level become separate ones."""
         codes = self.codes[:, rows] + self.levels[:, None] * copies
         return replace(self, codes=np.array([recode(way) for way in codes]))

@@ -150,7 +150,7 @@ class Outcome:
         """Rows with a positive count, or with the rarer of two outcomes."""
         return self.family.events(self.y)
 
-    def take(self, rows: Ints) -> "Outcome":
+    def take(self, rows: Ints) -> Outcome:
         return replace(self, y=self.y[rows], offset=self.offset[rows])
 
     def residual(self, index: Floats) -> Floats:
@@ -180,7 +180,7 @@ class Outcome:
         """
         family, y = self.family, self.y
         if start is None:
-            start = family.link((y + family.typical(weights @ y / weights.sum())[0]) / 2)
+            start = family.link((y + family.typical(float(weights @ y / weights.sum()))[0]) / 2)
         index, coef, loss = start, np.zeros(len(columns)), np.inf
         gap = index - self.offset  # what coef leaves of the index
         for _ in range(_MOST_STEPS):

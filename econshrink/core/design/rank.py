@@ -91,8 +91,9 @@ class Span:
 
 def net(rows: Floats, basis: Floats) -> Floats:
     """What is left of each row once an orthonormal basis is projected out."""
-    fitted = np.dot(rows @ basis.T, basis)  # with a basis of one row, `@` takes a slow route
-    return np.subtract(rows, fitted, out=fitted)
+    fitted: Floats = np.dot(rows @ basis.T, basis)  # with one basis row, `@` takes a slow route
+    np.subtract(rows, fitted, out=fitted)
+    return fitted
 
 
 def squares(rows: Floats) -> Floats:

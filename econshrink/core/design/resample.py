@@ -128,15 +128,15 @@ class Resample:
         share = 1 - (values @ root) ** 2 / np.maximum(squares(values) * (root @ root), TINY)
         return np.sqrt(np.where(share > NEGLIGIBLE, share, 0.0))
 
-    def within(self, mask: Flags) -> "Resample":
+    def within(self, mask: Flags) -> Resample:
         return Resample(self.design, self.times * mask)
 
-    def without(self, part: "Resample") -> "Resample":
+    def without(self, part: Resample) -> Resample:
         rest = Resample(self.design, self.times - part.times)
         rest._difference = self, part
         return rest
 
-    def folds(self, labels: Ints) -> "Folds":
+    def folds(self, labels: Ints) -> Folds:
         """Return (training, test) pairs. Their Gram matrices cost one pass over the rows in all."""
         whole = Resample(self.design, self.counts)  # not self, which would make a cycle
         self._parts = [self.within(labels == label) for label in np.unique(labels[self.rows])]

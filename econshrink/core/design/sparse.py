@@ -81,7 +81,7 @@ class SparseVariables(Variables):
     def unweighted(self, rows: Ints, root: Floats) -> tuple[Any, Floats]:
         return self.matrix[:, rows].multiply(1 / root).tocsr(), self.parts
 
-    def replaced(self, picks: Ints, values: Floats) -> "SparseVariables":
+    def replaced(self, picks: Ints, values: Floats) -> SparseVariables:
         """The same with other values for some variables, which are stored in full."""
         from scipy.sparse import csr_array, vstack
 

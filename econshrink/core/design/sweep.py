@@ -44,7 +44,7 @@ class Sweep:
         self.accurate = not ((left > _ABSENT) & (left < _ACCURATE)).any()
 
     @classmethod
-    def of(cls, codes: Ints, levels: Ints, weights: Floats) -> "Sweep | None":
+    def of(cls, codes: Ints, levels: Ints, weights: Floats) -> Sweep | None:
         """None if the small system would be large, or ill conditioned."""
         k = levels.sum() - levels.max()
         if k > _MOST_LEVELS or k * levels.max() > _CELLS_PER_ROW * len(weights) + _FEW_CELLS:

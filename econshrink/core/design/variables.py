@@ -53,7 +53,7 @@ class Variables(ABC):
         """Sums of products of the variables, and then of the design's basis."""
 
     @abstractmethod
-    def only(self, picks: Ints) -> "DenseVariables": ...
+    def only(self, picks: Ints) -> DenseVariables: ...
 
     @abstractmethod
     def replaced(self, picks: Ints, values: Floats) -> Self: ...
@@ -119,7 +119,7 @@ class DenseVariables(Variables):
             cross += block @ block.T
         return cross
 
-    def only(self, picks: Ints) -> "DenseVariables":
+    def only(self, picks: Ints) -> DenseVariables:
         return DenseVariables(n=self.n, padded=self.padded[picks])
 
     def replaced(self, picks: Ints, values: Floats) -> Self:

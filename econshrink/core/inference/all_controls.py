@@ -46,7 +46,7 @@ class AllControls:
         batch = fit_draws(design, counts, self.equations[1:], self.likely, prices=True)
         free = counts.sum(axis=1) - counts @ design.nested_by_row - len(design.basis)
         sizes, selects = batch.union.sum(axis=1), np.asarray(batch.coefficients.any(axis=2))
-        sure = np.array(list(map(takes_all, sizes, free, batch.prices, selects)))
+        sure = np.array(list(map(takes_all, sizes, free, batch.prices, selects, strict=True)))
         sure &= ~(batch.saturated | batch.stalled | batch.doubtful).any(axis=1)
         coef = np.zeros((len(counts), len(self.left), len(self.basis)))
         for b in np.flatnonzero(sure):
@@ -65,11 +65,8 @@ class AllControls:
         """Write the targets' coefficients on the basis, and say whether they can be trusted."""
         from scipy.linalg import lapack
 
-        used, k, (absent, accurate) = (
-            np.flatnonzero(counts),
-            len(self.basis),
-            _PIVOTS[self.precision],
-        )
+        used, k = np.flatnonzero(counts), len(self.basis)
+        absent, accurate = _PIVOTS[self.precision]
         gram = np.zeros((self.rows.shape[1],) * 2)
         for part in np.array_split(used, 1 + len(used) * len(gram) // _AT_ONCE):
             rows = self.rows.take(part, axis=0)

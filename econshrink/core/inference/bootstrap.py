@@ -18,7 +18,7 @@ from econshrink.engine.jit import compile_from_now
 from econshrink.errors import ConvergenceError, DataError, EmptyDraw, check_count
 from econshrink.limits import check_draws
 
-from .estimate import Draw, Estimated, Found, Method
+from .estimate import Draw, Estimated, Method
 
 SchemeName = Literal["pairs", "wild", "parametric"]  # the last two draw the outcome's noise
 
@@ -166,7 +166,9 @@ def _batch(
 class Redo(Statistic):
     """A method, redone on counts over the one design where that is exact, and otherwise afresh."""
 
-    def __init__(self, method: Method[Found], design: Design, full: Found) -> None:
+    def __init__[Found: Estimated](
+        self, method: Method[Found], design: Design, full: Found
+    ) -> None:
         self.method: Method[Any] = method
         self.design, self.fast_path = design, method.fast_path(design, full)
         self.countable = design.countable if method.takes_counts else None

@@ -50,7 +50,7 @@ class Covariance:
     def matrix(self) -> Floats:
         return one_matrix(self.readings, self.variances())
 
-    def settled(self) -> "Covariance":
+    def settled(self) -> Covariance:
         """The same without the regression behind it, which holds all the rows."""
         return replace(self, freedom=Freedom(usual=self.freedom.usual, given=self.freedom.each))
 
@@ -138,7 +138,7 @@ def _serial_leverage(fit: Regression) -> float:
     """
     ols = fit.stand_in
     taken = fit.source.dependence.variances(ols.bases[0] * ols.residual).sum()
-    return float(1 - min(taken / (ols.residual @ ols.residual), CROWDED)) ** -2
+    return (1 - min(float(taken / (ols.residual @ ols.residual)), CROWDED)) ** -2
 
 
 def _outer(rows: Floats) -> Floats:

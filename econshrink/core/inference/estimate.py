@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import field
 from functools import cached_property
-from typing import ClassVar, Generic, Protocol, Self, TypeVar
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -99,12 +99,11 @@ def as_draws(
     ]
 
 
-Found = TypeVar("Found", bound=Estimated)
 FastPath = Callable[[Design, Floats | None], list[Draw | None]]  # a draw for each row of counts
 
 
 @record
-class Method(ABC, Generic[Found]):
+class Method[Found: Estimated](ABC):
     """An estimator with all its choices made, ready to run on any resample. It sees arrays only."""
 
     takes_counts: ClassVar[bool] = True  # or else each draw's rows are prepared as a new design
@@ -128,7 +127,7 @@ class Method(ABC, Generic[Found]):
 
 
 @record
-class Guarded(Method[Found]):
+class Guarded[Found: Estimated](Method[Found]):
     """A method that can also control for what the guard adds. Without that, it is as published."""
 
     guard: bool

@@ -70,7 +70,7 @@ class _Pool:
         self.sample, self.columns = sample, columns
 
     @classmethod
-    def strongest(cls, fit: LassoFit, size: int) -> "_Pool":
+    def strongest(cls, fit: LassoFit, size: int) -> _Pool:
         """Those selected, and those most correlated with the residual."""
         sample, unused = fit.sample, fit.candidates & ~fit.selected
         pull = np.abs(sample.design.values @ (fit.residual() * sample.times))[unused]

@@ -38,13 +38,13 @@ class Hat:
     complete: bool  # whether the dummies of the others are among the bases
 
     @classmethod
-    def of(cls, fit: Regression, codes: Ints | None, most_dummies: int) -> "Hat":
+    def of(cls, fit: Regression, codes: Ints | None, most_dummies: int) -> Hat:
         return cls.on(fit.design, fit.bases, codes, most_dummies)
 
     @classmethod
     def on(
         cls, design: Design, own: tuple[Floats, ...], codes: Ints | None, most_dummies: int
-    ) -> "Hat":
+    ) -> Hat:
         """That of some bases, and of the design's unpenalized part."""
         effects = design.effects
         bases, inner, complete = [design.basis, *own], np.zeros(0, bool), True

@@ -60,7 +60,7 @@ class Regression:
         return _dual(self.directions) if self.regressors is None else self.regressors
 
     @property
-    def stand_in(self) -> "Regression":
+    def stand_in(self) -> Regression:
         """The least-squares fit that weighs the noise as this one does, for its leverage.
 
         A regression on residuals has lost sight of the columns that were fitted before it.
@@ -68,7 +68,7 @@ class Regression:
         return self._refitted if self.on_residuals else self
 
     @cached_property
-    def _refitted(self) -> "Regression":
+    def _refitted(self) -> Regression:
         design, count = self.source, len(self.targets)
         given = design.cleared(np.vstack([self.residual, _dual(self.on_noise), self.moved]))
         basis = orthonormal(

@@ -38,7 +38,8 @@ def pointwise_level(matrix: Floats, alpha: float, reps: int, seed: int) -> float
     drawn directly. Working with levels leaves each test its own degrees of freedom.
     """
     largest = [each.max(axis=0) for each in _multiplier_draws(_root(matrix), reps, seed)]
-    return min(float(pvalues(np.quantile(np.concatenate(largest), 1 - alpha), np.inf)), alpha)
+    critical = np.quantile(np.concatenate(largest), [1 - alpha])
+    return min(float(pvalues(critical, np.inf)[0]), alpha)
 
 
 def romano_wolf(p: Floats, matrix: Floats, reps: int, seed: int) -> Floats:

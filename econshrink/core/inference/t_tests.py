@@ -28,7 +28,7 @@ class Tests:
     df: Floats
 
     @classmethod
-    def usual(cls, estimates: Floats, variances: Floats, df: Floats | float) -> "Tests":
+    def usual(cls, estimates: Floats, variances: Floats, df: Floats | float) -> Tests:
         terms = np.zeros((3, 1, len(estimates)))
         terms[0] = variances
         return cls(estimates=estimates, variances=terms, df=np.broadcast_to(df, len(estimates)))

@@ -87,7 +87,7 @@ def wild_bootstrap(
         fit = fits[split].stand_in if fits[split].representer is None else fits[split]
         groups = fit.source.dependence.groups
         codes = groups[0] if len(groups) else np.arange(fit.source.n)
-        hat = Hat.of(fit, codes, min(MOST_DUMMIES, codes.max() + 1))
+        hat = Hat.of(fit, codes, min(MOST_DUMMIES, int(codes.max()) + 1))
         for t in np.flatnonzero(middle == split).tolist():
             test = _inversion(fit, hat, t, partial(_weights, weights, reps, seed))
             found[t] = replace(test, unit=test.unit * widen[split, t])

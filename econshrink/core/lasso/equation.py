@@ -75,7 +75,7 @@ class Selection:
     raised: bool = False  # whether the penalty was made heavier than its rule says
     restarted: bool = False  # whether its first fit was given the full penalty, as it ran away
 
-    def outline(self, **changes: Any) -> "Selection":
+    def outline(self, **changes: Any) -> Selection:
         """This much of a fit, without the data that it may hold."""
         return Selection(**{name: vars(self)[name] for name in Selection.__annotations__} | changes)
 

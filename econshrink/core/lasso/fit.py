@@ -130,7 +130,7 @@ def _best_start(fit: LassoFit) -> LassoFit:
     rows = _distinct_rows(fit)
 
     def risk(each: LassoFit) -> float:
-        size, error = each.selected.sum(), float(sample.times @ each.residual() ** 2)
+        size, error = int(each.selected.sum()), float(sample.times @ each.residual() ** 2)
         if each.saturated or size > CROWDED * rows:
             return inf
         return inflated_risk(error, rows, size, each.n_candidates)
@@ -141,7 +141,8 @@ def _best_start(fit: LassoFit) -> LassoFit:
     if inflation > _REPEATS:
         starts = [replace(each, c=inflation * rule.margin) for each in starts]
     others = lassos(sample, [replace(fit.equation, rule=e) for e in starts], may_saturate=True)
-    smaller = (each for each in others if far_fewer(each.selected.sum(), fit.selected.sum()))
+    size = int(fit.selected.sum())
+    smaller = (each for each in others if far_fewer(int(each.selected.sum()), size))
     best = min([fit, *smaller], key=risk)
     return fit if best is fit else replace(best, rule=fit.rule, restarted=True)
 

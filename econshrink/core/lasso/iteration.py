@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from math import inf, sqrt
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,12 +19,11 @@ from .plugin import SETTLED, PlugIn, Setting
 from .problems import LikelihoodProblem
 from .tuning import Path
 
-_Fit = TypeVar("_Fit")
-_Rounds = Iterator[tuple[_Fit, Flags, bool]]  # a fit, its selection, and whether it may be the last
+type _Rounds[Fit] = Iterator[tuple[Fit, Flags, bool]]  # a fit, its selection, and if it may be last
 _MOST_SIMULATIONS = 5  # the level depends so little on the residuals that two usually do
 
 
-def _until_repeated(rounds: _Rounds[_Fit], most: int) -> tuple[_Fit, bool]:
+def _until_repeated[Fit](rounds: _Rounds[Fit], most: int) -> tuple[Fit, bool]:
     """Return the first fit that repeats a selection, or else the last, and whether it settled."""
     previous = None
     for number, (fit, selected, steady) in enumerate(rounds, 1):

@@ -37,7 +37,7 @@ class Penalty:
     root: bool = False
     outcome_scale: float = 1.0  # the outcome's spread over that of the target, which a prior shifts
 
-    def on(self, problem: Problem) -> "Penalty":
+    def on(self, problem: Problem) -> Penalty:
         """The penalty on the columns that vary in a problem."""
         if problem.varies.all() and problem.penalized.all():
             return self

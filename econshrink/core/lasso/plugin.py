@@ -127,7 +127,7 @@ class PlugIn:
             raise ValueError("simulations and seed apply to level='simulated' only.")
 
     @classmethod
-    def stata(cls, *, robust: bool = False, **settings: Any) -> "PlugIn":
+    def stata(cls, *, robust: bool = False, **settings: Any) -> PlugIn:
         """The defaults of Stata's rlasso and pdslasso: two fits, each at the full penalty.
 
         As there, loadings are homoskedastic unless `robust`, or the model has clusters.

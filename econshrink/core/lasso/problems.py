@@ -32,7 +32,7 @@ _SPARSE_ROUNDING = 1e-13  # of the squares that a sparse column's own are a diff
 _FIRST_ROOM, _SPARE_ROOM = 2000, 100  # a wide working set's first size: 3n and this, at most that
 
 
-def pose(resample: Resample, target: int, columns: Ints) -> "Problem":
+def pose(resample: Resample, target: int, columns: Ints) -> Problem:
     """The regression of a target on some columns, in the cheapest form."""
     if isinstance(resample.design, LikelihoodDesign):
         return LikelihoodProblem(resample, target, columns, resample.design.outcome)

@@ -89,7 +89,7 @@ class Curve:
 class Tuning:
     """What a rule tried and chose."""
 
-    rule: "Tuner"
+    rule: Tuner
     curves: Sequence[Curve]
     winner: int  # among the curves
     index: int  # among its levels

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
 from numbers import Real
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,6 @@ from econshrink.limits import check_size
 from .penalties import Penalty
 from .tuning import Curve, Tuner, Tuning, trace
 
-_Split = TypeVar("_Split")
 _ORIGINS = 20  # of rolling validation, by default
 _WORTH_THREADS = 300_000  # values in the design; below this, starting threads costs more
 
@@ -70,10 +69,10 @@ class Validation(Tuner):
         return int(np.argmax(curve.scores <= curve.scores[best] + curve.errors[best]))
 
 
-def validate(
-    held_out: Callable[[Floats, _Split], Floats],
+def validate[Split](
+    held_out: Callable[[Floats, Split], Floats],
     lams: Floats,
-    splits: Sequence[_Split],
+    splits: Sequence[Split],
     sizes: Sequence[float],
     n_jobs: int | None,
 ) -> Curve:

@@ -153,7 +153,7 @@ def _check_labels(
     try:
         again = _values(statistic(relabelled))
         same = again.index.equals(params.index) and np.allclose(again, params, _SAME, 0)
-    except (ValueError, ArithmeticError, LookupError):
+    except ValueError, ArithmeticError, LookupError:
         same = False
     if not same:
         raise DataError(

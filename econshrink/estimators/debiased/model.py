@@ -204,7 +204,7 @@ class DebiasedLasso(CandidateModel):
             own, whole = np.flatnonzero([terms[j] == term for j in bases]), variables_of(term)
             parts = usable & [variables_of(each) <= whole for each in terms]
             coef = np.linalg.lstsq(values[parts].T, values[bases[own]].T)[0].T
-            found[np.ix_(own, parts)] = np.where(coef**2 > NEGLIGIBLE, coef, 0.0)
+            found[np.ix_(own, np.flatnonzero(parts))] = np.where(coef**2 > NEGLIGIBLE, coef, 0.0)
         return found
 
     def _run(self, steps: Debiased, cov_type: str | None) -> DebiasedResult:

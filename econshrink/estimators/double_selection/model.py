@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Any, Generic, Literal, Required, TypeAlias, TypeVar, Unpack, cast, overload
+from typing import Any, Literal, Required, Unpack, cast, overload
 
 import numpy as np
 
@@ -20,9 +20,8 @@ from econshrink.errors import check_choice, check_flag
 from . import likelihood, method
 from .result import DoubleSelectionResult, LikelihoodResult
 
-_Result = TypeVar("_Result", bound=InferenceResult, covariant=True)
-_ByOLS: TypeAlias = "DoubleSelection[DoubleSelectionResult]"
-_ByMLE: TypeAlias = "DoubleSelection[LikelihoodResult]"
+type _ByOLS = DoubleSelection[DoubleSelectionResult]
+type _ByMLE = DoubleSelection[LikelihoodResult]
 
 
 class _Linear(Roles, total=False):
@@ -34,7 +33,7 @@ class _Nonlinear(Roles, total=False):
     offset: Data | None
 
 
-class DoubleSelection(TreatmentModel, Generic[_Result]):
+class DoubleSelection[Result: InferenceResult](TreatmentModel):
     """The effect of a treatment, with controls chosen from many candidates.
 
     The model, in which theta is the effect, is::
@@ -216,7 +215,7 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
         cov_type: CovType | None = None,
         selector: Literal["lasso", "sqrt"] = "lasso",
         keep: Iterable[Hashable] | None = None,
-    ) -> _Result:
+    ) -> Result:
         """Select the controls and estimate the effects.
 
         In ``y = d theta + g(X) + e``, theta is estimated by OLS of y on d and on every control that
@@ -288,10 +287,10 @@ class DoubleSelection(TreatmentModel, Generic[_Result]):
         equations, family = self._equations(lam, root=selector == "sqrt"), sample.design.family
         if not isinstance(family, Likelihood):
             linear = method.DoubleSelection(equations=equations, keep=kept, guard=guard)
-            return cast(_Result, DoubleSelectionResult._of(self, linear, cov_type))
+            return cast(Result, DoubleSelectionResult._of(self, linear, cov_type))
         if selector == "sqrt":
             raise ValueError("selector='sqrt' is for least squares, not for a likelihood.")
         steps = likelihood.LikelihoodSelection(
             equations=equations, keep=kept, guard=guard, family=family
         )
-        return cast(_Result, LikelihoodResult._of(self, steps, cov_type))
+        return cast(Result, LikelihoodResult._of(self, steps, cov_type))

@@ -98,7 +98,7 @@ class LassoIV(InstrumentalVariables):
         d, (sizes, components) = self.targets[1:], stages.components
         if len(sizes) > len(d):
             sparse = first if self.select_instruments else [None] * len(d)
-            return list(map(stages.learn, d, sparse))
+            return list(map(stages.learn, d, sparse, strict=True))
         moments = sample.design.values[d] @ components.T if len(sizes) == len(d) else ()
         return [
             Learned(

@@ -36,7 +36,7 @@ class SupScore:
     @classmethod
     def of(
         cls, design: Design, method: InstrumentalVariables, kind: str | None, used: Flags
-    ) -> "SupScore":
+    ) -> SupScore:
         """Clear the outcome, the treatments and every instrument of the controls.
 
         No instrument is selected here, and nothing depends on how strong they are.

@@ -30,7 +30,7 @@ def intervals(
         moved[j] = value(j, z)
         try:
             return bool(np.isfinite(objective.penalty(moved)))
-        except (ValueError, ArithmeticError):  # as math.log raises
+        except ValueError, ArithmeticError:  # as math.log raises
             return False
 
     bounds = np.empty((len(theta), 2))

@@ -144,7 +144,7 @@ class Objective:
         try:
             np.divide(self.loglike(theta)[self._rows], -self.unit, out=terms[:-1])
             terms[-1] = self.lam and self.lam * self.penalty(theta) / self.unit - self._powers(x)
-        except (ValueError, ArithmeticError):  # as math.log and a Cholesky factor raise
+        except ValueError, ArithmeticError:  # as math.log and a Cholesky factor raise
             terms[:] = np.nan
         return terms
 
@@ -180,7 +180,7 @@ class Objective:
         return scaled * size * size[:, None] if positive else None
 
     @cached_property
-    def without_rows(self) -> "Objective":
+    def without_rows(self) -> Objective:
         """The penalty alone."""
         none = np.empty(0)
         return replace(self, loglike=lambda _: none, counts=none, derivatives=None)
@@ -195,7 +195,7 @@ class Objective:
         change = self.weights @ (there - terms) + self._powers(x) - self._powers(base)
         return float(change) if change == change else np.inf
 
-    def at(self, lam: float | None = None, counts: Floats | None = None) -> "Objective":
+    def at(self, lam: float | None = None, counts: Floats | None = None) -> Objective:
         """The same at another level, or on a resample."""
         lam, counts = self.lam if lam is None else lam, self.counts if counts is None else counts
         return replace(self, lam=lam, counts=counts)

@@ -49,14 +49,12 @@ class Balance:
     pooled: Floats  # orthonormal, of the columns whose slope the arms share, net of the others
 
     @classmethod
-    def on_treated(cls, sample: Resample, assigned: Floats, chosen: Flags) -> "Balance":
+    def on_treated(cls, sample: Resample, assigned: Floats, chosen: Flags) -> Balance:
         """Only the others fit the columns, so only their weights change."""
         return cls._of(sample, assigned, chosen, 1 - assigned, chosen & False)
 
     @classmethod
-    def on_average(
-        cls, sample: Resample, assigned: Floats, chosen: Flags, apart: Flags
-    ) -> "Balance":
+    def on_average(cls, sample: Resample, assigned: Floats, chosen: Flags, apart: Flags) -> Balance:
         """Each arm matches the whole sample in the columns `apart`, and the other in the rest."""
         return cls._of(sample, assigned, chosen, 1.0, apart)
 
@@ -68,7 +66,7 @@ class Balance:
         chosen: Flags,
         fitting: Floats | float,
         apart: Flags,
-    ) -> "Balance":
+    ) -> Balance:
         design, times = sample.design, np.sqrt(sample.times)
         root = times * np.sqrt(design.weights)
         arms = np.array([1 - assigned, assigned]) * root
