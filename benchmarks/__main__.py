@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 for name in [
+    "overview",
     "features",
     "double_selection",
+    "hdm_port",
     "floor",
     "paths",
     "inference",

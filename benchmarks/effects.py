@@ -34,9 +34,7 @@ def arrays(y, d, X, z=None):
 def iv(y, d, Z, X, **_):
     return (
         lambda: dml.DoubleMLPLIV(arrays(y, d, X, Z), LASSO, LASSO, LASSO).fit(),
-        lambda lam: (
-            es.LassoIV(y, d, Z, X).fit(lam=lam or "plugin", select="controls", guard=False).bse
-        ),
+        lambda lam: es.LassoIV(y, d, Z, X).fit(lam=lam or "plugin", select="controls").bse,
     )
 
 
@@ -51,18 +49,14 @@ def average(y, d, X, instrument=None):
     options = {"folds": 5, "splits": 1, "n_jobs": 1}
     return (
         theirs,
-        lambda lam: (
-            es.TreatmentEffect(y, d, X, instrument).fit(lam=lam, guard=False, **options).bse
-        ),
+        lambda lam: es.TreatmentEffect(y, d, X, instrument).fit(lam=lam, **options).bse,
     )
 
 
 def logit(y, d, X, family):
     return (
         lambda: dml.DoubleMLLPLR(arrays(y, d, X), LOGIT, LASSO, LASSO).fit(),
-        lambda lam: (
-            es.DoubleSelection(y, d, X, family=family).fit(lam=lam or "plugin", guard=False).bse
-        ),
+        lambda lam: es.DoubleSelection(y, d, X, family=family).fit(lam=lam or "plugin").bse,
     )
 
 

@@ -1,8 +1,8 @@
 """Every regression feature through each way in, on one thread.
 
-Run `python -m benchmarks.features [part of a feature's name]`. A cell has our time from arrays,
-and our speed over the peer's from arrays, pandas, polars and a formula. The peer pays for the same
-way in: `to_numpy`, or formulaic. "Baseline" is the plug-in lasso of baseline.py, on scikit-learn.
+Run `python -m benchmarks.features [part of a feature's name]`. A cell has the range over four
+designs. The peer pays for the same way in: `to_numpy`, or formulaic. "Baseline" is the plug-in
+lasso of baseline.py, on scikit-learn.
 """
 
 import sys
@@ -26,7 +26,7 @@ import econshrink as es
 
 from . import baseline
 from .panel import cluster_select
-from .timing import header, ms, race, row
+from .timing import header, ms, race, row, times
 
 
 def finished(X, rng, shock=0.0):
@@ -134,7 +134,7 @@ def adaptive(y, X):
 
 def logit(b, X):
     options = {"l1_ratio": 1, "solver": "liblinear", "tol": 1e-6, "intercept_scaling": 100}
-    return sk.LogisticRegression(C=1 / (0.01 * len(b)), **options).fit(scale(X), b)
+    return sk.LogisticRegression(alpha=0.01 * len(b), **options).fit(scale(X), b)
 
 
 def fixed(model, y, X, **options):
@@ -312,9 +312,14 @@ def cell(frame, roles, model, ask, peer):
     ours = [lambda build=build: ask(build()) for build in builds]
     arrays = converts[0]()
     seconds = race(lambda: peer(*arrays), *ours, *converts, seconds=0.5, least=3)
-    ratios = (seconds[0] + seconds[5:]) / seconds[1:5]
-    return f"{ms(seconds[1])}: " + " ".join(
-        f"{ratio:.1f}" if ratio < 20 else f"{ratio:.0f}" for ratio in ratios
+    return seconds[1], *(seconds[0] + seconds[5:]) / seconds[1:5]
+
+
+def spans(found):
+    """The least and the greatest over the designs: of our time, and then of each ratio."""
+    (low, *lows), (high, *highs) = np.min(found, axis=0), np.max(found, axis=0)
+    return f"{ms(low)} to {ms(high)}", *(
+        f"{a:.1f} to {times(b)}" for a, b in zip(lows, highs, strict=True)
     )
 
 
@@ -353,14 +358,16 @@ def others(frame):
 
 def main(only=""):
     data = list(inputs())
-    header("Feature", "Peer", *(f"{name} {len(f):,} x {f.shape[1] - 4}" for name, f in data))
+    print("Designs:", "; ".join(f"{name} {len(f):,} x {f.shape[1] - 4}" for name, f in data))
+    header("Feature", "Peer", "Ours, ms", "Arrays", "pandas", "polars", "Formula")
     for name, (peer, *rest) in FEATURES.items():
         if only in name:
-            row(name, peer, *(cell(frame, *rest) for _, frame in data))
+            row(name, peer, *spans([cell(frame, *rest) for _, frame in data]))
     for each in zip(*(others(frame) for _, frame in data), strict=True):
         if only in each[0][0]:
             timed = [race(ours, theirs, seconds=0.2) for *_, ours, theirs in each]
-            row(*each[0][:2], *(f"{ms(ours)}: {theirs / ours:.1f}" for ours, theirs in timed))
+            time, ratio = spans([(ours, theirs / ours) for ours, theirs in timed])
+            row(*each[0][:2], time, "", ratio, "", "")
 
 
 if __name__ == "__main__":

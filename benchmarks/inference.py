@@ -1,4 +1,4 @@
-"""Cross-fitting against DoubleML, many targets against one, and the guard's cost, on one thread.
+"""Cross-fitting against DoubleML, and many debiased targets against one, on one thread.
 
 Run `python -m benchmarks.inference`.
 """
@@ -25,30 +25,20 @@ def cross_fit(label, y, d, X):
         return DoubleMLPLR(DoubleMLData.from_arrays(X, y, d), learner, learner, n_folds=5).fit()
 
     def ours(lam):
-        return lambda: (
-            es.CrossFit(y, d, X).fit(lam=lam, folds=5, splits=1, n_jobs=1, guard=False).bse
-        )
+        return lambda: es.CrossFit(y, d, X).fit(lam=lam, folds=5, splits=1, n_jobs=1).bse
 
     peer, default, nested = race(theirs, ours("cv"), ours(es.CV(5)), least=2)
     row(label, ms(peer), times(peer / default), times(peer / nested))
 
 
-def costs(label, y, d, X):
+def targets(label, y, d, X):
     names = [f"x{j + 1}" for j in range(min(100, X.shape[1]))]
-    one, many, fit, default = race(
-        lambda: es.DebiasedLasso(y, X).fit(targets=names[:1], guard=False),
-        lambda: es.DebiasedLasso(y, X).fit(targets=names, guard=False),
-        lambda: es.DoubleSelection(y, d, X).fit(guard=False).bse,
-        lambda: es.DoubleSelection(y, d, X).fit().bse,
+    one, many = race(
+        lambda: es.DebiasedLasso(y, X).fit(targets=names[:1]),
+        lambda: es.DebiasedLasso(y, X).fit(targets=names),
         least=2,
     )
-    result = es.DoubleSelection(y, d, X).fit()
-    guarded, published = race(
-        lambda: result.bootstrap(8, n_jobs=1),
-        lambda: result.unguarded.bootstrap(8, n_jobs=1),
-        least=1,
-    )
-    row(label, times(many / one), times(default / fit), times(guarded / published))
+    row(label, ms(one), ms(many))
 
 
 if __name__ == "__main__":
@@ -58,8 +48,6 @@ if __name__ == "__main__":
         for label, data in problems(count=7):
             if data["X"].size <= 2_000_000:  # DoubleML takes minutes on the rest
                 cross_fit(label, **data)
-        header(
-            "Design", "100 targets over one", "Guarded fit over published", "The same for a draw"
-        )
-        for label, data in problems(count=5):
-            costs(label, **data)
+        header("Design", "One target, ms", "100 targets, ms")
+        for label, data in problems(count=4):
+            targets(label, **data)

@@ -80,7 +80,7 @@ def run_peer(folder, peer, job, tolerance, patience):
         subprocess.run(
             command, check=True, capture_output=True, timeout=patience, env=os.environ | threads
         )
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return None
     answer = np.fromfile(folder / "answer")
     return answer[0], answer[1:]

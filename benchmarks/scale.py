@@ -19,14 +19,15 @@ import econshrink as es
 from .timing import header, ms, row, times
 
 JOBS = {
-    "fit": lambda y, d, X: es.DoubleSelection(y, d, X).fit(guard=False).bse,
+    "fit": lambda y, d, X: es.DoubleSelection(y, d, X).fit().bse,
+    "published": lambda y, d, X: es.DoubleSelection(y, d, X).fit(guard=False).bse,
     "lasso": lambda y, d, X: es.Lasso(y, X).fit().params,
     "summary": lambda y, d, X: es.DoubleSelection(y, d, X).fit().summary(),
     "path": lambda y, d, X: es.Lasso(y, X).path().params,
-    "20 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit(guard=False).bootstrap(20).bse,
-    "400 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit(guard=False).bootstrap(400).bse,
+    "20 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit().bootstrap(20).bse,
+    "400 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit().bootstrap(400).bse,
 }
-ROWS = [("fit", n, 100, 1) for n in (50_000, 500_000, 5_000_000)]
+ROWS = [(job, n, 100, 1) for job in ("fit", "published") for n in (50_000, 500_000, 5_000_000)]
 ROWS += [("fit", 1000, p, 1) for p in (1000, 10_000, 100_000)]
 ROWS += [(job, 100_000, 200, 1) for job in ("summary", "20 draws", "400 draws")]
 ROWS += [(job, 100_000, 8000, 0.002) for job in ("lasso", "fit", "summary", "path", "20 draws")]
@@ -72,4 +73,11 @@ if __name__ == "__main__":
         two, one, extra = json.loads(subprocess.check_output(command))
         shape = f"{n:,} x {p:,}" + f", {density:.1%} dense" * (density < 1)
         share = f"{extra / (8 * n * p):.2f}x" if density == 1 else ""
-        row(job, shape, ms(two), times(one / two) * (job == "fit"), f"{extra / 1e6:,.0f}", share)
+        row(
+            job,
+            shape,
+            ms(two),
+            times(one / two) * (job in ("fit", "published")),
+            f"{extra / 1e6:,.0f}",
+            share,
+        )

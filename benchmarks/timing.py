@@ -4,6 +4,10 @@ import time
 
 import numpy as np
 
+from econshrink.engine.jit import compile_from_now
+
+compile_from_now()  # or else the first rows would time kernels that still run as Python
+
 
 def race(*rivals, seconds=1.0, least=5, warm=True):
     """Return each rival's median seconds for a call, after one call to warm up."""
