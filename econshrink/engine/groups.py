@@ -6,7 +6,7 @@ from typing import NamedTuple
 from econshrink.arrays import Floats, Ints
 
 from .cholesky import Factor, append, clear, solve_factored
-from .jit import helper, sqrt
+from .jit import helper, may_restart, sqrt
 from .solver import Problem, refresh
 from .vectors import add, assign, dot, fill
 
@@ -57,6 +57,7 @@ def solve_groups(
             add(residual, -problem.coef[j], groups.columns[j])
     everyone = True  # or else groups at zero wait until the others have settled
     for _ in range(_RESIDUAL_SWEEPS if len(residual) else _MOST_SWEEPS):
+        may_restart()
         moved = 0
         for g in range(len(groups.weight)):
             low, high, penalty = groups.starts[g], groups.starts[g + 1], lam * groups.weight[g]

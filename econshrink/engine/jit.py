@@ -12,6 +12,8 @@ import math
 import sys
 import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
 from time import perf_counter
@@ -103,6 +105,23 @@ def either(test: Any, yes: Any, no: Any) -> Any:
     return yes if test else no
 
 
+class _Overdue(Exception):
+    pass
+
+
+_DEADLINE = ContextVar("deadline", default=math.inf)
+
+
+def _check_deadline() -> None:
+    if perf_counter() > _DEADLINE.get():
+        raise _Overdue
+
+
+@in_python(_check_deadline)
+def may_restart() -> None:
+    """Mark a point at which a slow run in Python may be given up, and its kernel called afresh."""
+
+
 class _Patience:
     """Whether kernels may still run as Python."""
 
@@ -115,11 +134,14 @@ def compile_from_now() -> None:
 
 
 def kernel[Function: Callable[..., Any]](
-    patience: float = 0.0, cost: Callable[..., float] = lambda *_: 0.0
+    patience: float = 0.0,
+    cost: Callable[..., float] = lambda *_: 0.0,
+    state: Callable[..., Iterable[Any]] = lambda *_: (),
 ) -> Callable[[Function], Function]:
     """Declare a function that Python calls.
 
     It runs as Python for `patience` seconds in all. `cost` guesses the seconds of one such call.
+    `state` lists the arrays to put back if that call is given up.
     """
 
     def declare(function: Function) -> Function:
@@ -137,10 +159,14 @@ def kernel[Function: Callable[..., Any]](
                 if (spent == 0 and _cached(compiled)) or spent + cost(*arguments) > patience:
                     spent = math.inf
                 else:
-                    start = perf_counter()
-                    answer = plain(*arguments)
-                    spent += perf_counter() - start
-                    return answer
+                    start, saved = perf_counter(), [(a, a.copy()) for a in state(*arguments)]
+                    with suppress(_Overdue), _DEADLINE.set(start + patience - spent):
+                        answer = plain(*arguments)
+                        spent += perf_counter() - start
+                        return answer
+                    spent = math.inf
+                    for array, before in saved:
+                        array[...] = before
             return compiled(*arguments)
 
         _KERNELS.add(compiled)

@@ -136,7 +136,18 @@ def _cost(_: Floats, __: Floats, ___: Factor, groups: Groups | None, *rest: Any)
     return float(fits * size * (2e-5 + 2e-7 * size) * (10 if groups or rest[0] else 1))
 
 
-@kernel(3.0, _cost)
+def _state(
+    gram: Floats, vectors: Floats, factor: Factor, _: object, model: Likelihood | None, *rest: Any
+) -> list[Any]:
+    return [
+        vectors,
+        *factor,
+        rest[-1],
+        *((gram, model.scaled, model.rows, model.informed) if model else ()),
+    ]
+
+
+@kernel(3.0, _cost, _state)
 def _trace(
     gram: Floats,
     vectors: Floats,

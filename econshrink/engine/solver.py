@@ -6,7 +6,7 @@ from typing import NamedTuple
 from econshrink.arrays import Floats
 
 from .cholesky import Factor, append, backward, clear, forward, remove, solve_factored
-from .jit import helper, sqrt
+from .jit import helper, may_restart, sqrt
 from .vectors import add, assign, dot, rescale
 
 TOLERANCE = 1e-10  # of the optimality conditions, relative to a column's penalty; plus ROUNDING
@@ -113,6 +113,7 @@ def refresh(problem: Problem) -> float:
 @helper
 def _sweep(problem: Problem, scale: float, slack: float, entering: bool) -> int:
     """Soft-threshold each coordinate (if `entering`, each zero one); return how many moved."""
+    may_restart()
     moves = 0
     for j in range(len(problem.coef)):
         old, l1 = problem.coef[j], scale * problem.l1[j]
@@ -162,6 +163,7 @@ def _solve_active(problem: Problem, factor: Factor, scale: float) -> None:
         clear(factor)
     j, length = 0, 0.0
     while True:
+        may_restart()
         for i in range(factor.rank[0] - 1, -1, -1):
             if coef[factor.order[i]] == 0.0:
                 remove(factor, i)

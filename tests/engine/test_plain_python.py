@@ -11,7 +11,7 @@ from scipy import sparse
 
 import econshrink as es
 from econshrink.arrays import aligned
-from econshrink.engine import jit
+from econshrink.engine import jit, lassos, path
 from econshrink.engine.lassos import find_twins
 from econshrink.engine.workspace import Data
 
@@ -130,6 +130,28 @@ def plain(tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_plain_python_gives_the_compiled_numbers(plain, name):
     np.testing.assert_allclose(plain[name], numbers(name), rtol=1e-9, atol=1e-9, equal_nan=False)
+
+
+@pytest.mark.parametrize("checks", [1, 4, 9])
+@pytest.mark.parametrize("name", ["plug-in", "square-root path", "groups", "wide groups", "logit"])
+def test_a_run_that_python_gives_up_starts_afresh(monkeypatch, name, checks):
+    class Deadline:
+        """It passes after so many looks at it."""
+
+        set, looks = jit._DEADLINE.set, 0
+
+        def get(self):
+            self.looks += 1
+            return -np.inf if self.looks == checks else np.inf
+
+    expected = numbers(name)
+    for run in lassos._fit, path._trace:
+        cells = dict(zip(run.__code__.co_freevars, run.__closure__, strict=True))
+        monkeypatch.setattr(cells["spent"], "cell_contents", 1e-9)  # so the cache is not consulted
+    monkeypatch.setattr(jit._Patience, "left", True)
+    monkeypatch.setattr(jit, "_DEADLINE", deadline := Deadline())
+    np.testing.assert_allclose(numbers(name), expected, rtol=1e-10, atol=1e-10)
+    assert deadline.looks >= checks
 
 
 FIRST_RUN = """
