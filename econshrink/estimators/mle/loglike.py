@@ -12,10 +12,10 @@ from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.data.options import by_name
 from econshrink.errors import DataError
 
+from .binary import LINKS, Binary, ordered
 from .objective import Derivatives
 
 _KNOWN_SCALE = ("Binomial", "Poisson", "NegativeBinomial")
-_CONCAVE = ("Logit", "Probit", "Poisson")
 
 
 class Parameters(np.ndarray[Any, Any]):
@@ -67,12 +67,34 @@ class Likelihood:
     positive: Sequence[Hashable] = ()
 
 
+def _discrete_derivatives(model: Any) -> Derivatives | None:
+    from statsmodels.discrete import discrete_model
+
+    if type(model) is discrete_model.NegativeBinomial:  # its scores are numerical, and slow
+        if not (power := {"nb1": 1, "nb2": 2}.get(model.loglike_method)):
+            return None
+        offset = model.predict(np.zeros(model.exog.shape[1]), which="linear")
+        model = discrete_model.NegativeBinomialP(model.endog, model.exog, power, offset)
+    if not (isinstance(model, discrete_model.DiscreteModel) and hasattr(model, "score_obs")):
+        return None
+    concave = type(model) is discrete_model.Poisson
+    return Derivatives(
+        scores=model.score_obs, total=model.score, hessian=model.hessian, concave=concave
+    )
+
+
 def from_statsmodels(model: Any) -> Likelihood:
     from statsmodels.base.model import GenericLikelihoodModel
     from statsmodels.discrete import discrete_model
     from statsmodels.genmod.generalized_linear_model import GLM
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
 
     names = list(model.exog_names or ())
+    if type(model) in (discrete_model.Logit, discrete_model.Probit):
+        binary = Binary(model, type(model).__name__, None, np.ones(len(model.endog)))
+        return Likelihood(function=binary, derivatives=binary.derivatives, names=names)
+    if type(model) is OrderedModel:
+        return Likelihood(function=partial(ordered, model), names=names)
     inherited = getattr(type(model), "loglikeobs", None) is GenericLikelihoodModel.loglikeobs
     rowwise = hasattr(model, "nloglikeobs" if inherited else "loglikeobs")
     if rowwise and names and np.ndim(model.endog) == 1 and not hasattr(model, "wendog"):
@@ -82,21 +104,19 @@ def from_statsmodels(model: Any) -> Likelihood:
         for part in model, getattr(model, "model_main", model):
             part._transparams = False  # or a count model reads its dispersion as a logarithm
         dispersed = "NegativeBinomial" in type(model).__name__ and names[-1] == "alpha"
-        known = None
-        if isinstance(model, discrete_model.DiscreteModel) and hasattr(model, "score_obs"):
-            concave = type(model) in [getattr(discrete_model, name) for name in _CONCAVE]
-            known = Derivatives(
-                scores=model.score_obs, total=model.score, hessian=model.hessian, concave=concave
-            )
         return Likelihood(
             function=model.loglikeobs,
-            derivatives=known,
+            derivatives=_discrete_derivatives(model),
             names=names,
             positive=names[-1:] * dispersed,
         )
     if type(model) is GLM and type(model.family).__name__ in _KNOWN_SCALE:
         if (model.freq_weights != 1).any():
             raise DataError("With freq_weights a row is not one observation. Repeat the rows.")
+        link = type(model.family.link).__name__
+        if type(model.family).__name__ == "Binomial" and link in LINKS:
+            binary = Binary(model, link, model.n_trials, model.var_weights)
+            return Likelihood(function=binary, derivatives=binary.derivatives, names=names)
         scores, total, hessian = (
             partial(each, scale=1.0) for each in (model.score_obs, model.score, model.hessian)
         )

@@ -1,7 +1,6 @@
 """Penalized maximum likelihood as a method: its level, its covariance and its draws."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -83,11 +82,18 @@ class Refit(Statistic):
 
 
 def _grid(objective: Objective, start: Point) -> Floats:
-    """Six decades around the level at which the penalty costs about one for each parameter."""
+    """Six decades around the level at which the penalty costs about one for each parameter.
+
+    If the penalty does not stop a collapse, only levels that ruin the fit would have an estimate.
+    """
     middle = 1.0
     for lam in () if objective.penalty.foreign else (0.0, 1.0):
-        with suppress(NoMinimum):
+        try:
             theta = objective.theta(minimize(objective.at(lam), start).x)
+        except NoMinimum as failure:
+            if lam and failure.kind == "collapse":
+                raise
+        else:
             middle = len(theta) / (objective.penalty(theta) or len(theta))
             break
     return middle * np.logspace(_DECADES, -_DECADES, _LEVELS)
