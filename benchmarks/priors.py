@@ -130,12 +130,17 @@ def main():
         (f"VAR({lags}) of {m}", var_jobs(series(m), lags)) for m, lags in [(3, 4), (7, 5), (20, 4)]
     ]
     jobs += [
-        (f"Likelihood {n:,} x {k}", likelihood_jobs(n, k)) for n, k in [(500, 5), (20_000, 30)]
+        (f"Likelihood {n:,} x {k}", likelihood_jobs(n, k))
+        for n, k in [(500, 5), (20_000, 30), (5000, 100)]
     ]
     for label, each in jobs:
         for job, peer, *rivals in each:
-            with contextlib.suppress(ImportError):
+            (ours,) = race(rivals[0], least=2)  # so that any failure below is the peer's
+            try:
                 ours, theirs = race(*rivals, least=2)
+            except ImportError, np.linalg.LinAlgError:
+                row(f"{label}: {job}", peer, ms(ours), "no answer")
+            else:
                 row(f"{label}: {job}", peer, ms(ours), times(theirs / ours))
 
 

@@ -25,11 +25,11 @@ JOBS = {
     "summary": lambda y, d, X: es.DoubleSelection(y, d, X).fit().summary(),
     "path": lambda y, d, X: es.Lasso(y, X).path().params,
     "20 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit().bootstrap(20).bse,
-    "400 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit().bootstrap(400).bse,
+    "100 draws": lambda y, d, X: es.DoubleSelection(y, d, X).fit().bootstrap(100).bse,
 }
 ROWS = [(job, n, 100, 1) for job in ("fit", "published") for n in (50_000, 500_000, 5_000_000)]
 ROWS += [("fit", 1000, p, 1) for p in (1000, 10_000, 100_000)]
-ROWS += [(job, 100_000, 200, 1) for job in ("summary", "20 draws", "400 draws")]
+ROWS += [(job, 100_000, 200, 1) for job in ("summary", "20 draws", "100 draws")]
 ROWS += [(job, 100_000, 8000, 0.002) for job in ("lasso", "fit", "summary", "path", "20 draws")]
 
 

@@ -12,6 +12,7 @@ from .design import Design, LikelihoodDesign
 from .rank import NEGLIGIBLE, ROUNDING, Span, net, orthonormal, squares
 
 CROWDED = 1 / 2  # columns per free row, past which a fit's residuals understate the noise
+_AT_ONCE = 50_000  # values weighted at a time, which keeps them in the cache
 SMALL = 400  # up to this many columns, a working set saves less than it costs
 _GLIMPSED = 0.1  # of their fair share of a direction, which some rows need to predict along it
 _MOST_CROSSED, _MOST_SPARSE_CROSSED = 6000, 1500  # columns whose Gram matrix is worth its memory
@@ -80,8 +81,11 @@ class Resample:
         values = self.design.values[variables]
         if self.counts is None:
             return values
-        values *= self._frame[0]
-        return net(values, self._frame[1])
+        root, basis = self._frame
+        step = 1 + max(_AT_ONCE // self.design.n, len(basis))
+        for low in range(0, len(values), step):
+            values[low : low + step] = net(values[low : low + step] * root, basis)
+        return values
 
     def left_of(self, target: int, columns: Flags) -> Floats:
         """The residual of OLS on some columns, as `values` has it."""
