@@ -208,7 +208,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
         then = "Later runs reuse the result."
         if not self.kept:
             then = "Set NUMBA_CACHE_DIR to a writable folder to keep the result."
-        notice = f"econshrink: compiling for this machine, up to 20 seconds. {then}"
+        notice = f"econshrink: compiling for this machine, about half a minute. {then}"
         print(notice, file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
