@@ -131,7 +131,7 @@ def test_small_sample_factors_are_those_of_pyfixest(absorb, cluster, years):
     options = {
         "vcov": {"CRV1": cluster} if cluster else "hetero",
         "weights": "w",
-        "fixef_tol": 1e-12,
+        "demeaner": pyfixest.MapDemeaner(fixef_tol=1e-12),
     }
 
     def theirs(formula, name):
