@@ -40,6 +40,10 @@ class Separation(NoEstimate):
     reason = "some outcomes were predicted perfectly (separation)"
 
 
+class ShortPanel(NoEstimate):
+    reason = "the panel was too short for a logit with fixed effects"
+
+
 class Stalled(ConvergenceError):
     reason = "the solver did not converge"
 

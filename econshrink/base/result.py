@@ -16,6 +16,7 @@ from econshrink.data.rows import Loss
 from econshrink.errors import listing
 from econshrink.report.frames import series
 from econshrink.report.gather import Described
+from econshrink.report.names import spelt
 
 from .bootstrap import BootstrapResult, Source, inclusion_of
 from .model import Model
@@ -71,6 +72,14 @@ class Fitted(Described):
             name: reason if original is None else f"{reason} of {original!r}"
             for name, (reason, original) in self._drops.items()
         }
+
+    @property
+    def dropped_levels(self) -> dict[Hashable, list[Hashable]]:
+        """For each fixed effect, the levels whose outcome is all zeros or, in a logit, all ones.
+
+        They tell a likelihood nothing about the coefficients, so their rows were dropped.
+        """
+        return {effect: list(levels) for effect, levels in self.model.sample.emptied.items()}
 
     @property
     def nobs(self) -> int:
@@ -136,6 +145,11 @@ class Fitted(Described):
         for reason, count in rows.lost.items():
             where = f" (in {listing(rows.missing)})" if reason is Loss.MISSING else ""
             notes.append(f"Rows dropped for {reason}: {count:,}{where}.")
+        for effect, levels in sample.emptied.items():
+            notes.append(
+                f"Levels of {effect!r} that were dropped, as their outcome never varies "
+                f"({len(levels):,}): {listing(map(spelt, levels), 5)}."
+            )
         if sample.unjudged:
             notes.append(
                 "Candidates that vary inside one cluster or period cannot be judged by a lasso, so "

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints
-from econshrink.core.design.design import Prepared, prepare
+from econshrink.core.design.design import LikelihoodDesign, Prepared, prepare
 from econshrink.core.design.effects import Effects
 from econshrink.core.design.families import FAMILIES, Likelihood, Outcome
 from econshrink.core.design.folds import Folding
+from econshrink.core.design.incidental import require_long
 from econshrink.core.design.variables import stack
 from econshrink.errors import DataError, check_choice, listing
 from econshrink.limits import check_size
 
 from .centring import Centring
 from .checks import check_coding, check_family, check_names, check_targets, check_treatments
+from .dummies import emptied, written_effects
 from .frames import as_matrix, is_sparse
 from .holders import holders
 from .labels import labels
@@ -40,21 +42,38 @@ _STEMS = {"y": "y", "d": "d", "X": "x", "Z": "z", "instrument": "z", "always": "
 _WORKING_COPIES = 1.5  # the standardized matrix, and its single-precision shadow
 
 
-def build_sample(
-    variables: Mapping[str, Any],
-    roles: Mapping[str, Any],
-    *,
-    keep_raw: bool = False,
-    keep_sparse: bool = False,
-    separated: Ints | None = None,
-    contrasts: bool = False,
-    attrition: bool = False,
-) -> Sample:
+def build_sample(variables: Mapping[str, Any], roles: Mapping[str, Any], **options: bool) -> Sample:
     """Clean the data. `variables` has the outcome first, then other targets, then candidates.
 
     Every level of a categorical is a candidate. With `contrasts`, X leaves out the first levels, so
-    that its coefficients can be estimated, and they have the role "bases".
+    that its coefficients can be estimated, and they have the role "bases". Rows that a likelihood's
+    unpenalized part predicts perfectly are dropped, unless its coefficients are to be reported.
     """
+    sample, always = _build(variables, roles, None, **options)
+    if not isinstance(design := sample.design, LikelihoodDesign):
+        return sample
+    if design.effects or "d" in variables:
+        lost = ~np.isin(np.arange(design.n), design.informative_rows())
+        if lost.any():
+            named = {**sample.emptied, **(emptied(always, lost) if always else {})}
+            sample = _build(variables, roles, sample.rows.positions[lost], **options)[0]
+            sample = replace(sample, emptied={**named, **sample.emptied})
+    assert isinstance(sample.design, LikelihoodDesign)
+    require_long(sample.design)
+    return sample
+
+
+def _build(
+    variables: Mapping[str, Any],
+    roles: Mapping[str, Any],
+    separated: Ints | None,
+    *,
+    keep_raw: bool = False,
+    keep_sparse: bool = False,
+    contrasts: bool = False,
+    attrition: bool = False,
+) -> tuple[Sample, Block | None]:
+    """The sample without some `separated` rows, and its unpenalized columns."""
     roles = {**FAMILY_DEFAULTS, **roles}
     likelihood, intercept, hac = _read_options(roles), roles["intercept"], roles["hac"]
     keep_sparse &= not likelihood and roles["absorb"] is None and bool(intercept)
@@ -67,7 +86,14 @@ def build_sample(
     groups = {role: labels(roles[role], role) for role in GROUPS if roles[role] is not None}
     drop_singletons, all_levels = roles["drop_singletons"], () if contrasts else CANDIDATES
     rows, blocks, codes = choose_rows(
-        sources, groups, drop_singletons, separated, all_levels, hac is not None, attrition
+        sources,
+        groups,
+        drop_singletons,
+        separated,
+        all_levels,
+        hac is not None,
+        attrition,
+        likelihood,
     )
     check_coding(blocks, all_levels, intercept)
     single = {role: _one_column(blocks[role], role) for role in SINGLE if role in blocks}
@@ -94,11 +120,12 @@ def build_sample(
         own["d"] = d.without(np.array([name in lost for name in d.names]))
         prepared = _prepare(own, extra, weights, folding, intercept, keep_raw)
     names, centred = list(prepared.design.names), intercept and not effects
+    written = written_effects(extra) if likelihood or "d" in own else None
     if likelihood:
         check_family(single["y"], names[0], likelihood)
         offset = single.get("offset", np.zeros(n))
         outcome = Outcome(family=likelihood, y=single["y"], offset=offset)
-        prepared = replace(prepared, design=prepared.design.with_outcome(outcome))
+        prepared = replace(prepared, design=prepared.design.with_outcome(outcome, written))
     ends = list(accumulate((len(block.names) if block else 0 for block in own.values()), initial=0))
     levels = (
         groups["absorb"].levels(rows.positions, effects.codes, rows.singletons) if effects else []
@@ -122,12 +149,14 @@ def build_sample(
         centring=Centring.of(given["X"], [blocks[k] for k in ("X", "always") if k in blocks]),
         role_names=role_names,
         levels=levels,
+        written=written,
+        emptied=groups["absorb"].emptied(rows.unvarying, rows.positions) if effects else {},
     )
     check_names(names, sample.unpenalized, prepared.design.scale, len(prepared.overlap))
     absorbed = role_names.get("absorb", [])
     check_targets(prepared, names, sample.spans, sample.unpenalized, absorbed, list(unjudged))
     check_treatments(prepared, sample.spans.get("d", range(0)))
-    return sample
+    return sample, extra
 
 
 def _read_options(roles: Mapping[str, Any]) -> Likelihood | None:
@@ -143,11 +172,6 @@ def _read_options(roles: Mapping[str, Any]) -> Likelihood | None:
     if not likelihood and roles["offset"] is not None:
         raise ValueError(
             "`offset` is for a likelihood. With least squares, subtract it from the outcome."
-        )
-    if likelihood and absorb is not None:
-        raise ValueError(
-            f"`absorb` is for least squares: demeaning does not remove effects from a {family} "
-            "model. Put their dummies in `always`."
         )
     return likelihood
 

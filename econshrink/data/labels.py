@@ -94,6 +94,16 @@ class Labels:
             found.append(Levels(columns=way, values=values, dropped=dropped, singletons=alone))
         return found
 
+    def emptied(self, lost: Ints, kept: Ints) -> dict[Hashable, list[Hashable]]:
+        """For each way, the groups that have some of the `lost` rows, and none that is kept."""
+        found: dict[Hashable, list[Hashable]] = {}
+        for way, codes in zip(self.ways, self.codes if len(lost) else (), strict=False):
+            gone = lost[np.bincount(codes[kept], minlength=codes.max() + 1)[codes[lost]] == 0]
+            if len(first := gone[np.unique(codes[gone], return_index=True)[1]]):
+                parts = [self.frame[name].iloc[first].tolist() for name in way]
+                found[_name(way)] = list(zip(*parts, strict=True)) if way[1:] else parts[0]
+        return found
+
     def _factorize(self, name: Hashable) -> Any:
         column = self.frame[name]  # Stata's missing values cannot be hashed
         column = columns.with_nan(column) if column.dtype == object else column

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from econshrink.arrays import Floats, Ints
+from econshrink.core.design.design import OUTCOME
 from econshrink.errors import DataError, listing
 
 from .frames import Table, as_frame
@@ -38,7 +39,8 @@ def predict(
     if sample.intercept:
         values += params[0]
     if sample.prepared.effects is not None:
-        effects = np.r_[np.eye(1, len(coef))[0] - coef, -params[:k]] @ sample.prepared.effects
+        own = sample.design.outcome_effects(sample.prepared.effects[OUTCOME], params[:k], coef)
+        effects = own - np.r_[coef, params[:k]] @ sample.prepared.effects
         values += _same_length(_effects(sample, effects, X, absorb), values, "absorb")
     if "offset" in sample.recipes:
         given = _or_within(offset, X, sample, "offset")

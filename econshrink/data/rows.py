@@ -8,6 +8,7 @@ import pandas as pd
 
 from econshrink.arrays import Flags, Ints, record
 from econshrink.core.design.effects import without_singletons
+from econshrink.core.design.families import BINOMIAL, Likelihood
 from econshrink.errors import DataError, listing, warn
 
 from .labels import Labels
@@ -24,6 +25,9 @@ class Loss(StrEnum):
     WEIGHT = "zero weight"
     SINGLETON = "singletons"
     SEPARATED = "perfect prediction by `always`"
+    UNVARYING = "outcomes that never vary within a level of `absorb`"
+    NO_EVENTS = "outcomes that are all zero within a level of `absorb`"
+    SEPARATED_BY_EFFECTS = "perfect prediction by `absorb` and `always` together (separation)"
 
 
 @record
@@ -36,6 +40,7 @@ class Rows:
     lost: dict[Loss, int]  # by reason
     missing: dict[Hashable, int]  # by column
     singletons: Ints  # the positions of those that were dropped as such
+    unvarying: Ints  # and of those in levels that tell a likelihood nothing
     panel: Panel  # of all rows
 
 
@@ -47,6 +52,7 @@ def choose_rows(
     all_levels: Container[str],
     by_time: bool,
     attrition: bool = False,
+    likelihood: Likelihood | None = None,
 ) -> tuple[Rows, dict[str, Block], dict[str, Ints]]:
     """Return the rows, each source's columns on them, and each grouping's codes.
 
@@ -62,17 +68,28 @@ def choose_rows(
     again: set[Hashable] = set()
     while True:
         rows, lost = np.arange(total), dict[Loss, int]()
-        singletons = rows[:0]
+        singletons = unvarying = rows[:0]
         if missing:
             rows = _drop(rows, ~np.any(list(missing.values()), axis=0), lost, Loss.MISSING)
         if "weights" in sources and len(rows):
             weights = sources["weights"].encode(rows, panel, False)
             rows = _drop(rows, _positive(weights), lost, Loss.WEIGHT)
-        if "absorb" in groups and drop_singletons and len(rows):
-            keep = without_singletons(all_codes["absorb"][:, rows])
-            singletons, rows = rows[~keep], _drop(rows, keep, lost, Loss.SINGLETON)
         if separated is not None:
-            rows = _drop(rows, ~np.isin(rows, separated), lost, Loss.SEPARATED)
+            reason = Loss.SEPARATED_BY_EFFECTS if "absorb" in groups else Loss.SEPARATED
+            rows = _drop(rows, ~np.isin(rows, separated), lost, reason)
+        before = 0
+        while "absorb" in groups and len(rows) not in (0, before):  # each loss may cause the other
+            before = len(rows)
+            if likelihood:
+                y = sources["y"].encode(rows, panel, False)
+                keep = likelihood.varying(y.values[y.rows, -1], all_codes["absorb"][:, rows])
+                reason = Loss.UNVARYING if likelihood is BINOMIAL else Loss.NO_EVENTS
+                unvarying, rows = np.r_[unvarying, rows[~keep]], _drop(rows, keep, lost, reason)
+            if drop_singletons and len(rows):
+                keep = without_singletons(all_codes["absorb"][:, rows])
+                singletons = np.r_[singletons, rows[~keep]]
+                rows = _drop(rows, keep, lost, Loss.SINGLETON)
+            before = before if likelihood else len(rows)
         if len(rows) < 2:
             why = "".join(f" {count:,} dropped for {reason}." for reason, count in lost.items())
             where = f" Values are missing in {_worst(missing)}." if missing else ""
@@ -109,6 +126,7 @@ def choose_rows(
         lost=lost,
         missing=counts,
         singletons=singletons,
+        unvarying=unvarying,
         panel=panel,
     )
     return chosen, blocks, codes
@@ -135,7 +153,7 @@ def check_aligned(everything: Mapping[str, Source | Labels]) -> tuple[int, pd.In
 
 def _drop(rows: Ints, keep: Flags, lost: dict[Loss, int], reason: Loss) -> Ints:
     if not keep.all():
-        lost[reason] = len(rows) - int(keep.sum())
+        lost[reason] = lost.get(reason, 0) + len(rows) - int(keep.sum())
     return rows[keep]
 
 

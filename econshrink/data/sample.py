@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import Design, Prepared
 from econshrink.core.design.duplicates import Duplicates, find_duplicates
+from econshrink.core.design.effects import Effects
 from econshrink.core.design.families import FamilyName
 from econshrink.errors import DataError
 
@@ -87,6 +88,8 @@ class Sample:
     centring: Centring
     role_names: dict[str, list[str]]  # for the roles of labels, and those of one column
     levels: list[Levels]  # of the absorbed effects
+    written: Effects | None  # the effects that are dummies in `always`
+    emptied: Mapping[Hashable, list[Hashable]]  # levels that told a likelihood nothing, by effect
 
     @property
     def design(self) -> Design:

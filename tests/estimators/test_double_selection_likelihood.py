@@ -106,8 +106,6 @@ def test_separation_by_a_control_drops_its_rows_and_by_the_treatment_is_refused(
 def test_what_a_likelihood_cannot_do_is_refused(family):
     y, d, X = sample(family)
     model = es.DoubleSelection(y, d, X, family=family)
-    with pytest.raises(ValueError, match="absorb"):
-        es.DoubleSelection(y, d, X, family=family, absorb=np.arange(600) % 5)
     with pytest.raises(es.DataError, match="outcome 'y' must be"):
         es.DoubleSelection(y - 1, d, X, family=family)
     with pytest.raises(ValueError, match="sqrt"):

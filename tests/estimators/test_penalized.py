@@ -303,9 +303,6 @@ def test_options_without_a_meaning_are_refused():
         "must be 0 or 1": lambda: es.Lasso(y, X, family="binomial"),
         "zero or more": lambda: es.Lasso(y, X, family="poisson"),
         "family of SqrtLasso": lambda: es.SqrtLasso(y > 0, X, family="binomial"),
-        "`absorb` is for least squares": lambda: es.Lasso(
-            y > 0, X, family="binomial", absorb=X[:, 0] > 0
-        ),
         "`offset` is for a likelihood": lambda: es.Lasso(y, X, offset=y),
         "l1_ratio": lambda: es.ElasticNet(y, X).fit(l1_ratio=1.5),
         "same for all columns": lambda: es.FusedLasso(y, X).fit(prior_mean={"x1": 1}),

@@ -11,11 +11,12 @@ import within
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.errors import ConvergenceError
 
+from .conjugate import Conjugate
 from .dependence import recode
 from .rank import ROUNDING, squares
 from .sweep import Sweep
 
-_OPTIONS = within.LsmrOptions(tol=1e-11, maxiter=10_000)  # far past any digit that a table shows
+_EXACT, _MOST_ITERATIONS = 1e-11, 10_000  # far past any digit that a table shows
 _RECOVERED = 1e-5  # far above the solver's error, and far below a random effect
 _AT_ONCE = 4_000_000  # values in each call, which bounds the copies that it makes
 _MOST_DUMMY_VALUES = 100_000_000  # 800 MB
@@ -113,18 +114,21 @@ class Effects:
         """Which effects have every level inside one cluster."""
         return np.array([constant_within(clusters, way) for way in self.codes])
 
-    def absorb(self, values: Floats, weights: Floats) -> Floats:
+    def absorb(self, values: Floats, weights: Floats, tolerance: float = _EXACT) -> Floats:
         """Remove the effects from each row of values, in place, and return what they were."""
         estimates = np.empty((len(values), self.levels.sum()))
         if sweep := Sweep.of(self.codes, self.levels, weights):
             sweep.absorb(values, estimates)
             return estimates
+        if Conjugate(self.codes, self.levels, weights, tolerance).absorb(values, estimates):
+            return estimates
         _require_own_threads()
         uniform = weights.min() == weights.max()
-        solver = within.Solver(self.codes.astype(np.uint32).T, None if uniform else weights)
+        solver = within.Solver(self.codes.astype(np.uint32, "C").T, None if uniform else weights)
+        options = within.LsmrOptions(tol=tolerance, maxiter=_MOST_ITERATIONS)
         step = max(_AT_ONCE // len(weights), 8)
         for low in range(0, len(values), step):
-            solved = solver.solve_batch(np.ascontiguousarray(values[low : low + step]).T, _OPTIONS)
+            solved = solver.solve_batch(np.ascontiguousarray(values[low : low + step]).T, options)
             if not all(solved.converged):
                 raise ConvergenceError("The fixed effects could not be absorbed to full accuracy.")
             values[low : low + step], estimates[low : low + step] = solved.demeaned.T, solved.x.T

@@ -64,6 +64,19 @@ class Likelihood(Family, ABC):
         """How many rows inform the fit."""
 
     @abstractmethod
+    def extremes(self, y: Floats) -> list[Flags]:
+        """Mark the rows at each outcome that an infinite index gives."""
+
+    def varying(self, y: Floats, codes: Ints) -> Flags:
+        """Mark the rows that remain once no level of any effect has one such outcome throughout."""
+        keep, others = np.ones(len(y), bool), [~each for each in self.extremes(y)]
+        while True:
+            mixed = [np.bincount(way, keep & each)[way] > 0 for way in codes for each in others]
+            if (left := keep & np.all(mixed, axis=0)).sum() == keep.sum():
+                return keep
+            keep = left
+
+    @abstractmethod
     def typical(self, mean: float) -> tuple[float, float]:
         """Given the outcome's mean: a fitted mean to start from, and the size of the curvature."""
 
@@ -103,6 +116,9 @@ class Binomial(Likelihood):
     def events(self, y: Floats) -> int:
         return int(min(np.count_nonzero(y), np.count_nonzero(1 - y)))
 
+    def extremes(self, y: Floats) -> list[Flags]:
+        return [y == 0, y == 1]
+
     def typical(self, mean: float) -> tuple[float, float]:
         return 0.5, 1.0
 
@@ -128,6 +144,9 @@ class Poisson(Likelihood):
 
     def events(self, y: Floats) -> int:
         return int(np.count_nonzero(y))
+
+    def extremes(self, y: Floats) -> list[Flags]:
+        return [y == 0]
 
     def typical(self, mean: float) -> tuple[float, float]:
         return mean, mean or 1.0
@@ -169,6 +188,15 @@ class Outcome:
         """
         coef, drifting = self.newton(columns, weights, start)
         return None if drifting.any() else coef
+
+    def without_separation(self, columns: Floats, weights: Floats) -> tuple[Floats, Ints]:
+        """The maximum-likelihood coefficients, on the rows that the columns do not separate."""
+        rows = np.arange(len(weights))
+        while True:
+            coef, drifting = self.take(rows).newton(columns[:, rows], weights[rows])
+            rows = rows[~drifting]
+            if not (drifting.any() and len(rows)):
+                return coef, rows
 
     def newton(
         self, columns: Floats, weights: Floats, start: Floats | None = None

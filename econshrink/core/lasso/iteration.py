@@ -14,9 +14,9 @@ from econshrink.engine.plugin import LEAST_LOADING, penalty_level
 
 from .batch import RUNAWAY, Batch, far_fewer, inflated_risk
 from .equation import Equation
+from .likelihoods import LikelihoodProblem
 from .penalties import EXACT, Penalty
 from .plugin import SETTLED, PlugIn, Setting
-from .problems import LikelihoodProblem
 from .tuning import Path
 
 type _Rounds[Fit] = Iterator[tuple[Fit, Flags, bool]]  # a fit, its selection, and if it may be last
@@ -69,10 +69,10 @@ def likelihood_plugin(
     sample, outcome, dependence = problem.resample, problem.outcome, problem.design.dependence
     setting, free = rule.setting(dependence, sample.counts, False), penalty.weights == 0
     level = penalty_level(np.array(setting, RULE), problem.n, max(int((~free).sum()), 1))
-    X, k = problem.everything, len(problem.basis)
+    k = len(problem.basis)
 
     def loadings(index: Floats) -> Floats:
-        plain = setting.loadings == HOMOSKEDASTIC
+        plain, X = setting.loadings == HOMOSKEDASTIC, problem.scored(index)
         noise = np.sqrt(problem.family.variance(index)) if plain else outcome.residual(index)
         noise *= problem.weights / np.sqrt(sample.times[sample.rows])
         if plain or setting.loadings == INDEPENDENT:
@@ -87,15 +87,13 @@ def likelihood_plugin(
         return Path(problem=problem, penalty=loaded, lams=lams, solutions=solutions)
 
     def rounds(initial: int, first: float) -> _Rounds[Path]:
-        after: dict[
-            bytes, Path
-        ] = {}  # each support's refit, as selections often go round in a cycle
+        after: dict[bytes, Path] = {}  # by support, as selections often go round in a cycle
         strength = np.where(free, np.inf, np.abs(problem.gradient_at_zero()))
         support = np.argsort(-strength)[: initial + free.sum()]
-        index = problem.null_index
+        solution, index = problem.empty, problem.null_index
         for step in count():
             # Under separation there is no refit, and the penalized fit's residuals serve.
-            refit = problem.refit(support, index) if rule.post or step == 0 else None
+            refit = problem.refit(support, solution) if rule.post or step == 0 else None
             if refit is None or not step:
                 path = fit(
                     index if refit is None else problem.index(refit),
@@ -116,7 +114,7 @@ def likelihood_plugin(
         return int(np.count_nonzero(path.solutions[0, k:][~free]))
 
     def risk(path: Path) -> float:
-        refit = problem.refit(np.flatnonzero(path.solutions[0, k:]), problem.null_index)
+        refit = problem.refit(np.flatnonzero(path.solutions[0, k:]), problem.empty)
         if refit is None or size(path) > CROWDED * problem.n:
             return inf
         deviance = problem.weights @ outcome.deviance(problem.index(refit))

@@ -11,9 +11,10 @@ from econshrink.core.design.resample import Resample
 
 from .equation import Rule, Selection, describe, unsettled_after
 from .iteration import likelihood_plugin
+from .likelihoods import LikelihoodProblem
 from .penalties import Penalty
 from .plugin import PlugIn
-from .problems import LikelihoodProblem, pose
+from .pose import pose
 from .tuning import Path, Tuner, trace
 
 _STRIDE = 10  # levels of the grid between the warm starts on the way down
@@ -35,11 +36,13 @@ class PathFit(Selection):
         path, problem, design = self.path, self.path.problem, self.path.problem.design
         assert isinstance(problem, LikelihoodProblem) and isinstance(design, LikelihoodDesign)
         support = np.flatnonzero(self.coefficients[problem.columns])
-        refit = problem.refit(support, problem.index(path.solutions[0])) if post else None
+        refit = problem.refit(support, path.solutions[0]) if post else None
         path = path if refit is None else replace(path, solutions=refit[None])
+        if len(problem.weights) == design.n:
+            return problem.index(path.solutions[0])
         coef, on_basis = path.coefficients
         total = design.values.combine(coef[0]) + on_basis[0] @ design.basis
-        return np.asarray(design.outcome.offset + total / np.sqrt(design.weights))
+        return design.fitted(total / np.sqrt(design.weights))
 
 
 def fit_penalty(sample: Resample, target: int, penalties: Sequence[Penalty], rule: Rule) -> PathFit:

@@ -8,9 +8,10 @@ import numpy as np
 from econshrink.arrays import TINY, Floats, Ints, record
 from econshrink.core.design.variables import Picks
 from econshrink.engine.path import L1, L2, Tracer
-from econshrink.errors import Separation, Stalled
+from econshrink.errors import Stalled
 
-from .problems import SEPARATED, LikelihoodProblem, Problem, SparseProblem
+from .likelihoods import LikelihoodProblem
+from .problems import Problem, SparseProblem
 
 EXACT, ALONG_PATH = 1e-9, 2e-4  # tolerances of the solvers that do not end with a direct solve
 _CHUNK = 4  # levels between checks of all columns, so that a check is a matrix product
@@ -98,9 +99,7 @@ class Penalty:
         """Return a solution for each of the falling lams."""
         lams, free = lams / self.unit(problem), self.weights == 0
         if isinstance(problem, LikelihoodProblem) and (free.any() or lams[-1] == 0):
-            columns = np.vstack([problem.basis, problem.plain(free | (lams[-1] == 0))])
-            if problem.outcome.maximize(columns, problem.weights) is None:
-                raise Separation(SEPARATED)
+            problem.require_maximum(free | (lams[-1] == 0))
         if isinstance(problem, SparseProblem) and not self.root:
             return problem.solve(self._l1(), self._l2(problem), lams, tolerance)
         return _Walk(self, problem, np.flatnonzero(free)).down(lams, tolerance)

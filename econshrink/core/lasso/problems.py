@@ -1,8 +1,7 @@
 """One resample as a standardized regression, in the form that makes a path cheapest.
 
 A tall design is reduced to its Gram matrix, and a fold's is the total less its own rows. A wide
-one stays as it is, and only a working set is loaded. Many sparse columns are solved as they are. A
-likelihood needs the rows themselves.
+one stays as it is, and only a working set is loaded. Many sparse columns are solved as they are.
 """
 
 from abc import ABC, abstractmethod
@@ -11,34 +10,18 @@ from functools import cached_property
 import numpy as np
 
 from econshrink.arrays import TINY, Flags, Floats, Ints
-from econshrink.core.design.design import LikelihoodDesign
-from econshrink.core.design.families import Outcome
 from econshrink.core.design.rank import NEGLIGIBLE, ROUNDING, pseudo_inverse, squares
-from econshrink.core.design.resample import SMALL, Resample
+from econshrink.core.design.resample import Resample
 from econshrink.core.design.sparse import SparseVariables
 from econshrink.core.design.variables import Picks
-from econshrink.engine.path import COEF, L1, MOMENT, Response, Tracer, screen
+from econshrink.engine.path import COEF, L1, MOMENT, Tracer, screen
 from econshrink.engine.sparse import Columns, solve_sparse
 from econshrink.engine.vectors import BLUR
-from econshrink.errors import Separation, Stalled
+from econshrink.errors import Stalled
 
-SEPARATED = (
-    "Separation: columns without a penalty (the intercept, `always`, those of weight zero, or all "
-    "if lam is zero) predict some outcomes perfectly, so their coefficients would be infinite. "
-    "Penalize those columns, or drop them and the rows that they predict."
-)
 _VANISHING = NEGLIGIBLE / 10  # under the engine's own bound, so that no column it keeps is lost
 _SPARSE_ROUNDING = 1e-13  # of the squares that a sparse column's own are a difference of
 _FIRST_ROOM, _SPARE_ROOM = 2000, 100  # a wide working set's first size: 3n and this, at most that
-
-
-def pose(resample: Resample, target: int, columns: Ints) -> Problem:
-    """The regression of a target on some columns, in the cheapest form."""
-    if isinstance(resample.design, LikelihoodDesign):
-        return LikelihoodProblem(resample, target, columns, resample.design.outcome)
-    if resample.crossable:
-        return GramProblem(resample, target, columns)
-    return (SparseProblem if resample.design.sparse else WideProblem)(resample, target, columns)
 
 
 def solve_quadratic(gram: Floats, moment: Floats, l1: Floats, start: Floats) -> Floats | None:
@@ -238,113 +221,3 @@ class SparseProblem(WideProblem):
         if len(out) < len(lams):
             raise Stalled
         return out
-
-
-class LikelihoodProblem(Problem):
-    """A likelihood. The tracer's first columns are the basis, which cannot be projected out."""
-
-    def __init__(self, resample: Resample, target: int, columns: Ints, outcome: Outcome) -> None:
-        super().__init__(resample, target, columns)
-        rows, design = resample.rows, self.design
-        self.outcome, self.family = outcome.take(rows), outcome.family
-        self.weights = self._root**2 * design.weights[rows]
-        self.basis = design.basis[:, rows] * np.sqrt(design.n / design.weights[rows])
-        self.complete = len(self.columns) <= SMALL
-        # The solver sees the loss over this unit, so that its curvature is of order one.
-        self.unit = self.family.typical(float(self.weights @ self.outcome.y))[1]
-        self.norm = 1.0
-        self._refits: dict[bytes, Floats | None] = {}
-
-    def plain(self, picks: Picks) -> Floats:
-        """Some standardized candidates, without weights."""
-        if "everything" in vars(self):
-            return np.asarray(self.everything[picks])
-        values = self.values(picks)
-        values /= np.sqrt(self.weights)
-        return values
-
-    @cached_property
-    def everything(self) -> Floats:
-        """All of them, kept for a problem that is solved again and again."""
-        return self.plain(slice(None))
-
-    @cached_property
-    def null(self) -> Floats:
-        """The coefficients of the basis alone."""
-        outcome, intercept_alone = self.outcome, self.design.centred and len(self.basis) == 1
-        if intercept_alone and outcome.events and not outcome.offset.any():
-            return self.family.link(self.weights[None] @ outcome.y) / float(self.basis[0, 0])
-        coef = outcome.maximize(self.basis, self.weights)
-        if coef is None:
-            raise Separation(SEPARATED)
-        return coef
-
-    @property
-    def null_index(self) -> Floats:
-        return self.outcome.offset + self.null @ self.basis
-
-    def tracer(self) -> Tracer:
-        outcome, k = self.outcome, len(self.basis)
-        response = Response(self.family.code, outcome.y, self.weights / self.unit, outcome.offset)
-        tracer = Tracer(k + min(len(self.columns), SMALL), self.norm, len(outcome.y), response)
-        slots = tracer.grow(k)
-        tracer.columns[slots, : len(outcome.y)], tracer.vectors[COEF, slots] = self.basis, self.null
-        return tracer
-
-    def load(self, tracer: Tracer, new: Ints) -> slice:
-        slots = tracer.grow(len(new))
-        tracer.columns[slots, : len(self.weights)] = self.plain(new)
-        return slots
-
-    def gradient(self, tracer: Tracer, coef: Floats) -> Floats:
-        eta = self.outcome.offset + coef @ tracer.columns[: coef.shape[1], : len(self.weights)]
-        return self._scores(eta)
-
-    def _scores(self, eta: Floats) -> Floats:
-        residuals = self.outcome.residual(eta)
-        return self._spread(residuals * (np.sqrt(self.weights) / self.unit))
-
-    def gradient_at_zero(self) -> Floats:
-        return np.asarray(self._scores(self.null_index[None])[0])
-
-    def null_error(self) -> float:
-        return float(self.weights @ self.outcome.deviance(self.null_index))
-
-    def misfit(self, error: Floats) -> Floats:
-        return error
-
-    def index(self, solution: Floats) -> Floats:
-        k = len(self.basis)
-        used = np.flatnonzero(solution[k:])
-        candidates = solution[k:][used] @ self.plain(used)
-        return self.outcome.offset + solution[:k] @ self.basis + candidates
-
-    def refit(self, support: Ints, start: Floats) -> Floats | None:
-        """The solution on some candidates with no penalty; None if they separate the outcome."""
-        if (key := np.sort(support).tobytes()) not in self._refits:
-            self._refits[key] = self._refit(support, start)
-        return self._refits[key]
-
-    def _refit(self, support: Ints, start: Floats) -> Floats | None:
-        k, columns = len(self.basis), np.vstack([self.basis, self.plain(support)])
-        if (coef := self.outcome.maximize(columns, self.weights, start)) is None:
-            return None
-        solution = np.zeros(k + len(self.columns))
-        solution[np.r_[:k, k + support]] = coef
-        return solution
-
-    def information(self, columns: Floats, solution: Floats) -> Floats:
-        """The Hessian in some plain columns at a solution, the basis being free to adjust."""
-        root = np.sqrt(self.weights * self.family.variance(self.index(solution)) / self.unit)
-        values, basis = columns * root, self.basis * root
-        values -= values @ np.linalg.pinv(basis) @ basis
-        return values @ values.T
-
-    def gram(self, picks: Picks, solution: Floats | None = None) -> Floats:
-        if solution is None:
-            return super().gram(picks)
-        return self.information(self.plain(picks), solution)
-
-    def finish(self, coef: Floats, extra: Floats) -> tuple[Floats, Floats]:
-        full, shift = super().finish(coef, extra)
-        return full, shift - self._on_basis[:, 0] + extra * np.sqrt(self.design.n)

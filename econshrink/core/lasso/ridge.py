@@ -8,8 +8,9 @@ from econshrink.core.design.resample import CROWDED
 from econshrink.engine.path import L2
 from econshrink.errors import Separation, Stalled
 
+from .likelihoods import SEPARATED, LikelihoodProblem
 from .penalties import EXACT, Penalty
-from .problems import SEPARATED, GramProblem, LikelihoodProblem, Problem
+from .problems import GramProblem, Problem
 
 _TOP, _BOTTOM, _WIDE_BOTTOM = 1e3, 1e-5, 1e-3  # the default grid's ends, over a typical weight
 _DIRECT = 1e-6  # with a ridge above this, the normal equations keep ten digits
@@ -100,8 +101,8 @@ def _reweighted(
     """Ridge for a likelihood, in the directions that the rows span: at most n of them."""
     axes = np.hstack([directions, np.eye(len(free))[:, free] if free.any() else directions[:, :0]])
     columns, tracer, k = axes.T @ problem.plain(slice(None)), problem.tracer(), len(problem.basis)
-    unpenalized = np.vstack([problem.basis, columns[directions.shape[1] if lams[-1] else 0 :]])
-    if len(unpenalized) > k and problem.outcome.maximize(unpenalized, problem.weights) is None:
+    unpenalized = columns[directions.shape[1] if lams[-1] else 0 :]
+    if len(unpenalized) and problem.separates(unpenalized):
         raise Separation(SEPARATED)
     slots = tracer.grow(len(columns))
     tracer.columns[slots, : columns.shape[1]] = columns

@@ -14,8 +14,10 @@ from econshrink.arrays import TINY, Floats, Ints, record
 from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.errors import check_choice
 
+from .likelihoods import LikelihoodProblem
 from .penalties import ALONG_PATH, EXACT, Penalty
-from .problems import LikelihoodProblem, Problem, pose
+from .pose import pose
+from .problems import Problem
 from .ridge import RidgePenalty
 
 _FEW = 20  # levels; so few are solved as exactly as a single fit

@@ -7,11 +7,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.arrays import TINY, Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
 from econshrink.core.design.duplicates import find_duplicates
+from econshrink.core.design.effects import Effects
 from econshrink.core.design.families import LEAST_VARIANCE, Family
-from econshrink.core.design.rank import ROUNDING, orthonormal
+from econshrink.core.design.incidental import (
+    CORRECTED,
+    distortion,
+    incidental,
+    overshoot,
+    require_long,
+    too_strong,
+)
+from econshrink.core.design.rank import ROUNDING, independent_mixes, orthonormal, squares
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate, Method
 from econshrink.core.inference.guard import ROWS_PER_COLUMN, guard
@@ -25,6 +34,11 @@ from .method import DoubleSelection
 
 _FEW = 25  # columns of the guard, which are cut to what the events bear, and not combined
 _LEAST_WEIGHT = 1e-10  # relative to the largest, so that no row leaves the treatments' lassos
+_MOST_LEFT, _SLIGHT = 0.75, 0.02  # bias to bear: in standard errors, or as a share of the estimate
+_UNCORRECTED = (
+    "Without the correction, a logit's fixed effects inflate its coefficients "
+    "(incidental-parameter bias)."
+)
 
 
 @record
@@ -46,12 +60,15 @@ class LikelihoodSelection(DoubleSelection):
     """Double selection in which the outcome's equation is a logit or a Poisson regression."""
 
     family: Family
+    bias_correction: bool = True
     takes_counts: ClassVar[bool] = False
 
     exposure = Method.exposure  # the refusal: partial R-squareds are for least squares
 
     def estimate(self, sample: Resample) -> Maximum:
-        design = _informative(sample)
+        design = sample.design
+        assert isinstance(design, LikelihoodDesign)
+        design = design if sample.full else design.without_separated()  # or the model has done so
         # 1. Select for the outcome, with the treatments unpenalized.
         first = self.equations[0]
         weights = among(find_duplicates(design, first.weights < np.inf).distinct())
@@ -82,8 +99,13 @@ class LikelihoodSelection(DoubleSelection):
                 "The guard's controls are too many for the events, so they enter together, as the "
                 "treatment that they predict."
             )
-        small = design.only(np.r_[OUTCOME, fitted])
-        last, index, separated = _maximize(small, self.treatments)
+        last, index = _maximize(design, fitted, self.treatments)
+        separated, cautions = np.isinf(index), []
+        if (effects := incidental(design)) and self.bias_correction:
+            last = _corrected(design, effects, last, index, sample.full)
+            notes.append(CORRECTED)
+        elif effects:
+            cautions.append(_UNCORRECTED)
         note = (
             f"The selected controls predict {separated.sum():,} outcomes perfectly (separation). "
             "Those rows say nothing about the coefficients, which are estimated on the rest."
@@ -94,6 +116,7 @@ class LikelihoodSelection(DoubleSelection):
             selected=controls,
             guarded=bool((controls != published).any()),
             notes=[*notes, note] if separated.any() else notes,
+            cautions=cautions,
             design=design,
             variables=fitted,
             index=index,
@@ -133,54 +156,59 @@ def _with_predictions(
     return wider, places
 
 
-def _maximize(design: LikelihoodDesign, treatments: Ints) -> tuple[Regression, Floats, Flags]:
-    """Fit all of a design's variables. Return the last regression, the index and the separated."""
-    if design.n <= design.absorbed + len(design.scale) - 1:
+def _maximize(
+    design: LikelihoodDesign, fitted: Ints, treatments: Ints
+) -> tuple[Regression, Floats]:
+    """Fit some variables. Return the last regression, and the index: infinite where separated."""
+    if design.n <= design.absorbed + len(fitted):
         raise NoFreedom("No degrees of freedom are left: the selection is as large as the data.")
     root, outcome = np.sqrt(design.weights), design.outcome
-    columns = np.vstack([design.basis, orthonormal(design.values[1:].copy())[0]]) / root
-    coef, rows = _without_separation(design, columns)
-    separated, index = np.ones(design.n, bool), outcome.offset + coef @ columns
-    separated[rows] = False
-    index[separated] = np.where(outcome.y[separated] > 0, np.inf, -np.inf)
-    if len(rows):
+    columns = np.vstack([design.basis, orthonormal(design.values[fitted])[0]]) / root
+    index = np.where(outcome.y > 0, np.inf, -np.inf)
+    if not design.effects:
+        coef, rows = outcome.without_separation(columns, design.weights)
+        index[rows] = (outcome.offset + coef @ columns)[rows]
+    elif (kept := design.profile.informative(columns)).any():
+        index[kept] = design.profile.on(kept).maximize(_varying(design, columns, kept))[1]
+    if len(rows := np.flatnonzero(np.isfinite(index))):
         own, working = outcome.take(rows), np.zeros(design.n)
         variance = np.maximum(design.family.variance(index[rows]), LEAST_VARIANCE)
         working[rows] = index[rows] - own.offset + own.residual(index[rows]) / variance
-        linear = design.least_squares().replaced(np.array([OUTCOME]), (working * root)[None])
+        linear = design.least_squares().only(np.r_[OUTCOME, fitted])
+        linear = linear.replaced(np.array([OUTCOME]), (working * root)[None])
         last = linear.take(rows, design.dependence.subset(rows), variance)
         controls = np.arange(len(treatments) + 1, len(last.scale))
         with suppress(NoEstimate):
             fit = regress(Resample(last), treatments, controls)
             noise = 1 / (last.scale[0] ** 2 * np.average(variance, weights=design.weights[rows]))
-            return replace(fit, noise=noise), index, separated
+            return replace(fit, noise=noise), index
     raise Separation(
         "A treatment's effect is not identified: with the selected controls, it predicts some "
         "outcomes perfectly (separation), or they reproduce it."
     )
 
 
-def _without_separation(design: LikelihoodDesign, columns: Floats) -> tuple[Floats, Ints]:
-    """The maximum-likelihood coefficients, on the rows that the columns do not separate."""
-    rows = np.arange(design.n)
-    while True:
-        coef, drifting = design.outcome.take(rows).newton(columns[:, rows], design.weights[rows])
-        rows = rows[~drifting]
-        if not (drifting.any() and len(rows)):
-            return coef, rows
+def _varying(design: LikelihoodDesign, columns: Floats, kept: Flags) -> Floats:
+    """A basis of what the effects leave of some orthonormal columns, on the rows that are kept."""
+    if kept.all():
+        return columns
+    profile, columns = design.profile.on(kept), np.ascontiguousarray(columns[:, kept])
+    profile.effects.absorb(columns, profile.weights)
+    return independent_mixes(columns * np.sqrt(profile.weights), 1) @ columns
 
 
-def informative_rows(design: LikelihoodDesign) -> Ints:
-    """Those that `always` does not predict perfectly, as it does a level without any event."""
-    if len(design.basis) < 2:
-        return np.arange(design.n)
-    return _without_separation(design, design.basis / np.sqrt(design.weights))[1]
-
-
-def _informative(sample: Resample) -> LikelihoodDesign:
-    """A draw's design on those rows. The model has seen to it for the full sample."""
-    design = sample.design
-    assert isinstance(design, LikelihoodDesign)
-    if not sample.full and 0 < len(rows := informative_rows(design)) < design.n:
-        return design.take(rows, design.dependence.subset(rows))
-    return design
+def _corrected(
+    design: LikelihoodDesign, effects: Effects, fit: Regression, index: Floats, checked: bool
+) -> Regression:
+    """Take out the bias that a logit's effects cause. If `checked`, refuse where that fails."""
+    last = fit.source
+    require_long(design)
+    bias = distortion(design, effects, index)[design.places_of(last)]
+    bias *= np.sqrt(last.weights) / last.scale[OUTCOME]
+    explained, coef = last.values[OUTCOME] - fit.residual, fit.coef - fit.directions @ bias
+    share = overshoot(effects, float(explained @ bias) / (float(explained @ explained) + TINY))
+    matters = share * np.abs(coef) > _MOST_LEFT * np.sqrt(squares(fit.scores))
+    if checked and share > _SLIGHT and matters.any():
+        raise too_strong(share)
+    kept = 1 - effects.rank / design.n  # about this share of the estimate, and so of its noise
+    return replace(fit, coef=coef, residual=kept * fit.residual, noise=kept**2 * (fit.noise or 0))

@@ -11,8 +11,7 @@ from econshrink.base.inference import InferenceResult
 from econshrink.base.model import read_formula
 from econshrink.base.options import Lams
 from econshrink.base.treatment import TreatmentModel
-from econshrink.core.design.design import LikelihoodDesign
-from econshrink.core.design.families import Likelihood
+from econshrink.core.design.families import BINOMIAL, Likelihood
 from econshrink.core.inference.covariance import CovType
 from econshrink.data.sample import FAMILY_DEFAULTS, Data, Roles
 from econshrink.errors import check_choice, check_flag
@@ -61,7 +60,7 @@ class DoubleSelection[Result: InferenceResult](TreatmentModel):
         The candidate controls, among which the data choose. They may outnumber the rows.
     family : {"gaussian", "binomial", "poisson"}
         The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
-        regression for counts. The last two take no `absorb`.
+        regression for counts.
     offset : array_like, optional
         Added to the index of a logit or Poisson regression: the log of exposure, say.
     always : array_like, optional
@@ -123,12 +122,8 @@ class DoubleSelection[Result: InferenceResult](TreatmentModel):
     @overload
     def __init__(self: _ByMLE, y: Data, d: Data, X: Data, **roles: Unpack[_Nonlinear]) -> None: ...
     def __init__(self, y: Data, d: Data, X: Data, **roles: Any) -> None:
-        self.family, variables = roles.get("family", "gaussian"), {"y": y, "d": d, "X": X}
-        self._read(variables, roles, keep_sparse=True)
-        if isinstance(design := self.sample.design, LikelihoodDesign):
-            separated = np.delete(self.sample.rows.positions, likelihood.informative_rows(design))
-            if 0 < len(separated) < design.n:
-                self._read(variables, roles, separated=separated)
+        self.family = roles.get("family", "gaussian")
+        self._read({"y": y, "d": d, "X": X}, roles, keep_sparse=True)
 
     @overload  # type: ignore[override]
     @classmethod
@@ -158,7 +153,7 @@ class DoubleSelection[Result: InferenceResult](TreatmentModel):
             column that has no other role.
         family : {"gaussian", "binomial", "poisson"}
             The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
-            regression for counts. The last two take no `absorb`.
+            regression for counts.
         offset : str or array_like, optional
             Added to the index of a logit or Poisson regression: the log of exposure, say.
         always : str, list or array_like, optional
@@ -215,6 +210,7 @@ class DoubleSelection[Result: InferenceResult](TreatmentModel):
         cov_type: CovType | None = None,
         selector: Literal["lasso", "sqrt"] = "lasso",
         keep: Iterable[Hashable] | None = None,
+        bias_correction: bool = True,
     ) -> Result:
         """Select the controls and estimate the effects.
 
@@ -240,6 +236,9 @@ class DoubleSelection[Result: InferenceResult](TreatmentModel):
         keep : list of names, optional
             Candidates that join the final regression even if no lasso selects them. Unlike
             `always`, they play no special part in the lassos.
+        bias_correction : bool, default True
+            For a logit with many fixed effects, in `absorb` or as dummies in `always`: remove their
+            incidental-parameter bias. False gives the maximum likelihood estimate.
 
         Returns
         -------
@@ -252,7 +251,8 @@ class DoubleSelection[Result: InferenceResult](TreatmentModel):
         ------
         DataError
             If the selected controls reproduce a treatment or the outcome, or leave no degrees of
-            freedom, or if a treatment predicts a binary or count outcome perfectly.
+            freedom, or if a treatment predicts a binary or count outcome perfectly, or if a
+            panel is too short for a logit with fixed effects.
         ConvergenceError
             If the solver does not reach the optimum.
         ValueError
@@ -285,12 +285,18 @@ class DoubleSelection[Result: InferenceResult](TreatmentModel):
                 np.isin(twin, twin[sample.positions(keep, "keep")]) & sample.duplicates.distinct()
             )
         equations, family = self._equations(lam, root=selector == "sqrt"), sample.design.family
+        if not check_flag("bias_correction", bias_correction) and family is not BINOMIAL:
+            raise ValueError("bias_correction is for family='binomial'. No other is corrected.")
         if not isinstance(family, Likelihood):
             linear = method.DoubleSelection(equations=equations, keep=kept, guard=guard)
             return cast(Result, DoubleSelectionResult._of(self, linear, cov_type))
         if selector == "sqrt":
             raise ValueError("selector='sqrt' is for least squares, not for a likelihood.")
         steps = likelihood.LikelihoodSelection(
-            equations=equations, keep=kept, guard=guard, family=family
+            equations=equations,
+            keep=kept,
+            guard=guard,
+            family=family,
+            bias_correction=bias_correction,
         )
         return cast(Result, LikelihoodResult._of(self, steps, cov_type))

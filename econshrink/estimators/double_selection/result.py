@@ -17,10 +17,23 @@ from econshrink.report.frames import frame_grid, series
 
 from .likelihood import LikelihoodSelection, Maximum
 from .marginal import MarginalEffects
+from .staggered import negative_weights
 
 
 @record
-class DoubleSelectionResult(SelectionResult):
+class _TwoWay(GuardedResult):
+    """Looks out for staggered adoption."""
+
+    @cached_property
+    def _staggered(self) -> list[str]:
+        return negative_weights(self.model.sample, self._fitted)
+
+    def _warnings(self) -> list[str]:
+        return [*super()._warnings(), *self._staggered]
+
+
+@record
+class DoubleSelectionResult(SelectionResult, _TwoWay):
     """Treatment effects from OLS with the controls that any equation selected."""
 
     @property
@@ -43,7 +56,7 @@ class DoubleSelectionResult(SelectionResult):
 
 
 @record
-class LikelihoodResult(GuardedResult):
+class LikelihoodResult(_TwoWay):
     """Treatment effects on a logit's or Poisson regression's index."""
 
     _method: LikelihoodSelection
@@ -57,6 +70,11 @@ class LikelihoodResult(GuardedResult):
 
     @cached_property
     def _marginal(self) -> GuardedResult | str:
+        if self._design.effects:
+            return (
+                "With `absorb` there are no marginal effects: they depend on each fixed effect, "
+                "which few rows estimate. Use ratios(), or family='gaussian'."
+            )
         found, left_out = changes(self.model.sample)
         if not found:
             return " ".join(left_out)

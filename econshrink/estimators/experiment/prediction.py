@@ -14,7 +14,7 @@ from econshrink.core.design.rank import net, orthonormal, squares
 from econshrink.core.design.resample import Folds, Resample
 from econshrink.core.lasso.equation import Selection
 from econshrink.core.lasso.penalties import ALONG_PATH, Penalty
-from econshrink.core.lasso.problems import pose
+from econshrink.core.lasso.pose import pose
 from econshrink.core.lasso.ridge import RidgePenalty
 
 # Of the usual grids. The error is flat near its least, and the ridge serves for dense fits.

@@ -44,7 +44,7 @@ class Lasso(Penalized):
         The candidate columns. They may outnumber the rows.
     family : {"gaussian", "binomial", "poisson"}
         The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
-        regression for counts. The last two take no `absorb`.
+        regression for counts.
     offset : array_like, optional
         Added to the index of a logit or Poisson regression: the log of exposure, say.
     always : array_like, optional
@@ -340,7 +340,7 @@ class AdaptiveLasso(Penalized):
         The candidate columns. They may outnumber the rows.
     family : {"gaussian", "binomial", "poisson"}
         The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
-        regression for counts. The last two take no `absorb`.
+        regression for counts.
     offset : array_like, optional
         Added to the index of a logit or Poisson regression: the log of exposure, say.
     always : array_like, optional

@@ -8,7 +8,9 @@ import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
+from econshrink.core.design.incidental import distortion, incidental
 from econshrink.core.design.layout import Layout
+from econshrink.core.design.profile import SETTLED
 from econshrink.core.design.rank import net, orthonormal
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Draw, FastPath, Method, as_draws
@@ -125,9 +127,7 @@ def refit(design: Design, columns: Ints) -> Refit | None:
     values, coef, k = design.values, np.zeros(len(design.scale)), len(design.basis)
     basis, kept = orthonormal(values[columns])
     if isinstance(design, LikelihoodDesign):
-        plain = np.vstack([design.basis * design.n**0.5, values[columns[kept]]])
-        best = design.outcome.maximize(plain / np.sqrt(design.weights), design.weights)
-        if best is None:
+        if (best := _maximum(design, design.plain(columns[kept]))) is None:
             return None
         coef[columns[kept]] = best[k:]
         return Refit(coef=coef, on_basis=best[:k] * design.n**0.5)
@@ -136,3 +136,21 @@ def refit(design: Design, columns: Ints) -> Refit | None:
     coef[columns] = directions @ values[OUTCOME]
     influence = directions * net(values[OUTCOME], basis)
     return Refit(coef=coef, on_basis=np.zeros(k), influence=influence)
+
+
+def _maximum(design: LikelihoodDesign, plain: Floats) -> Floats | None:
+    """The coefficients of some plain columns, less any bias that a logit's effects give them."""
+    if design.effects:
+        if not design.profile.informative(plain).all():
+            return None
+        best, index = design.profile.maximize(plain)
+    elif (found := design.outcome.maximize(plain, design.weights)) is None:
+        return None
+    else:
+        best, index = found, design.fitted(found @ plain)
+    if not (effects := incidental(design)):
+        return best
+    if design.effects:
+        design.profile.centre(plain, index, SETTLED)
+    root = np.sqrt(design.weights * design.family.variance(index))
+    return best - np.linalg.lstsq((plain * root).T, distortion(design, effects, index) * root)[0]

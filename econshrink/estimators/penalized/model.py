@@ -82,7 +82,7 @@ class Penalized(CandidateModel):
             A pandas or polars frame. Rows with a missing value in any role are dropped.
         family : {"gaussian", "binomial", "poisson"}
             The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
-            regression for counts. The last two take no `absorb`.
+            regression for counts.
         offset : str or array_like, optional
             Added to the index of a logit or Poisson regression: the log of exposure, say.
         always : str, list or array_like, optional

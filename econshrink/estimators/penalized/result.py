@@ -13,6 +13,7 @@ from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.base.equations import remarks
 from econshrink.base.result import Result
 from econshrink.core.design.design import Design, LikelihoodDesign
+from econshrink.core.design.incidental import CORRECTED, incidental
 from econshrink.core.lasso.fit import LassoFit
 from econshrink.core.lasso.fused import Fused
 from econshrink.core.lasso.penalties import Grouped
@@ -92,7 +93,8 @@ class ShrinkageResult(Result):
     def post_params(self) -> pd.Series:
         """The selected columns' coefficients without a penalty; the rest stay at their prior mean.
 
-        All are NaN if the columns outnumber the rows, or separate the outcome.
+        All are NaN if the columns outnumber the rows, or separate the outcome. In a logit with many
+        fixed effects they are corrected for incidental-parameter bias.
         """
         if self._refit is None:
             return self.params * np.nan
@@ -252,6 +254,8 @@ class ShrinkageResult(Result):
         if shown.sum() > _MOST_ROWS:
             shown[np.argsort(-size * shown)[_MOST_ROWS:]] = False
             notes.append(f"Only the {_MOST_ROWS} largest standardized coefficients are shown.")
+        if isinstance(self._design, LikelihoodDesign) and incidental(self._design):
+            notes.append(f"{CORRECTED} That is the refit; the penalized coefficients are not.")
         if not self.selected:
             notes.append("No column was selected at this penalty.")
         table = table[np.r_[np.ones(first, bool), shown]]

@@ -19,7 +19,7 @@ from econshrink.core.design.layout import Layout
 from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.fused import Fused
 from econshrink.core.lasso.penalties import Grouped, Penalty
-from econshrink.core.lasso.problems import pose
+from econshrink.core.lasso.pose import pose
 from econshrink.data.options import Values, by_name, is_named, positions
 from econshrink.data.sample import Data, FamilyRoles
 from econshrink.errors import DataError
@@ -59,7 +59,7 @@ class GroupLasso(Penalized):
         categorical with all its dummies, is a group, and any other column is one alone.
     family : {"gaussian", "binomial", "poisson"}
         The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
-        regression for counts. The last two take no `absorb`.
+        regression for counts.
     offset : array_like, optional
         Added to the index of a logit or Poisson regression: the log of exposure, say.
     always : array_like, optional
@@ -152,7 +152,7 @@ class GroupLasso(Penalized):
             categorical with all its dummies, is a group, and any other column is one alone.
         family : {"gaussian", "binomial", "poisson"}
             The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
-            regression for counts. The last two take no `absorb`.
+            regression for counts.
         offset : str or array_like, optional
             Added to the index of a logit or Poisson regression: the log of exposure, say.
         always : str, list or array_like, optional

@@ -1,8 +1,9 @@
-"""Absorbing without iterating, against least squares on dummies."""
+"""Absorbing fixed effects, by each route, against least squares on dummies."""
 
 import numpy as np
 import pytest
 
+from econshrink.core.design.conjugate import Conjugate
 from econshrink.core.design.dependence import recode
 from econshrink.core.design.effects import Effects
 from econshrink.core.design.sweep import Sweep
@@ -35,3 +36,18 @@ def test_two_parts_that_one_light_row_links_are_left_to_the_solver():
     year, weights = np.arange(400) % 5 + 5 * (unit >= 20), np.ones(400)
     year[0], weights[0] = 9, 1e-4
     assert not check([unit, year], weights, rng)
+
+
+@pytest.mark.parametrize("ways", [2, 3, 4, 5])
+def test_several_large_effects(ways):
+    rng = np.random.default_rng(ways)
+    codes = [rng.integers(levels, size=3000) for levels in (300, 280, 40, 9, 5)[:ways]]
+    assert not check(codes, rng.lognormal(0, 1.5, 3000), rng)
+
+
+def test_a_long_chain_of_levels_is_left_to_the_preconditioned_solver():
+    rng, rows = np.random.default_rng(0), np.arange(1600)
+    codes, weights = np.array([rows // 4, (rows + 2) // 4]), np.ones(1600)
+    levels, given = codes.max(axis=1) + 1, rng.standard_normal((1, 1600))
+    assert not Conjugate(codes, levels, weights, 1e-11).absorb(given, np.empty((1, levels.sum())))
+    assert not check(codes, weights, rng)

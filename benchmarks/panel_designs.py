@@ -1,0 +1,71 @@
+"""Simulated panels with a known truth: counts and choices with fixed effects."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import expit
+
+from .gauntlet import Case
+
+DECAYING, FAINT = 1 / np.arange(1, 61) ** 2, np.r_[np.full(20, 0.2), np.zeros(40)]
+
+
+def persistent(rng, units, periods, columns, rho=0.6):
+    """Series of variance one, with a row for each unit and period."""
+    values = rng.standard_normal((units, periods, columns))
+    for t in range(1, periods):
+        values[:, t] = rho * values[:, t - 1] + (1 - rho**2) ** 0.5 * values[:, t]
+    return values.reshape(units * periods, columns)
+
+
+def _firms(rng, units, periods, shape):
+    """A treatment, controls, an index without the treatment, and the roles."""
+    unit, year = np.divmod(np.arange(units * periods), periods)
+    level, series = rng.standard_normal(units)[unit], persistent(rng, units, periods, 61)
+    X = series[:, 1:] + 0.5 * level[:, None]
+    confounder = series[:, 1:] @ shape
+    d = 0.7 * confounder + 0.5 * level + 0.1 * year + series[:, 0]
+    roles = {"absorb": np.c_[unit, year], "cluster": unit}
+    return d, X, 0.4 * confounder + 0.7 * level + 0.3 * np.sin(year), roles
+
+
+def counts(rng, units=200, periods=8, shape=DECAYING, mean=0.0, binary=False):
+    """Overdispersed counts with persistent shocks, and a fifth of them set to zero."""
+    d, X, index, roles = _firms(rng, units, periods, shape)
+    d = 1.0 * (d > 1) if binary else d
+    shocks = 0.5 * persistent(rng, units, periods, 1)[:, 0]
+    rate = np.exp(mean + 0.3 * d + index + shocks) * rng.gamma(3, 1 / 3, len(d))
+    y = rng.poisson(rate) * (rng.random(len(d)) > 0.2)
+    return Case(y, d, X, 0.3, roles | {"family": "poisson"})
+
+
+def choices(rng, units=300, periods=8):
+    d, X, index, roles = _firms(rng, units, periods, DECAYING)
+    y = 1.0 * (rng.random(len(d)) < expit(0.7 * d + index - 0.5))
+    return Case(y, d, X, 0.7, roles | {"family": "binomial"})
+
+
+def gravity(rng, countries=30, periods=6):
+    """Three-way gravity. Agreements follow what else draws a pair together. Many flows are 0."""
+    first, second = np.nonzero(~np.eye(countries, dtype=bool))
+    pair, year = np.divmod(np.arange(len(first) * periods), periods)
+    exporter, importer = first[pair] * periods + year, second[pair] * periods + year
+    size = rng.standard_normal((countries, 1)) + 0.3 * rng.standard_normal((2, countries, periods))
+    series, close = persistent(rng, len(first), periods, 62), rng.standard_normal(len(first))[pair]
+    confounder = series[:, 2:] @ DECAYING
+    d = 1.0 * (confounder + series[:, 0] + 0.5 * close + 0.3 * year > 1.5)
+    index = size[0].ravel()[exporter] + size[1].ravel()[importer] + close + 0.3 * confounder
+    flows = np.exp(0.3 * d + 0.7 * index + 0.4 * series[:, 1]) * (rng.random(len(d)) > 0.3)
+    roles = {"absorb": np.c_[exporter, importer, pair], "cluster": pair, "family": "poisson"}
+    return Case(flows, d, series[:, 2:], 0.3, roles)
+
+
+LIKELIHOODS = {
+    "Poisson: 200 firms": counts,
+    "Poisson: faint confounders": partial(counts, shape=FAINT),
+    "Poisson: rare events": partial(counts, mean=-2.0, binary=True),
+    "Poisson: 40 states": partial(counts, units=40, periods=15, mean=2.0),
+    "Poisson: three-way gravity": gravity,
+    "Logit: 8 periods": choices,
+    "Logit: 5 periods": partial(choices, units=500, periods=5),
+}
