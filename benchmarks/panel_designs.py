@@ -1,8 +1,9 @@
-"""Simulated panels with a known truth: counts and choices with fixed effects."""
+"""Simulated panels with a known truth: counts and choices with effects, and staggered adoption."""
 
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from .gauntlet import Case
@@ -68,4 +69,63 @@ LIKELIHOODS = {
     "Poisson: three-way gravity": gravity,
     "Logit: 8 periods": choices,
     "Logit: 5 periods": partial(choices, units=500, periods=5),
+}
+
+
+def effect_after(exposure):
+    """It grows with the periods since adoption."""
+    return np.where(exposure >= 0, 0.5 + 0.25 * exposure, 0.0)
+
+
+def adoption(
+    rng,
+    groups=500,
+    largest=1,
+    periods=8,
+    dates=(2, 4, 6),
+    share=0.5,
+    shape=DECAYING,
+    moving=False,
+    missing=0.0,
+    counted=False,
+):
+    """Groups of units adopt, and sooner, for reasons that also bend their trend.
+
+    Half of the controls belong to the group. `moving` ones change over time, and have weights.
+    """
+    group = np.repeat(np.arange(groups), np.ceil(largest ** rng.random(groups)).astype(int))
+    count, common = len(group), rng.standard_normal((groups, 60))
+    X = np.where(np.arange(60) % 2, rng.standard_normal((count, 60)), common[group])
+    confounder = X @ shape
+    urge = np.bincount(group, confounder) / np.bincount(group) + rng.logistic(size=groups)
+    rank = np.argsort(np.argsort(-urge)) / groups / share
+    first = np.append(dates, 10**6)[np.minimum(rank * len(dates), len(dates)).astype(int)]
+    unit, year = np.divmod(np.arange(count * periods), periods)
+    exposure, X = year - first[group[unit]], X[unit]
+    trend = 0.25 * year * confounder[unit] + np.sin(year)
+    noise = persistent(rng, count, periods, 1)[:, 0]
+    if largest > 1:
+        noise += 0.5 * persistent(rng, groups, periods, 1)[group[unit] * periods + year, 0]
+    y = rng.standard_normal(count)[unit] + trend + effect_after(exposure) + noise
+    if counted:  # the mean is as before, in rare and lumpy events
+        mean = np.maximum(y - noise + 8, 0)
+        y = rng.poisson(mean / 0.8 * rng.gamma(5, 0.2, len(y))) * (rng.random(len(y)) < 0.8)
+    if moving:
+        X = X + 0.3 * persistent(rng, count, periods, 60) * (np.arange(60) >= 2)
+    weights = rng.lognormal(0, 0.5, count)[unit] if moving else np.ones(len(y))
+    data = pd.DataFrame({"y": y, "d": exposure >= 0, "effect": effect_after(exposure)})
+    data = data.assign(unit=unit, year=year, group=group[unit], w=weights)
+    kept = rng.random(len(y)) >= missing
+    return data[kept], X[kept]
+
+
+STATES = {"groups": 50, "periods": 10, "dates": range(2, 9), "share": 0.42}
+ADOPTIONS = {
+    "Adoption: 500 units": adoption,
+    "Adoption: faint confounders": partial(adoption, shape=FAINT),
+    "Adoption: unbalanced, weighted": partial(adoption, moving=True, missing=0.15),
+    "Adoption: zeros, overdispersed": partial(adoption, groups=2000, counted=True),
+    "Adoption: 50 states": partial(adoption, **STATES),
+    "Adoption: counties in 50 states": partial(adoption, largest=40, **STATES),
+    "Adoption: 6 single adopters": partial(adoption, groups=60, dates=range(1, 7), share=0.1),
 }

@@ -17,6 +17,8 @@ from .estimators.cross_fit.model import CrossFit
 from .estimators.debiased.model import DebiasedLasso, DebiasedResult
 from .estimators.double_selection.model import DoubleSelection
 from .estimators.double_selection.result import DoubleSelectionResult, LikelihoodResult
+from .estimators.event_study.model import EventStudy
+from .estimators.event_study.result import AdoptionResult, EventStudyResult
 from .estimators.experiment.balance import BalanceTable
 from .estimators.experiment.model import Experiment
 from .estimators.experiment.result import ExperimentResult, OutcomeResult, RandomizationTest
@@ -48,6 +50,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CV",
     "AdaptiveLasso",
+    "AdoptionResult",
     "AverageEffectResult",
     "BalanceTable",
     "Bands",
@@ -62,6 +65,8 @@ __all__ = [
     "DoubleSelectionResult",
     "EconshrinkWarning",
     "ElasticNet",
+    "EventStudy",
+    "EventStudyResult",
     "Experiment",
     "ExperimentResult",
     "FusedLasso",

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -32,17 +32,21 @@ _NAMED_RULES: dict[str, Rule] = {
 }
 
 
-def read_rule(lam: Lam, sample: Sample) -> Rule:
-    """Read one value of `lam`."""
+def read_rule(lam: Lam, sample: Sample | None) -> Rule:
+    """Read one value of `lam`. Without a sample, a rule cannot have a setting for each row."""
     if isinstance(lam, PlugIn):
         return lam
     if isinstance(lam, Tuner):
-        return lam.for_rows(sample.row_labels)
+        return lam.for_rows(sample.row_labels if sample else _no_labels)
     if isinstance(lam, Real | float):
         check_between("lam", lam, 0, closed=True)
         return float(lam)
     check_choice("lam, unless a number or a rule,", lam, list(_NAMED_RULES))
     return _NAMED_RULES[lam]
+
+
+def _no_labels(given: Any, option: str) -> NoReturn:
+    raise ValueError(f"This model deals its own folds, so `{option}` must be a number.")
 
 
 def by_equation(

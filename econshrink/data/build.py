@@ -96,7 +96,7 @@ def _build(
         likelihood,
     )
     check_coding(blocks, all_levels, intercept)
-    single = {role: _one_column(blocks[role], role) for role in SINGLE if role in blocks}
+    single = {role: one_column(blocks[role], role) for role in SINGLE if role in blocks}
     n, recipes = len(rows.positions), {role: block.recipe for role, block in blocks.items()}
     role_names = rows.panel.role_names | {role: way.names for role, way in groups.items()}
     role_names |= {role: [str(blocks[role].names[0])] for role in single}
@@ -176,7 +176,7 @@ def _read_options(roles: Mapping[str, Any]) -> Likelihood | None:
     return likelihood
 
 
-def _one_column(block: Block, role: str) -> Floats:
+def one_column(block: Block, role: str) -> Floats:
     if len(block.names) != 1 or block.terms not in (None, block.names):
         found = listing(dict.fromkeys(block.terms or block.names)) or "none"
         raise DataError(f"`{role}` must be one column of numbers. Found: {found}.")

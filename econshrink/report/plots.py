@@ -24,6 +24,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARKERS = "osD^vP*"
 _GREY = "#B8B8B8"
 _SMALL = 0.1  # a standardized difference that is usually taken as such
+_WIDEST = 2  # typical bands, beyond the estimates, at which an event study is cut off
 _BAND = {"color": _COLOURS[0], "alpha": 0.2, "linewidth": 0}
 
 
@@ -320,4 +321,34 @@ def coefplot(
     ax.set_ylim(len(keep) - 0.5, -0.5)
     if len(series) > 1:
         ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def event_study(
+    ax: Axes | None,
+    params: pd.Series,
+    each: pd.DataFrame,
+    together: pd.DataFrame,
+    base: int,
+    labels: tuple[str, str],
+    alpha: float,
+) -> Axes:
+    """Draw effects against event time. One without a finite interval is a cross."""
+    ax, level, times = _axes(ax, *labels), f"{100 * (1 - alpha):g}%", params.index.to_numpy()
+    known, colour = np.isfinite(each[0]).to_numpy(), _COLOURS[0]
+    ax.axhline(0, color="black", linewidth=0.5)
+    ax.axvline(base + 0.5, color=_GREY, linewidth=0.8, linestyle="--")
+    ax.plot(times[known], params[known], "o", color=colour, markersize=5, zorder=3)
+    ax.plot(base, 0, "o", color=colour, markerfacecolor="white", label="Base period", zorder=3)
+    if not known.all():
+        ax.plot(times[~known], params[~known], "x", color=colour, label="No interval")
+    ax.vlines(times[known], *each[known].T.to_numpy(), color=colour, label=f"{level} interval")
+    band = {"color": colour, "alpha": 0.2, "linewidth": 7, "label": f"{level} simultaneous band"}
+    ax.vlines(times[known], *together[known].T.to_numpy(), **band)
+    if known.any():  # or an effect that rests on two units would flatten all the rest
+        reach = _WIDEST * float(np.median(np.diff(together[known]))) / 2
+        low, high = min(params.min(), 0) - reach, max(params.max(), 0) + reach
+        ax.set_ylim(max(ax.get_ylim()[0], low), min(ax.get_ylim()[1], high))
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax

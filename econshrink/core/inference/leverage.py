@@ -7,6 +7,7 @@ import numpy as np
 from econshrink.arrays import TINY, Flags, Floats, Ints, record
 from econshrink.core.design.dependence import group_sums, recode, rows_of
 from econshrink.core.design.design import Design
+from econshrink.core.design.effects import Effects
 from econshrink.core.design.rank import NEGLIGIBLE, orthonormal, squares
 
 from .regression import Regression
@@ -51,7 +52,9 @@ def quick_dummies(n: int) -> int:
 class Hat:
     """Effects nested in the parts drop out with them. Of single rows' effects, one is known."""
 
-    design: Design
+    weights: Floats
+    effects: Effects | None
+    unseen: float  # the factor that the effects outside `bases` would put on `undo`, on average
     codes: Ints | None  # None for single rows
     bases: tuple[Floats, ...]
     inner: Flags  # those effects
@@ -68,21 +71,24 @@ class Hat:
         """That of some bases, and of the design's unpenalized part."""
         effects = design.effects
         bases, inner, complete = [design.basis, *own], np.zeros(0, bool), True
+        unseen = 1.0
         if effects:
             largest = np.arange(len(effects.levels)) == effects.levels.argmax()
             inner = largest if codes is None else effects.nested_in(codes)
             if complete := effects.few(inner, most_dummies):
                 bases.append(orthonormal(effects.dummies(inner, design.weights))[0])
-        return cls(design=design, codes=codes, bases=tuple(bases), inner=inner, complete=complete)
-
-    @property
-    def unseen(self) -> float:
-        """The factor that the effects outside `bases` would put on `undo`, on average."""
-        effects, design = self.design.effects, self.design
-        if effects is None or self.complete:
-            return 1.0
-        hidden = effects.rank - (effects.only(self.inner).rank if self.inner.any() else 0)
-        return 1 + hidden / (design.n - design.absorbed)
+            else:
+                hidden = effects.rank - (effects.only(inner).rank if inner.any() else 0)
+                unseen += hidden / (design.n - design.absorbed)
+        return cls(
+            weights=design.weights,
+            effects=effects,
+            unseen=unseen,
+            codes=codes,
+            bases=tuple(bases),
+            inner=inner,
+            complete=complete,
+        )
 
     def sums(self, rows: Floats) -> Floats:
         """Add up each row of a matrix within the parts."""
@@ -95,7 +101,7 @@ class Hat:
     @cached_property
     def _levels(self) -> tuple[Ints, Floats]:
         """Each row's level of the largest inner effect, and its share of that level's weight."""
-        effects, weights = self.design.effects, self.design.weights
+        effects, weights = self.effects, self.weights
         if effects is None or not self.inner.any():
             return np.zeros(len(weights), np.int64), np.zeros(len(weights))
         level = effects.codes[np.argmax(effects.levels * self.inner)]
@@ -195,7 +201,7 @@ class Hat:
 
         It takes their dummies, net of the inner effect, to be orthogonal to each other.
         """
-        effects, weights, hidden = self.design.effects, self.design.weights, 0.0 * directions[:, 0]
+        effects, weights, hidden = self.effects, self.weights, 0.0 * directions[:, 0]
         if effects is None or self.complete:
             return hidden
         level, share = self._levels
@@ -210,3 +216,17 @@ class Hat:
             else:
                 hidden += squares(group_sums(pull, recode(self.codes * (way.max() + 1) + way)))
         return np.minimum(hidden / np.maximum(squares(directions), TINY), _MOST_CROSSING)
+
+
+def undone(direction: Floats, basis: Floats, codes: Ints | None, power: float) -> Floats:
+    """`Hat.undo`, for a regression on an orthonormal basis alone."""
+    hat = Hat(
+        weights=np.ones(len(direction)),
+        effects=None,
+        unseen=1.0,
+        codes=codes,
+        bases=(basis,),
+        inner=np.zeros(0, bool),
+        complete=True,
+    )
+    return np.asarray(hat.undo(direction[None], False, power)[0][0])

@@ -1,0 +1,60 @@
+"""What a reader must know of the units and cells that an event study could not use in full."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from econshrink.errors import listing
+
+from .method import Cells, GroupTime, Trouble
+from .reading import Study
+from .units import NEVER, Cell
+
+_LEFT_OUT = {
+    Trouble.NO_COMPARISON: "under two untreated {parts} are left to compare with",
+    Trouble.CROWDED: "the untreated units are too few to fit the controls",
+    Trouble.NO_OVERLAP: "no untreated unit is like the cohort in {columns}",
+}
+_DOUBTFUL = {
+    Trouble.UNMATCHED: "no untreated unit is like the cohort in {columns}, which could not be "
+    "controlled for",
+    Trouble.NEAR_CERTAIN: "some treated units have a propensity score near one, so their effect "
+    "is extrapolated from unlike units",
+}
+
+
+def cautions(study: Study, method: GroupTime, found: Cells) -> Iterator[str]:
+    """On what may make the averages differ from those that the reader has in mind."""
+    units, part = study.units, "clusters" if study.units.dependence.clustered else "units"
+    base = np.searchsorted(units.periods, units.cohorts - method.anticipation) - 1
+    unseen = (base < 0) | np.isnan(units.outcome[base, np.arange(len(base))])
+    if (lost := unseen & (units.cohorts < NEVER)).any():
+        yield (
+            f"Treated units without a row in their base period are left out of the effects "
+            f"({lost.sum():,}): {listing(study.labels[lost], 5)}."
+        )
+    for trouble, reason in (_LEFT_OUT | _DOUBTFUL).items():
+        if cells := found.troubles.get(trouble):
+            columns = listing(dict.fromkeys(found.culprits[trouble]), 4)
+            reason, where = reason.format(parts=part, columns=columns), _where(study, cells)
+            yield (
+                f"There is no effect for {where}: {reason}. The averages leave those out."
+                if trouble in _LEFT_OUT
+                else f"For {where}, {reason}."
+            )
+
+
+def notes(study: Study, found: Cells) -> Iterator[str]:
+    if cells := found.troubles.get(Trouble.NO_SCORE):
+        yield (
+            f"For {_where(study, cells)}, a propensity score could not be fitted, as the units are "
+            "too few or the controls separate them. The controls enter by regression alone."
+        )
+    for reason, count in study.rows.lost.items():
+        yield f"Rows dropped for {reason}: {count:,}."
+
+
+def _where(study: Study, cells: Sequence[Cell]) -> str:
+    cohorts, periods = (sorted(set(each)) for each in zip(*cells, strict=True))
+    named = (listing((study.dates[k] for k in each), 4) for each in (cohorts, periods))
+    return "cohorts {} in periods {}".format(*named) + f" ({len(cells):,} cells)" * (len(cells) > 1)
