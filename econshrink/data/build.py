@@ -12,7 +12,7 @@ from econshrink.core.design.design import LikelihoodDesign, Prepared, prepare
 from econshrink.core.design.effects import Effects
 from econshrink.core.design.families import FAMILIES, Likelihood, Outcome
 from econshrink.core.design.folds import Folding
-from econshrink.core.design.incidental import require_long
+from econshrink.core.design.incidental import incidental, require_long
 from econshrink.core.design.variables import stack
 from econshrink.errors import DataError, check_choice, listing
 from econshrink.limits import check_size
@@ -20,6 +20,7 @@ from econshrink.limits import check_size
 from .centring import Centring
 from .checks import check_coding, check_family, check_names, check_targets, check_treatments
 from .dummies import emptied, written_effects
+from .dynamics import Dynamics
 from .frames import as_matrix, is_sparse
 from .holders import holders
 from .labels import labels
@@ -121,11 +122,17 @@ def _build(
         prepared = _prepare(own, extra, weights, folding, intercept, keep_raw)
     names, centred = list(prepared.design.names), intercept and not effects
     written = written_effects(extra) if likelihood or "d" in own else None
+    dynamics = None
     if likelihood:
         check_family(single["y"], names[0], likelihood)
         offset = single.get("offset", np.zeros(n))
         outcome = Outcome(family=likelihood, y=single["y"], offset=offset)
-        prepared = replace(prepared, design=prepared.design.with_outcome(outcome, written))
+        prepared = replace(
+            prepared, design=(design := prepared.design.with_outcome(outcome, written))
+        )
+        if "d" in own and (many := incidental(design)):
+            regressors = filter(None, (own["d"], own.get("X"), extra))
+            dynamics = Dynamics.of(many, rows, single["y"], regressors)
     ends = list(accumulate((len(block.names) if block else 0 for block in own.values()), initial=0))
     levels = (
         groups["absorb"].levels(rows.positions, effects.codes, rows.singletons) if effects else []
@@ -150,11 +157,17 @@ def _build(
         role_names=role_names,
         levels=levels,
         written=written,
+        dynamics=dynamics,
         emptied=groups["absorb"].emptied(rows.unvarying, rows.positions) if effects else {},
     )
     check_names(names, sample.unpenalized, prepared.design.scale, len(prepared.overlap))
     absorbed = role_names.get("absorb", [])
-    check_targets(prepared, names, sample.spans, sample.unpenalized, absorbed, list(unjudged))
+    try:
+        check_targets(prepared, names, sample.spans, sample.unpenalized, absorbed, list(unjudged))
+    except DataError as error:
+        if count := len(rows.unvarying) + (0 if separated is None else len(separated)):
+            error.args = (f"{error} That is without {count:,} rows that are predicted perfectly.",)
+        raise
     check_treatments(prepared, sample.spans.get("d", range(0)))
     return sample, extra
 

@@ -20,6 +20,7 @@ from econshrink.errors import DataError
 from .categories import check_labels
 from .centring import Centring
 from .columns import with_nan
+from .dynamics import Dynamics
 from .holders import Holder
 from .labels import Levels, labels
 from .options import positions
@@ -89,6 +90,7 @@ class Sample:
     role_names: dict[str, list[str]]  # for the roles of labels, and those of one column
     levels: list[Levels]  # of the absorbed effects
     written: Effects | None  # the effects that are dummies in `always`
+    dynamics: Dynamics | None  # of a logit whose effects bias it
     emptied: Mapping[Hashable, list[Hashable]]  # levels that told a likelihood nothing, by effect
 
     @property

@@ -142,3 +142,30 @@ def test_keeping_a_duplicate_keeps_its_original():
     y, d, X = confounded(p=10)
     result = es.DoubleSelection(y, d, np.c_[X, 2 * X[:, 9]]).fit(keep=["x11"])
     assert result.selected == es.DoubleSelection(y, d, X).fit(keep=["x10"]).selected
+
+
+def adopting(dates):
+    unit, year = np.divmod(np.arange(600), 10)
+    noise = np.random.default_rng(0).standard_normal(600)
+    data = pd.DataFrame({"unit": unit, "year": year, "d": 1 * (year >= np.resize(dates, 60)[unit])})
+    return data.assign(y=noise).sample(frac=0.9, random_state=0)
+
+
+@pytest.mark.parametrize("roles", [{"absorb": "unit + year"}, {"always": "C(unit) + C(year)"}])
+def test_negative_weights_under_staggered_adoption_are_counted(roles):
+    data = adopting([1, 4, 8])
+    left = sm.OLS(
+        data.d, pd.get_dummies(data[["unit", "year"]].astype(str), dtype=float).iloc[:, 1:]
+    )
+    count = (left.fit().resid[data.d == 1] < -1e-9).sum()
+    with pytest.warns(es.EconshrinkWarning, match=f"{count} of {data.d.sum()} .*EventStudy"):
+        result = es.DoubleSelection.from_formula("y ~ d", data, controls=[], **roles).fit()
+    assert "negative weight" in result.cautions[0]
+
+
+@pytest.mark.parametrize("dates", [[5, 99], [4, 6, 99, 99, 99]])
+def test_one_date_or_positive_weights_give_no_such_caution(dates):
+    trends = "C(unit):year" if len(dates) == 2 else None
+    roles = {"absorb": "unit + year", "always": trends, "controls": []}
+    result = es.DoubleSelection.from_formula("y ~ d", adopting(dates), **roles).fit()
+    assert not any("negative" in caution for caution in result.cautions)

@@ -281,6 +281,7 @@ class Design:
             keep = np.flatnonzero(without_singletons(effects.codes))
             if 0 < len(keep) < len(rows):
                 rows, effects, dependence = rows[keep], effects.take(keep), dependence.subset(keep)
+                factor = factor[keep] if isinstance(factor, np.ndarray) else factor
         root = np.sqrt(self.weights[rows])
         columns, shift = self.values.unweighted(rows, root)
         always, weights = self.basis[:, rows] / root, root**2 * factor
@@ -333,16 +334,17 @@ class LikelihoodDesign(Design):
         """The basis and then some variables, without the weights and with mean square one."""
         return np.vstack([self.basis * self.n**0.5, self.values[variables]]) / np.sqrt(self.weights)
 
+    def unseparated(self, plain: Floats) -> Ints:
+        """The rows that any effects and some plain columns do not predict perfectly."""
+        if self.effects:
+            return np.flatnonzero(self.profile.informative(plain))
+        return self.outcome.without_separation(plain, self.weights)[1]
+
     def informative_rows(self) -> Ints:
         """Those that the unpenalized part does not predict perfectly."""
         if not self.effects and len(self.basis) < 2:
             return np.arange(self.n)
-        basis = self.plain(np.empty(0, np.int64))
-        if self.effects:
-            rows = np.flatnonzero(self.profile.informative(basis))
-        else:
-            rows = self.outcome.without_separation(basis, self.weights)[1]
-        if not len(rows):
+        if not len(rows := self.unseparated(self.plain(np.empty(0, np.int64)))):
             raise Separation(
                 f"Separation: `always` and `absorb` predict {self.names[OUTCOME]!r} perfectly, so "
                 "nothing is left to estimate."

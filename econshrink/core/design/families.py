@@ -209,8 +209,9 @@ class Outcome:
         family, y = self.family, self.y
         if start is None:
             start = family.link((y + family.typical(float(weights @ y / weights.sum()))[0]) / 2)
-        index, coef, loss = start, np.zeros(len(columns)), np.inf
+        index, coef = start, np.zeros(len(columns))
         gap = index - self.offset  # what coef leaves of the index
+        loss = np.inf if gap.any() else float(weights @ (family.cumulant(index) - y * index))
         for _ in range(_MOST_STEPS):
             variance = np.maximum(family.variance(index), LEAST_VARIANCE)
             root = np.sqrt(weights * variance)

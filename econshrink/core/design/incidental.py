@@ -6,10 +6,10 @@ in T. Fernandez-Val and Weidner (2016) estimate the bias from the fit itself. Po
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints
+from econshrink.arrays import TINY, Floats, Ints
 from econshrink.errors import ShortPanel
 
-from .dependence import recode
+from .dependence import group_sums, recode
 from .design import LikelihoodDesign
 from .effects import Effects, constant_within
 from .families import BINOMIAL
@@ -22,7 +22,7 @@ _LEAST_ROWS = 3.5  # for each parameter. With three, the correction misses by 16
 _OVERSHOOT = 2.2
 CORRECTED = (
     "The estimates are corrected for the incidental-parameter bias of a logit with fixed effects "
-    "(Fernandez-Val and Weidner, 2016)."
+    "(Fernandez-Val and Weidner, 2016). That assumes independent shocks, with `cluster` too."
 )
 _LINEAR = (
     "Use the linear probability model, family='gaussian', in which fixed effects cause no such "
@@ -31,7 +31,10 @@ _LINEAR = (
 
 
 def incidental(design: LikelihoodDesign) -> Effects | None:
-    """A logit's effects, absorbed or written as dummies, if they are so many as to bias it."""
+    """A logit's effects, absorbed or written as dummies, if they are so many as to bias it.
+
+    The largest comes first.
+    """
     ways = [way for each in (design.effects, design.written) if each for way in each.codes]
     most = max((way.max() + 1 for way in ways), default=0)
     if design.family is not BINOMIAL or most < _FEW_LEVELS or _ROWS_PER_SQUARE * most**2 < design.n:
@@ -67,14 +70,34 @@ def distortion(design: LikelihoodDesign, effects: Effects, index: Floats) -> Flo
     return np.asarray((design.family.mean(index) - 0.5) * noise)
 
 
-def overshoot(effects: Effects, removed: float) -> float:
-    """About what share of a coefficient is lost to a correction that removes this share."""
-    return _OVERSHOOT * removed * max(removed - effects.rank / effects.codes.shape[1], 0.0)
+def overshoot(
+    effects: Effects, rows: Ints, explained: Floats, bias: Floats, directions: Floats
+) -> Floats:
+    """About what share of each coefficient is lost to the correction, in a regression on some rows.
+
+    Short units lose far more than their share, so those of each length are taken apart.
+    """
+    units = effects.codes[0]
+    lengths = recode(np.bincount(units)[units[rows]])
+    products = explained * bias, explained**2, effects.rank_by_row[rows], np.ones(len(rows))
+    along, whole, parameters, count = group_sums(np.array(products), lengths)
+    removed, shares = along / np.maximum(whole, TINY), group_sums(directions**2, lengths)
+    lost = _OVERSHOOT * removed * np.maximum(removed - parameters / count, 0.0)
+    return np.asarray(shares @ lost.clip(0, 1) / shares.sum(axis=1))
 
 
 def too_strong(share: float) -> ShortPanel:
     return ShortPanel(
         "The panel is too short for a logit with fixed effects and predictors this strong. After "
         f"the correction for incidental-parameter bias, the estimate would be off by about "
-        f"{share:.0%}, which its standard error does not cover. {_LINEAR}"
+        f"{share:.0%}, which its standard error does not cover. {_LINEAR} Or drop the shortest "
+        "units, if others are long."
+    )
+
+
+def too_dynamic(lags: str) -> ShortPanel:
+    return ShortPanel(
+        f"{lags} is the outcome's lag. With fixed effects that biases every coefficient (Nickell, "
+        "1981), and the correction for incidental-parameter bias does not reach it. Remove the lag "
+        "or the effects, or in a long panel pass bias_correction=False."
     )

@@ -22,10 +22,12 @@ type Solver = Callable[[Floats, Floats], Floats]
 
 # Steps are measured by their root mean square, each row weighted by its information.
 SETTLED = 1e-8  # the next is smaller by the factor below, at least
+_ROUNDING = 1e-6  # steps that no longer shrink below this are the noise of extreme weights
 _SLOW = 0.05  # a step above this share of the last calls for absorbing the columns again
 _ROUGH = 3e-3  # tolerance for columns, whose error slows the steps by its square and is not kept
 _TIGHTEST, _AHEAD = 1e-12, 1e-3  # tolerance for a step: at least this, and this share of the last
-_MOST_STEPS, _MOST_HALVINGS, _SWEEPS = 200, 60, 4
+_MOST_STEPS, _MOST_HALVINGS, _SWEEPS = 200, 7, 4
+_LONGEST = 30.0  # change in an index at one step; a tiny mean would ask for far more
 _SAFE = 0.5  # no step that changes every index by less than this can raise the loss
 _WRONG_WAY, _MOVES = 1e-4, 1e-2  # shares of a step's largest change: rounding, and a real move
 _AT_REST = 1e-3  # a largest change which shows that a maximum exists
@@ -82,12 +84,15 @@ class Profile:
         information = self.information(index)
         step = self.weights * self.outcome.residual(index) / information
         left = step[None].copy()
-        self.effects.absorb(left, information, min(max(_AHEAD * expected, _TIGHTEST), _ROUGH))
+        # The solver's tolerance is relative to the residuals, which are huge where a mean is tiny.
+        tolerance = min(_AHEAD * expected, _ROUGH) / max(_size(step, information), 1.0)
+        self.effects.absorb(left, information, max(tolerance, _TIGHTEST))
         index = self._damped(index, step - left[0])
         return index, _size(index - start, information)
 
     def _damped(self, index: Floats, step: Floats) -> Floats:
-        if np.abs(step).max() > _SAFE:
+        if (largest := np.abs(step).max()) > _SAFE:
+            step = step * min(_LONGEST / largest, 1.0)
             before = self.weights @ self.outcome.deviance(index)
             for _ in range(_MOST_HALVINGS):
                 after = self.weights @ self.outcome.deviance(index + step)
@@ -114,7 +119,7 @@ class Profile:
             change = (coef - before) @ columns
             own = _size(change, self.information(index))
             index, size = self._step(index + change, min(own, last) * own**0.5)
-            if size < tolerance:
+            if size < tolerance or last <= size < _ROUNDING:
                 return coef, index
             if size > _SLOW * min(own, last):
                 self.centre(columns, index)

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from econshrink.arrays import TINY, Flags, Floats, Ints, record
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
 from econshrink.core.design.duplicates import find_duplicates
 from econshrink.core.design.effects import Effects
@@ -28,13 +28,13 @@ from econshrink.core.inference.regression import Regression, regress
 from econshrink.core.lasso.equation import Selection, among, union
 from econshrink.core.lasso.fit import LassoFit, lassos
 from econshrink.core.lasso.path_fit import fit_penalty
-from econshrink.errors import NoEstimate, NoFreedom, Separation
+from econshrink.errors import NoFreedom, Reproduced, Separation, listing
 
 from .method import DoubleSelection
 
 _FEW = 25  # columns of the guard, which are cut to what the events bear, and not combined
 _LEAST_WEIGHT = 1e-10  # relative to the largest, so that no row leaves the treatments' lassos
-_MOST_LEFT, _SLIGHT = 0.75, 0.02  # bias to bear: in standard errors, or as a share of the estimate
+_MOST_LEFT, _SLIGHT = 1.0, 0.02  # bias to bear: in standard errors, or as a share of the estimate
 _UNCORRECTED = (
     "Without the correction, a logit's fixed effects inflate its coefficients "
     "(incidental-parameter bias)."
@@ -74,7 +74,11 @@ class LikelihoodSelection(DoubleSelection):
         weights = among(find_duplicates(design, first.weights < np.inf).distinct())
         weights[self.treatments] = 0.0
         penalty = replace(first, weights=weights).penalty
-        fit = fit_penalty(Resample(design), OUTCOME, [penalty], first.rule)
+        try:
+            fit = fit_penalty(Resample(design), OUTCOME, [penalty], first.rule)
+        except Separation:
+            _name_separating(design, self.treatments)
+            raise
         outcome = fit.outline(selected=fit.selected & (weights > 0))
         # 2. Select for each treatment, with the rows weighted by the outcome's fitted variance.
         variance = design.family.variance(fit.index(post=first.refits))
@@ -137,6 +141,17 @@ class LikelihoodSelection(DoubleSelection):
         return None
 
 
+def _name_separating(design: LikelihoodDesign, treatments: Ints) -> None:
+    """Refuse by name any treatments that predict some outcomes perfectly, alone or together."""
+    for some in (*treatments[:, None], treatments):
+        if lost := design.n - len(design.unseparated(design.plain(some))):
+            raise Separation(
+                f"Separation: {listing(design.named(some))} predicts {lost:,} outcomes perfectly, "
+                "so its effect would be infinite. Make it a control, in `always`, which drops "
+                "those rows, or use family='gaussian'."
+            ) from None
+
+
 def _with_predictions(
     design: LikelihoodDesign, weighted: Design, treatments: Ints, controls: Flags
 ) -> tuple[LikelihoodDesign, Ints]:
@@ -171,21 +186,32 @@ def _maximize(
     elif (kept := design.profile.informative(columns)).any():
         index[kept] = design.profile.on(kept).maximize(_varying(design, columns, kept))[1]
     if len(rows := np.flatnonzero(np.isfinite(index))):
-        own, working = outcome.take(rows), np.zeros(design.n)
-        variance = np.maximum(design.family.variance(index[rows]), LEAST_VARIANCE)
-        working[rows] = index[rows] - own.offset + own.residual(index[rows]) / variance
-        linear = design.least_squares().only(np.r_[OUTCOME, fitted])
-        linear = linear.replaced(np.array([OUTCOME]), (working * root)[None])
-        last = linear.take(rows, design.dependence.subset(rows), variance)
-        controls = np.arange(len(treatments) + 1, len(last.scale))
-        with suppress(NoEstimate):
-            fit = regress(Resample(last), treatments, controls)
-            noise = 1 / (last.scale[0] ** 2 * np.average(variance, weights=design.weights[rows]))
-            return replace(fit, noise=noise), index
+        with suppress(Reproduced):
+            return _last_step(design, fitted, len(treatments), index, rows), index
     raise Separation(
-        "A treatment's effect is not identified: with the selected controls, it predicts some "
-        "outcomes perfectly (separation), or they reproduce it."
+        f"The effect of {listing(design.named(treatments))} is not identified: with the selected "
+        "controls, a treatment predicts some outcomes perfectly (separation), or they reproduce it."
     )
+
+
+def _last_step(
+    design: LikelihoodDesign, fitted: Ints, count: int, index: Floats, rows: Ints
+) -> Regression:
+    """The weighted regression whose fit is the index. The first `count` variables are its targets.
+
+    A row with a tiny mean may have a huge working outcome, so that is only seen with its weight.
+    """
+    variance = np.maximum(design.family.variance(index), LEAST_VARIANCE)
+    linear = design.least_squares().only(np.r_[OUTCOME, fitted])
+    last = linear.take(rows, design.dependence.subset(rows), variance[rows])
+    rows = design.places_of(last)
+    outcome, index, variance = design.outcome.take(rows), index[rows], variance[rows]
+    working = (index - outcome.offset + outcome.residual(index) / variance) * np.sqrt(last.weights)
+    last = replace(last, scale=np.r_[1.0, last.scale[1:]])
+    last = last.replaced(np.array([OUTCOME]), last.cleared(working[None]))
+    fit = regress(Resample(last), np.arange(1, count + 1), np.arange(count + 1, len(last.scale)))
+    noise = 1 / (last.scale[OUTCOME] ** 2 * np.average(variance, weights=design.weights[rows]))
+    return replace(fit, noise=noise)
 
 
 def _varying(design: LikelihoodDesign, columns: Floats, kept: Flags) -> Floats:
@@ -203,12 +229,13 @@ def _corrected(
     """Take out the bias that a logit's effects cause. If `checked`, refuse where that fails."""
     last = fit.source
     require_long(design)
-    bias = distortion(design, effects, index)[design.places_of(last)]
-    bias *= np.sqrt(last.weights) / last.scale[OUTCOME]
+    rows = design.places_of(last)
+    bias = distortion(design, effects, index)[rows] * np.sqrt(last.weights) / last.scale[OUTCOME]
     explained, coef = last.values[OUTCOME] - fit.residual, fit.coef - fit.directions @ bias
-    share = overshoot(effects, float(explained @ bias) / (float(explained @ explained) + TINY))
-    matters = share * np.abs(coef) > _MOST_LEFT * np.sqrt(squares(fit.scores))
-    if checked and share > _SLIGHT and matters.any():
-        raise too_strong(share)
+    if checked:
+        shares = overshoot(effects, rows, explained, bias, fit.directions)
+        matters = shares * np.abs(fit.coef) > _MOST_LEFT * np.sqrt(squares(fit.scores))
+        if (matters & (shares > _SLIGHT)).any():
+            raise too_strong(shares[matters].max())
     kept = 1 - effects.rank / design.n  # about this share of the estimate, and so of its noise
     return replace(fit, coef=coef, residual=kept * fit.residual, noise=kept**2 * (fit.noise or 0))

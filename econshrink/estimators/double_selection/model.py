@@ -12,9 +12,10 @@ from econshrink.base.model import read_formula
 from econshrink.base.options import Lams
 from econshrink.base.treatment import TreatmentModel
 from econshrink.core.design.families import BINOMIAL, Likelihood
+from econshrink.core.design.incidental import too_dynamic
 from econshrink.core.inference.covariance import CovType
 from econshrink.data.sample import FAMILY_DEFAULTS, Data, Roles
-from econshrink.errors import check_choice, check_flag
+from econshrink.errors import check_choice, check_flag, listing
 
 from . import likelihood, method
 from .result import DoubleSelectionResult, LikelihoodResult
@@ -292,6 +293,8 @@ class DoubleSelection[Result: InferenceResult](TreatmentModel):
             return cast(Result, DoubleSelectionResult._of(self, linear, cov_type))
         if selector == "sqrt":
             raise ValueError("selector='sqrt' is for least squares, not for a likelihood.")
+        if bias_correction and sample.dynamics and sample.dynamics.lags:
+            raise too_dynamic(listing(sample.dynamics.lags))
         steps = likelihood.LikelihoodSelection(
             equations=equations,
             keep=kept,

@@ -10,6 +10,7 @@ from econshrink.base.coefficients import Details
 from econshrink.base.guarded import GuardedResult
 from econshrink.base.selection import SelectionResult
 from econshrink.core.design.design import OUTCOME
+from econshrink.core.design.incidental import incidental
 from econshrink.core.design.rank import NEGLIGIBLE, pseudo_inverse, squares
 from econshrink.data.changes import changes
 from econshrink.errors import DataError, NoEstimate
@@ -18,6 +19,9 @@ from econshrink.report.frames import frame_grid, series
 from .likelihood import LikelihoodSelection, Maximum
 from .marginal import MarginalEffects
 from .staggered import negative_weights
+
+# A correlation of residuals that leaves a bias of about 3% with ten periods; and standard errors.
+_PERSISTENT, _CLEARLY = 0.05, 3.5
 
 
 @record
@@ -61,6 +65,18 @@ class LikelihoodResult(_TwoWay):
 
     _method: LikelihoodSelection
     _estimate: Maximum
+
+    def _warnings(self) -> list[str]:
+        dynamics, found, warnings = self.model.sample.dynamics, self._estimate, super()._warnings()
+        if dynamics and found.design.source is None and (effects := incidental(found.design)):
+            size, error = dynamics.persistence(found.residual, effects.rank / self.nobs)
+            if size > max(_PERSISTENT, _CLEARLY * error):
+                warnings.append(
+                    f"A unit's successive shocks are correlated ({size:.2f}). The correction for "
+                    "incidental-parameter bias then removes too little, so the coefficients are "
+                    "too far from zero. The linear model, family='gaussian', has no such bias."
+                )
+        return warnings
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return odds ratios or, for counts, rate ratios, with their intervals."""

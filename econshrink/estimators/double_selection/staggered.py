@@ -23,7 +23,7 @@ def negative_weights(sample: Sample, fitted: Design) -> list[str]:
     treated = ~sample.untreated
     weights = (fitted.values[1] * np.sqrt(fitted.weights))[treated[fitted.origin[0]]]
     negative = weights < -_ZERO * weights.mean()
-    if not negative.any() or not any(_stays_on(treated, *pair) for pair in combinations(ways, 2)):
+    if not negative.any() or not any(_staggered(treated, *pair) for pair in combinations(ways, 2)):
         return []
     return [
         f"Units adopt {sample.names[1]!r} at different dates, and the two-way regression gives "
@@ -33,10 +33,11 @@ def negative_weights(sample: Sample, fitted: Design) -> list[str]:
     ]
 
 
-def _stays_on(treated: Flags, first: Ints, second: Ints) -> bool:
-    """Whether no two periods are each untreated in some unit that is treated in the other.
+def _staggered(treated: Flags, first: Ints, second: Ints) -> bool:
+    """Whether units adopt at several dates, and none goes back.
 
-    That needs no order of time, and holds as well with units and periods exchanged.
+    One period comes before another if some unit is treated in the second alone. That needs no
+    order of time, and serves as well with units and periods exchanged.
     """
     from scipy.sparse import csr_array
 
@@ -46,4 +47,5 @@ def _stays_on(treated: Flags, first: Ints, second: Ints) -> bool:
         csr_array((np.ones(r.sum()), (units[r], periods[r])), shape) for r in (treated, ~treated)
     )
     before = off.T @ on
-    return not before.multiply(before.T).count_nonzero()
+    between = before.sum(axis=0) * before.sum(axis=1)  # periods with one before and one after
+    return bool(between.any()) and not before.multiply(before.T).count_nonzero()

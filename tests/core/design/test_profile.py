@@ -161,7 +161,7 @@ def test_rows_that_a_control_separates_are_left_out():
     for each in kept, always:
         assert each.params["d"] == pytest.approx(rest.params["d"], rel=1e-7)
         assert "separation" in str(each.summary())
-    with pytest.raises(es.DataError, match="Separation"):
+    with pytest.raises(es.DataError, match="'rare' predicts"):
         select(data, "poisson", "y ~ rare", controls=[]).fit()
 
 
@@ -208,6 +208,62 @@ def test_a_correction_that_would_overshoot_is_refused():
     model = select(short_panel(4, 3000, slope=2), "binomial", controls=[], absorb="unit")
     with pytest.raises(es.DataError, match="this strong"):
         model.fit()
+
+
+def test_a_treatment_that_varies_in_the_shortest_units_alone_is_refused():
+    short, long = short_panel(2, 1400), short_panel(30, 100).assign(d=0.0)
+    data = pd.concat([short, long.assign(unit=long.unit + 1400)], ignore_index=True)
+    with pytest.raises(es.DataError, match="too short"):
+        select(data, "binomial", controls=[], absorb="unit").fit()
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_logit_on_its_own_lag_is_refused(dated):
+    data = short_panel(10, 200).assign(year=np.arange(2000) % 10)
+    data = data.assign(before=data.groupby("unit").y.shift()).query("year > 0")
+    data, roles = (data.sample(frac=1, random_state=0), {"time": "year"}) if dated else (data, {})
+    with pytest.raises(es.DataError, match="'before' is the outcome's lag"):
+        select(data, "binomial", controls=["before"], unit="unit", **roles).fit()
+
+
+def test_persistent_shocks_in_a_logit_are_warned_of():
+    data, rng = short_panel(10, 300), np.random.default_rng(0)
+    shocks = rng.standard_normal((300, 30)).cumsum(axis=1)
+    data["y"] = 1 * (data.d + (shocks[:, 20:] - shocks[:, 16:26]).ravel() > 0)
+    with pytest.warns(es.EconshrinkWarning, match="successive shocks are correlated"):
+        select(data, "binomial", controls=[], absorb="unit", cluster="unit").fit()
+
+
+def test_separation_may_leave_a_singleton():
+    data = panel("poisson")
+    rare = 1.0 * ((data.y == 0) & (np.arange(len(data)) % 20 == 0))
+    pair = data.head(2).assign(unit=99, y=[0.0, 2.0], rare=[1.0, 0.0])
+    data = pd.concat([data.assign(rare=rare), pair], ignore_index=True)
+    kept = select(data, "poisson", controls=["rare"]).fit(keep=["rare"])
+    rest = select(data[data.rare == 0], "poisson", controls=[]).fit()
+    assert kept.params["d"] == pytest.approx(rest.params["d"], rel=1e-7)
+
+
+@pytest.mark.parametrize("absorb", [None, "unit + year"])
+@pytest.mark.parametrize("unit", [1e-9, 1e16])
+def test_the_unit_of_a_flow_does_not_matter(unit, absorb):
+    data = panel("poisson")
+    one, other = (select(data.assign(y=data.y * k), "poisson", absorb=absorb) for k in (1, unit))
+    np.testing.assert_allclose(one.fit().conf_int(), other.fit().conf_int(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_sparse_and_skewed_gravity_solves_its_equations(seed):
+    rng = np.random.default_rng(seed)
+    a, b, t = np.indices((10, 10, 5)).reshape(3, -1)
+    size, X = 2.5 * rng.standard_normal(10), rng.standard_normal((500, 4))
+    y = np.exp(size[a] + size[b] + X[:, 0] / 3 + rng.standard_normal(500)) * (rng.random(500) > 0.7)
+    ways = np.c_[5 * a + t, 5 * b + t, 10 * a + b]
+    model = es.Lasso(y, X, family="poisson", absorb=ways)
+    result = model.fit(lam=0)
+    left, rows = y[result.rows] - result.predict(), result.rows
+    sums = np.r_[left @ X[rows], *(np.bincount(way, left) for way in ways[rows].T)]
+    assert np.abs(sums).max() < 1e-6 * y.sum()
 
 
 @cases("extensions/penppml.json", lambda case: case["id"].startswith("fepois"))
