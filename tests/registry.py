@@ -122,6 +122,18 @@ class Trial(Entry):
         return Case(self, self.cls.from_formula("y + d ~ arm", data, controls=CONTROLS, **roles))
 
 
+class Adoption(Entry):
+    """Some units adopt a law, in two cohorts, if their rows show the date."""
+
+    def build(self, data, **roles):
+        first = 2003 + 2 * (data.unit % 2)
+        dated = (first - data.year).isin([0, 1]).groupby(data.unit).transform("sum") == 2
+        first = first.where(dated & (data.unit % 4 < 2), 3000)
+        data = data.assign(law=data.year >= first)
+        roles |= {"controls": CONTROLS[:3], "unit": "unit", "time": "year"}
+        return Case(self, self.cls.from_formula("y ~ law", data, **roles))
+
+
 def penalized(cls, roles=LIKELIHOOD, **options):
     return Regression(cls, options, roles, predicts=True, has_family_argument=True)
 
@@ -159,6 +171,7 @@ REGISTRY = [
         needs_a_candidate=True,
     ),
     Trial(es.Experiment, {"folds": 3, "splits": 1}, frozenset({"always", "cluster", "weights"})),
+    Adoption(es.EventStudy, roles=frozenset({"always", "cluster", "weights", "unit", "time"})),
     Autoregression(es.BayesianVAR, {"draws": 100}, frozenset(), bootstraps=False),
     Likelihood(es.PenalizedMLE, {"lam": 0}, frozenset({"cluster"})),
 ]

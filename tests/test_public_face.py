@@ -142,6 +142,8 @@ RESULTS = {
     "GuardedResult": "es.CrossFit(y, d, X).fit()",
     "InferenceResult": "list[es.InferenceResult]([es.CrossFit(y, d, X).fit()])[0]",
     "ExperimentResult": "es.Experiment(y, d).fit()",
+    "EventStudyResult": "es.EventStudy(y, d).fit()",
+    "AdoptionResult": "es.EventStudy(y, d).fit().overall",
     "OutcomeResult": 'es.Experiment(y, d).fit()["y"]',
     "SubgroupResult": "es.CrossFit(y, d, X).fit().by(d)",
     "SplitResult": "es.SampleSplit(y, d, X).fit()",

@@ -25,7 +25,7 @@ from .units import Cell, Units
 type Key = tuple[int, ...]
 type Grouping = Callable[[Cell], Key | None]  # which average a cell belongs to, if any
 
-POWERS = {"CR2": 0.5, "jackknife": 1.0, "CV1": 0.0, "CV0": 0.0}
+POWERS = {"jackknife": 1.0, "CR2": 0.5, "CV1": 0.0, "CV0": 0.0}
 
 
 def by_event_time(cell: Cell) -> Key:

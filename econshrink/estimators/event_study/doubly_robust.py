@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from econshrink.arrays import Floats, Ints, record
+from econshrink.arrays import TINY, Floats, Ints, record
 from econshrink.core.design.dependence import recode
 from econshrink.core.design.families import BINOMIAL, Outcome
 from econshrink.core.design.rank import NEGLIGIBLE, orthonormal
@@ -18,6 +18,7 @@ from econshrink.errors import NoEstimate
 from .units import Comparison
 
 TRIMMED = 0.995  # an untreated unit with such a score gets no weight, as in R's did
+_LEAST_LEFT = 1e-3  # of the odds, for the other clusters; a floor against dividing by zero
 _SPARE_UNITS = 5  # in the smaller group, beyond the logit's columns; did warns below that
 
 
@@ -74,20 +75,33 @@ class Adjusted:
     def pulls(self, power: float) -> Floats:
         """Each unit's influence on each cell, through the first steps and the untreated mean.
 
-        With a `power`, the regression's leverage is undone: by a half for CR2.
+        With a `power`, the leverage in each of these is undone: by a half for CR2.
         """
-        directions, others = self.directions, ~self.comparison.treated
+        directions, others = self.directions.copy(), ~self.comparison.treated
+        codes = self.comparison.dependence.groups[:1]
         if power:
-            codes, directions = self.comparison.dependence.groups, directions.copy()
             clusters = recode(codes[0, others]) if len(codes) else None
             directions[others] = undone(directions[others], self.basis[:, others], clusters, power)
         pulls = (self._residuals - self._gaps) * self._odds - self._residuals * directions
         if len(self.scored):
-            information = self.scored * (self.scores * (1 - self.scores)) @ self.scored.T
-            slopes = self.scored / self.root @ (self._odds * self._gaps).T
-            moved = np.linalg.lstsq(information, slopes)[0].T @ self.scored
-            pulls -= moved * (self.root * (self.comparison.treated - self.scores))
+            pulls -= self._through_scores(codes[0] if len(codes) else None, power)
         return pulls
+
+    def _through_scores(self, codes: Ints | None, power: float) -> Floats:
+        """What estimating the scores adds, and the leverage that uneven odds give."""
+        spread = np.sqrt(np.maximum(self.scores * (1 - self.scores), TINY))
+        basis, kept = orthonormal(self.scored * spread)
+        slopes = self.scored[kept] / self.root @ (self._odds * self._gaps).T
+        moved = np.linalg.solve(self.scored[kept] * spread @ basis.T, slopes).T @ basis
+        surprise = self.root * (self.comparison.treated - self.scores) / spread
+        if not power:
+            return np.asarray(moved * surprise)
+        shares = self._odds * self.root
+        shares = shares if codes is None else np.bincount(codes, shares)[codes]
+        gain = np.maximum(1 - shares, _LEAST_LEFT) ** -power - 1
+        return np.asarray(
+            moved * undone(surprise, basis, codes, power) + gain * self._odds * self._gaps
+        )
 
 
 def adjust(comparison: Comparison, columns: Ints, n_scored: int) -> Adjusted:

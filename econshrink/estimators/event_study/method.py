@@ -12,6 +12,8 @@ from .doubly_robust import TRIMMED, Adjusted, NoOverlap, adjust
 from .selection import Selector, Shared
 from .units import Cell, Comparison, Units
 
+_UNLIKE = 0.05  # share of a cohort that may have a score near one, as the tail of any logit does
+
 
 class Trouble(Enum):
     """What befell some cells. The first three leave them out."""
@@ -108,7 +110,7 @@ class GroupTime:
             return None
         if not len(adjusted.scored) and len(adjusted.basis) > 1 and len(fixed) + scored:
             enter(Trouble.NO_SCORE)
-        if adjusted.scores[comparison.treated].max() >= TRIMMED:
+        if np.mean(adjusted.scores[comparison.treated] >= TRIMMED) > _UNLIKE:
             enter(Trouble.NEAR_CERTAIN)
         found.selected[np.r_[fixed, chosen]] = True
         return adjusted

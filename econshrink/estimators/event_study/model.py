@@ -207,10 +207,10 @@ class EventStudy:
         guard : bool, default True
             Also control for the next predictors of adoption, which protects against confounders
             just under the lassos' threshold.
-        cov_type : {"CR2", "jackknife", "CV1", "CV0"}, optional
-            The standard errors. The default, CR2, and the jackknife give each effect its own
-            degrees of freedom. CV0 is that of R's did. Without `cluster`, the same four are also
-            called "HC2", "HC3", "HC1" and "HC0".
+        cov_type : {"jackknife", "CR2", "CV1", "CV0"}, optional
+            The standard errors. The jackknife, which is the default, and CR2 give each effect its
+            own degrees of freedom. CV0 is that of R's did. Without `cluster`, the same four are
+            also called "HC3", "HC2", "HC1" and "HC0".
 
         Returns
         -------
@@ -275,7 +275,7 @@ class EventStudy:
 
     def _kind(self, cov_type: str | None) -> str:
         others = {} if self._study.units.dependence.clustered else _BY_UNIT
-        check_choice("cov_type", kind := cov_type or "CR2", [*averages.POWERS, *others])
+        check_choice("cov_type", kind := cov_type or "jackknife", [*averages.POWERS, *others])
         return others.get(kind, kind)
 
     def _selector(self, lam: Lams, guard: bool) -> Selector | None:

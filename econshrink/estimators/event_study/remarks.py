@@ -34,7 +34,10 @@ def cautions(study: Study, method: GroupTime, found: Cells) -> Iterator[str]:
             f"({lost.sum():,}): {listing(study.labels[lost], 5)}."
         )
     for trouble, reason in (_LEFT_OUT | _DOUBTFUL).items():
-        if cells := found.troubles.get(trouble):
+        cells = found.troubles.get(trouble, [])
+        if trouble is Trouble.NO_COMPARISON:  # a cohort that only serves to compare has no others
+            cells = [cell for cell in cells if cell.period >= cell.cohort]
+        if cells:
             columns = listing(dict.fromkeys(found.culprits[trouble]), 4)
             reason, where = reason.format(parts=part, columns=columns), _where(study, cells)
             yield (

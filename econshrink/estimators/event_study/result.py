@@ -154,7 +154,7 @@ class AdoptionResult(Coefficients, Source, Described):
         return [*self._warnings, *own]
 
     def _df(self) -> Floats:
-        return self._averages.covariance("CR2").freedom.each
+        return self._averages.covariance("jackknife").freedom.each
 
     def _influence(self) -> Floats:
         influence = np.zeros((len(self._values), self.nobs))
