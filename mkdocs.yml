@@ -33,6 +33,8 @@ nav:
       - Which method?: choosing.md
       - Data: data.md
       - Time and panels: time.md
+      - Staggered adoption: panels.md
+      - Counts and choices with fixed effects: counts.md
       - Experiments: experiments.md
       - Subgroups and omitted confounders: subgroups.md
       - Tables and plots: tables.md

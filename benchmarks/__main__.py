@@ -16,6 +16,8 @@ for name in [
     "trials",
     "priors",
     "panel",
+    "counts",
+    "adoption",
     "scale",
     "startup",
 ]:

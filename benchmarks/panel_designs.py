@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from .gauntlet import Case
@@ -62,13 +61,13 @@ def gravity(rng, countries=30, periods=6):
 
 
 LIKELIHOODS = {
-    "Poisson: 200 firms": counts,
-    "Poisson: faint confounders": partial(counts, shape=FAINT),
-    "Poisson: rare events": partial(counts, mean=-2.0, binary=True),
-    "Poisson: 40 states": partial(counts, units=40, periods=15, mean=2.0),
-    "Poisson: three-way gravity": gravity,
-    "Logit: 8 periods": choices,
-    "Logit: 5 periods": partial(choices, units=500, periods=5),
+    "Poisson, 200 firms": counts,
+    "Poisson, faint confounders": partial(counts, shape=FAINT),
+    "Poisson, rare events": partial(counts, mean=-2.0, binary=True),
+    "Poisson, 40 states": partial(counts, units=40, periods=15, mean=2.0),
+    "Poisson, three-way gravity": gravity,
+    "logit, 8 periods": choices,
+    "logit, 5 periods": partial(choices, units=500, periods=5),
 }
 
 
@@ -92,6 +91,7 @@ def adoption(
     """Groups of units adopt, and sooner, for reasons that also bend their trend.
 
     Half of the controls belong to the group. `moving` ones change over time, and have weights.
+    The truth is the mean effect on the treated rows.
     """
     group = np.repeat(np.arange(groups), np.ceil(largest ** rng.random(groups)).astype(int))
     count, common = len(group), rng.standard_normal((groups, 60))
@@ -113,19 +113,21 @@ def adoption(
     if moving:
         X = X + 0.3 * persistent(rng, count, periods, 60) * (np.arange(60) >= 2)
     weights = rng.lognormal(0, 0.5, count)[unit] if moving else np.ones(len(y))
-    data = pd.DataFrame({"y": y, "d": exposure >= 0, "effect": effect_after(exposure)})
-    data = data.assign(unit=unit, year=year, group=group[unit], w=weights)
-    kept = rng.random(len(y)) >= missing
-    return data[kept], X[kept]
+    kept, effects = rng.random(len(y)) >= missing, effect_after(exposure)
+    roles = {"unit": unit, "time": year, "cluster": group[unit], "weights": weights}
+    truth = np.average(effects, weights=weights * kept * (exposure >= 0))
+    return Case(
+        y[kept], exposure[kept] >= 0, X[kept], truth, {k: v[kept] for k, v in roles.items()}
+    )
 
 
 STATES = {"groups": 50, "periods": 10, "dates": range(2, 9), "share": 0.42}
 ADOPTIONS = {
-    "Adoption: 500 units": adoption,
-    "Adoption: faint confounders": partial(adoption, shape=FAINT),
-    "Adoption: unbalanced, weighted": partial(adoption, moving=True, missing=0.15),
-    "Adoption: zeros, overdispersed": partial(adoption, groups=2000, counted=True),
-    "Adoption: 50 states": partial(adoption, **STATES),
-    "Adoption: counties in 50 states": partial(adoption, largest=40, **STATES),
-    "Adoption: 6 single adopters": partial(adoption, groups=60, dates=range(1, 7), share=0.1),
+    "500 units": adoption,
+    "faint confounders": partial(adoption, shape=FAINT),
+    "unbalanced, weighted": partial(adoption, moving=True, missing=0.15),
+    "zeros, overdispersed": partial(adoption, groups=2000, counted=True),
+    "50 states": partial(adoption, **STATES),
+    "counties in 50 states": partial(adoption, largest=40, **STATES),
+    "6 single adopters": partial(adoption, groups=60, dates=range(1, 7), share=0.1),
 }

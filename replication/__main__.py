@@ -27,6 +27,8 @@ STUDIES = [
     "determinants",
     "pension",
     "castle",
+    "minimum_wage",
+    "trade",
     "class_size",
     "smoking",
     "customers",

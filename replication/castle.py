@@ -29,4 +29,10 @@ results = {"Jackknife": model.fit(), "Usual clustered": model.fit(cov_type="CV1"
 labels = {"post": "Castle doctrine", "sid": "state"}
 report.table("castle_summary", results["Jackknife"].summary())
 report.table("castle", es.table(results, labels=labels, title="Homicide"))
-report.unpublished("Castle doctrine", results["Jackknife"].params["post"])
+report.unpublished("Castle doctrine, two-way regression", results["Jackknife"].params["post"])
+
+panel = {"unit": "sid", "time": "year", "weights": "popwt"}
+study = es.EventStudy.from_formula("l_homicide ~ post", data, controls=base, **panel)
+result = study.fit(anticipation=1)  # `post` starts with a law's first full year
+report.figure("castle_event_study", result.plot())
+report.unpublished("Castle doctrine, event study", result.overall.params["post"])

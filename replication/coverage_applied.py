@@ -1,4 +1,4 @@
-"""Coverage of instruments, average effects and likelihoods on designs shaped like applied work.
+"""Coverage of instruments, average effects, likelihoods and panels, as in applied work.
 
 Run `python -m replication.coverage_applied [samples] [part of a row's name]`. It prints a Markdown
 table. The exit status is one if a coverage is further from docs/choosing.md than chance explains.
@@ -12,7 +12,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import econshrink as es
-from benchmarks import gauntlet
+from benchmarks import gauntlet, panel_designs
 from replication import bounds
 
 SAMPLES, SLOW_SHARE = 1000, 0.3  # behind docs/choosing.md; average effects take the first few
@@ -30,12 +30,18 @@ def selected(case):
     return es.DoubleSelection(case.y, case.d, case.X, **case.roles).fit()
 
 
+def staggered(case):
+    return es.EventStudy(case.y, case.d, case.X, **case.roles).fit().overall
+
+
 ROWS = {
     f"{kind}: {name}": (design, fit)
     for kind, designs, fit in (
         ("IV", gauntlet.INSTRUMENTS, instrumented),
         ("ATE", gauntlet.BINARY, average),
         ("Likelihood", gauntlet.LIKELIHOODS, selected),
+        ("Fixed effects", panel_designs.LIKELIHOODS, selected),
+        ("Event study", panel_designs.ADOPTIONS, staggered),
     )
     for name, design in designs.items()
 }

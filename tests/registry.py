@@ -130,6 +130,8 @@ class Adoption(Entry):
         dated = (first - data.year).isin([0, 1]).groupby(data.unit).transform("sum") == 2
         first = first.where(dated & (data.unit % 4 < 2), 3000)
         data = data.assign(law=data.year >= first)
+        if roles.get("cluster") == "unit":  # as units are clusters already
+            roles["cluster"] = data.unit // 2
         roles |= {"controls": CONTROLS[:3], "unit": "unit", "time": "year"}
         return Case(self, self.cls.from_formula("y ~ law", data, **roles))
 

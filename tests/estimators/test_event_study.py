@@ -147,10 +147,10 @@ def test_without_noise_the_effects_are_exact(roles):
 def test_the_guard_finds_faint_confounders():
     errors = []
     for seed in range(8):
-        data, X = panel_designs.adoption(np.random.default_rng(seed), shape=panel_designs.FAINT)
-        result = es.EventStudy(data.y, data.d, X, unit=data.unit, time=data.year).fit().overall
+        case = panel_designs.adoption(np.random.default_rng(seed), shape=panel_designs.FAINT)
+        result = es.EventStudy(case.y, case.d, case.X, **case.roles).fit().overall
         both = result, result.unguarded
-        errors.append([(r.params["d"] - data.effect[data.d].mean()) / r.bse["d"] for r in both])
+        errors.append([(r.params["d"] - case.truth) / r.bse["d"] for r in both])
     guarded, unguarded = np.mean(errors, axis=0)
     assert abs(guarded) < 1 < unguarded
     assert result.unguarded.guarded.params.equals(result.params)

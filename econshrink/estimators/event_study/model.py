@@ -34,6 +34,8 @@ class EventStudy:
     score, of which one must be right. Lassos choose them for each comparison. It assumes that units
     alike in X would have had parallel trends, and that none reacts before it adopts.
 
+    `fit` returns an `EventStudyResult`.
+
     Parameters
     ----------
     y : array_like

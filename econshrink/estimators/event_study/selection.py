@@ -92,7 +92,8 @@ class Selector:
         published = _affordable(np.concatenate(chosen), spent, prices, CROWDED)
         spent = np.r_[spent, published]
         extra = _affordable(np.concatenate(added), spent, prices, 1 / ROWS_PER_COLUMN)
-        bearable = min(treated.sum(), (~treated).sum()) // BINOMIAL.events_per_column
+        sides = comparison.weights[treated], comparison.weights[~treated]
+        bearable = min(w.sum() ** 2 / (w @ w) for w in sides) / BINOMIAL.events_per_column
         return np.r_[published, extra], len(published) if len(spent) <= bearable else 0
 
 
