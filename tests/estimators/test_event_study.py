@@ -165,6 +165,43 @@ def test_controls_after_treatment_are_never_read():
     pd.testing.assert_series_equal(fits[0].params, fits[1].params)
 
 
+def test_controls_may_be_missing_where_they_are_not_needed():
+    data = staggered()
+    whole, noise = study(data, always="x").fit(), np.random.default_rng(0).standard_normal(720)
+    for kept in ~data.law, data.year == 2000, data.year == 2001:
+        assert (
+            study(data.assign(x=data.x.where(kept)), always="x").fit().params.equals(whole.params)
+        )
+    moving = data.assign(x=data.x + noise)
+    gaps = moving.assign(x=moving.x.mask((data.id == 0) & (data.year == 2001)))
+    with pytest.warns(es.EconshrinkWarning, match="without a complete row"):
+        cells = study(gaps, always="np.exp(x / 9)").fit().cells.params
+    without = study(moving[data.id != 0], always="np.exp(x / 9)").fit().cells.params
+    np.testing.assert_allclose(cells[2002][[2002, 2003]], without[2002][[2002, 2003]])
+
+
+def test_the_clusters_dummies_leave_room_for_other_controls():
+    data = staggered(units=1200).assign(state=lambda frame: frame.id % 20)
+    roles = {"always": "C(state)", "controls": ["x", "z"], "cluster": "state"}
+    result = study(data, **roles).fit()
+    assert "x" in result.selected
+    assert result.overall.params["law"] == pytest.approx(13 / 6, abs=0.25)
+
+
+def test_confounders_that_too_few_units_cannot_fit_are_named():
+    data, rng = staggered(dates=(*[2003] * 19, 3000), units=100), np.random.default_rng(0)
+    X = rng.standard_normal((100, 6))[data.id]
+    y = data.y + 3 * (data.year - 2000) * X.sum(axis=1)
+    with pytest.warns(es.EconshrinkWarning, match="too few to control for all"):
+        es.EventStudy(y, data.law, X, unit=data.id, time=data.year).fit()
+
+
+def test_a_treatment_may_be_text():
+    data = staggered()
+    worded = data.assign(law=np.where(data.law, "treated", "untreated"))
+    assert study(worded).fit().params.equals(study(data).fit().params)
+
+
 def test_order_units_names_and_dates_change_nothing():
     data = staggered()
     other = data.assign(

@@ -9,7 +9,7 @@ import numpy as np
 from econshrink.arrays import Flags, Floats, Ints, record
 
 from .doubly_robust import TRIMMED, Adjusted, NoOverlap, adjust
-from .selection import Selector, Shared
+from .selection import Choice, Selector, Shared
 from .units import Cell, Comparison, Units
 
 _UNLIKE = 0.05  # share of a cohort that may have a score near one, as the tail of any logit does
@@ -22,6 +22,7 @@ class Trouble(Enum):
     CROWDED = auto()
     NO_OVERLAP = auto()
     UNMATCHED = auto()  # a selected candidate could not be fitted
+    WITHHELD = auto()  # nor could it, for want of untreated units
     NO_SCORE = auto()
     NEAR_CERTAIN = auto()
 
@@ -90,9 +91,10 @@ class GroupTime:
         if not len(others) or others[0] == others[-1]:  # one cluster's noise cannot be estimated
             enter(Trouble.NO_COMPARISON)
             return None
-        chosen, scored = np.empty(0, np.int64), 0
+        choice = Choice(withheld=shared.selected)
         if self.selector and len(others) > len(fixed) + 2:
-            chosen, scored = self.selector.choose(units, comparison, shared)
+            choice = self.selector.choose(units, comparison, shared)
+        chosen, scored = choice.columns, choice.scored
         while True:
             try:
                 adjusted = adjust(comparison, np.r_[fixed, chosen], len(fixed) + scored)
@@ -108,7 +110,10 @@ class GroupTime:
         if len(adjusted.basis) >= len(others):
             enter(Trouble.CROWDED)
             return None
-        if not len(adjusted.scored) and len(adjusted.basis) > 1 and len(fixed) + scored:
+        if len(choice.withheld):
+            enter(Trouble.WITHHELD, choice.withheld)
+        unscored = not len(adjusted.scored) and len(adjusted.basis) > 1 and len(fixed) + scored
+        if unscored or choice.scored < choice.selected:
             enter(Trouble.NO_SCORE)
         if np.mean(adjusted.scores[comparison.treated] >= TRIMMED) > _UNLIKE:
             enter(Trouble.NEAR_CERTAIN)

@@ -119,7 +119,8 @@ class EventStudy:
         formula : str
             The outcome, a tilde, and the treatment: 0 before a unit adopts, and 1 from then on.
         data : frame
-            A pandas or polars frame. Rows with a missing value in any role are dropped.
+            A pandas or polars frame. Rows with a missing value are dropped, but a control is needed
+            only in the periods that it is taken from.
         controls : str, list or frame, optional
             The candidate controls: a formula, a list of columns, or a frame. ``"."`` means every
             column that has no other role.

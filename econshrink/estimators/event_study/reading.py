@@ -1,25 +1,28 @@
 """Reads a panel with staggered adoption from the data as users hold it."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, Ints, record
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.dependence import Clustered, Dependence, recode
 from econshrink.core.design.effects import constant_within
+from econshrink.data.arms import control_first
 from econshrink.data.build import one_column
 from econshrink.data.labels import Labels, labels
 from econshrink.data.panel import Panel
-from econshrink.data.rows import Rows, choose_rows
-from econshrink.data.sources import Block, Source, source
+from econshrink.data.rows import Rows, check_aligned, choose_rows
+from econshrink.data.sources import Block, Source, all_finite, source
 from econshrink.errors import DataError, listing
 from econshrink.limits import check_size
 
 from .units import NEVER, Units
 
+_SPARE_CLUSTERS = 10  # beyond one for each cohort, so that no control follows them by chance
 _STEMS = {"y": "y", "d": "d", "X": "x", "always": "w", "weights": "weights"}
 
 
@@ -54,7 +57,12 @@ def read_study(y: Any, d: Any, X: Any, roles: Mapping[str, Any]) -> Study:
     given = {"y": y, "d": d, "X": X, "always": roles["always"], "weights": roles["weights"]}
     sources = {k: source(v, k, _STEMS[k]) for k, v in given.items() if v is not None or k in "yd"}
     groups = {k: labels(roles[k], k) for k in ("unit", "time", "cluster") if roles[k] is not None}
-    rows, blocks, codes = choose_rows(sources, groups, False, None, ("X",), False)
+    check_aligned({**sources, **groups})
+    offered: dict[str, Source] = {
+        role: sources.pop(role) for role in ("always", "X") if role in sources
+    }
+    sources["d"] = control_first(sources["d"], None)[0]
+    rows, blocks, codes = choose_rows(sources, groups, False, None, (), False)
     panel, positions = rows.panel, rows.positions
     if panel.units is None or panel.ranks is None:
         raise DataError("An event study needs `unit` and `time`, or a (unit, time) index.")
@@ -72,16 +80,16 @@ def read_study(y: Any, d: Any, X: Any, roles: Mapping[str, Any]) -> Study:
     if np.nanmin(outcome) == np.nanmax(outcome):
         raise DataError(f"The outcome {blocks['y'].names[0]!r} is constant in the sample.")
     weights = one_column(blocks["weights"], "weights") if "weights" in blocks else None
-    parts = [blocks[role] for role in ("always", "X") if role in blocks and blocks[role].names]
-    values = np.hstack([np.empty((len(positions), 0)), *(b.values[b.rows] for b in parts)])
+    parts, controls = _controls(offered, groups, rows, spread, periods[:, None] < cohorts[present])
     units = Units(
         periods=periods,
         cohorts=cohorts[present],
         outcome=outcome,
         weights=np.ones((1, len(present))) if weights is None else spread(weights[:, None])[:, 0],
-        controls=spread(values),
-        names=[name for block in parts for name in block.names],
-        n_always=len(blocks["always"].names) if "always" in blocks else 0,
+        controls=controls,
+        known=np.broadcast_to(~np.isnan(controls[:, :1]).any(axis=1), spread.shape),
+        names=[name for block in parts.values() for name in block.names],
+        n_always=len(parts["always"].names) if "always" in parts else 0,
         dependence=_dependence(
             codes.get("cluster"), groups.get("cluster"), unit_of, panel, positions
         ),
@@ -112,11 +120,41 @@ class _Spread:
     def __call__(self, values: Floats) -> Floats:
         same = self.unit_of[1:] == self.unit_of[:-1]
         if not ((values[1:] != values[:-1]).any(axis=1) & same).any():
-            return np.array(values[np.r_[True, ~same]].T, float, order="C")[None]
+            wide, first = np.full((1, values.shape[1], self.shape[1]), np.nan), np.r_[True, ~same]
+            wide[0][:, self.unit_of[first]] = values[first].T
+            return wide
         check_size(self.shape[0] * self.shape[1], values.shape[1], "The panel")
         wide = np.full((self.shape[0], values.shape[1], self.shape[1]), np.nan)
         wide[self.period_of, :, self.unit_of] = values
         return wide
+
+
+def _controls(
+    offered: Mapping[str, Source],
+    groups: Mapping[str, Labels],
+    rows: Rows,
+    spread: _Spread,
+    untreated: Flags,
+) -> tuple[dict[str, Block], Floats]:
+    """Read the controls of the untreated rows that have them all. No other row's are ever used."""
+    if not offered:
+        return {}, np.empty((1, 0, spread.shape[1]))
+    complete, blocks = rows, dict[str, Block]()
+    if len(rows.positions) == rows.total and not any(each.missing() for each in offered.values()):
+        blocks = {
+            k: each.encode(rows.positions, rows.panel, k == "X") for k, each in offered.items()
+        }
+    if not blocks or not all(all_finite(block.values) for block in blocks.values()):
+        complete, blocks, _ = choose_rows(offered, groups, False, None, ("X",), False, True)
+    places = np.full(rows.total, -1)
+    places[complete.positions] = np.arange(len(complete.positions))
+    places = places[rows.positions]
+    used = (places >= 0) & untreated[spread.period_of, spread.unit_of]
+    if not used.any():
+        raise DataError(f"No untreated row has all the controls: see {listing(complete.missing)}.")
+    values = np.hstack([block.values[block.rows[places[used]]] for block in blocks.values()])
+    on_those = replace(spread, period_of=spread.period_of[used], unit_of=spread.unit_of[used])
+    return blocks, on_those(values)
 
 
 def _repeated(panel: Panel, positions: Ints) -> str:
@@ -159,7 +197,8 @@ def _cohorts(given: Source, block: Block, rows: Rows) -> Ints:
     if not (~on & (cohorts[units] < NEVER)).any():
         raise DataError(
             f"No unit of {panel.unit!r} goes from 0 to 1 in the treatment {name}. It must be 0 "
-            "before a unit adopts, so multiply a dummy for the group by one for the later periods."
+            "before a unit adopts, so multiply a dummy for the group by one for the later periods. "
+            "In repeated cross-sections, first average the rows by group and period."
         )
     return cohorts
 
@@ -186,13 +225,13 @@ def _dependence(
 
 def _check_controls(units: Units) -> None:
     """Refuse a control that only restates when units adopt, as `.` may bring in."""
-    first = np.isnan(units.outcome).argmin(axis=0)
-    rows = np.flatnonzero(first == first.min())
-    cohorts, values = recode(units.cohorts[rows]), units.controls[0][:, rows]
-    if constant_within(units.clusters[rows], cohorts):  # then any cluster's trait would look so
+    rows, values, _ = units.earliest()
+    cohorts = recode(units.cohorts[rows])
+    if len(np.unique(units.clusters[rows])) < cohorts.max(initial=0) + _SPARE_CLUSTERS:
         return
     pairs = zip(units.names, values, strict=True)
-    if found := [name for name, own in pairs if np.ptp(own) and constant_within(own, cohorts)]:
+    fixed = ((name, own) for name, own in pairs if constant_within(own, cohorts))
+    if found := [name for name, own in fixed if len(np.unique(own)) > 2]:  # a dummy may be a place
         raise DataError(
             f"The control {listing(found)} only restates when units adopt the treatment, so no "
             "untreated unit is like a treated one in it. Remove it."

@@ -18,6 +18,8 @@ _LEFT_OUT = {
 _DOUBTFUL = {
     Trouble.UNMATCHED: "no untreated unit is like the cohort in {columns}, which could not be "
     "controlled for",
+    Trouble.WITHHELD: "the untreated {parts} are too few to control for all that the lassos "
+    "selected, which leaves out {columns}",
     Trouble.NEAR_CERTAIN: "some treated units have a propensity score near one, so their effect "
     "is extrapolated from unlike units",
 }
@@ -27,10 +29,10 @@ def cautions(study: Study, method: GroupTime, found: Cells) -> Iterator[str]:
     """On what may make the averages differ from those that the reader has in mind."""
     units, part = study.units, "clusters" if study.units.dependence.clustered else "units"
     base = np.searchsorted(units.periods, units.cohorts - method.anticipation) - 1
-    unseen = (base < 0) | np.isnan(units.outcome[base, np.arange(len(base))])
+    unseen = (base < 0) | (np.isnan(units.outcome) | ~units.known)[base, np.arange(len(base))]
     if (lost := unseen & (units.cohorts < NEVER)).any():
         yield (
-            f"Treated units without a row in their base period are left out of the effects "
+            "Treated units without a complete row in their base period are left out of the effects "
             f"({lost.sum():,}): {listing(study.labels[lost], 5)}."
         )
     for trouble, reason in (_LEFT_OUT | _DOUBTFUL).items():
@@ -50,9 +52,14 @@ def cautions(study: Study, method: GroupTime, found: Cells) -> Iterator[str]:
 def notes(study: Study, found: Cells) -> Iterator[str]:
     if cells := found.troubles.get(Trouble.NO_SCORE):
         yield (
-            f"For {_where(study, cells)}, a propensity score could not be fitted, as the units are "
-            "too few or the controls separate them. The controls enter by regression alone."
+            f"For {_where(study, cells)}, the units are too few for a propensity score with all "
+            "the controls, or those separate them. The rest enter by regression alone, which must "
+            "then be right."
         )
+    units = study.units
+    untreated = (units.periods[:, None] < units.cohorts) & ~np.isnan(units.outcome)
+    if lacking := np.count_nonzero(untreated & ~units.known):
+        yield f"Untreated rows that lack a control, and so cannot serve as a base: {lacking:,}."
     for reason, count in study.rows.lost.items():
         yield f"Rows dropped for {reason}: {count:,}."
 

@@ -316,7 +316,9 @@ class EventStudyResult(AdoptionResult):
 
     def _details(self, alpha: float) -> Details:
         overall = self.overall._coefficients(alpha).set_axis(["Overall"])
-        notes = [f"Effects are relative to event time {-1 - self._method.anticipation}."]
+        gaps = " or, where the data skip that, the period before"
+        gaps *= bool(np.diff(self._study.units.periods).max() > 1)
+        notes = [f"Effects are relative to event time {-1 - self._method.anticipation}{gaps}."]
         with suppress(ValueError):
             test = self.pretrend_test()
             notes.append(

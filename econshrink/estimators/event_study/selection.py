@@ -8,8 +8,7 @@ import numpy as np
 from econshrink.arrays import TINY, Flags, Floats, Ints, aligned, record
 from econshrink.core.design.dependence import Dependence, group_sums, recode
 from econshrink.core.design.design import Design, prepare
-from econshrink.core.design.families import BINOMIAL
-from econshrink.core.design.rank import squares
+from econshrink.core.design.rank import NEGLIGIBLE, net, orthonormal, squares
 from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.core.inference.guard import ROWS_PER_COLUMN, guard
 from econshrink.core.lasso.equation import Equation, Rule, among
@@ -18,6 +17,9 @@ from econshrink.core.lasso.fit import LassoFit, capped_lasso, lassos
 from .units import Comparison, Units
 
 _NONE = np.empty(0, np.int64)
+_MOST_SELECTED = 2 / 3  # of the untreated units' information; the rest must measure the noise
+_UNITS_PER_COLUMN = 4  # in the smaller group, for the selected controls of a propensity score
+_FEW_UNITS = 11.5  # with fewer, even one control all but separates them
 _OWN_LASSO = 10  # clusters in a cohort; with fewer, its lasso selects what they happen to be odd in
 
 
@@ -26,6 +28,15 @@ class Shared(NamedTuple):
 
     selected: Ints = _NONE
     guarded: Ints = _NONE
+
+
+class Choice(NamedTuple):
+    """The columns to fit. The first few were selected, and the first of those enter the score."""
+
+    columns: Ints = _NONE
+    scored: int = 0
+    selected: int = 0
+    withheld: Ints = _NONE  # selected too, but the untreated units are too few for them
 
 
 @record
@@ -44,28 +55,28 @@ class Selector:
 
         Small cohorts can each hide a confounder that shows when they are taken together.
         """
-        first, everyone = np.isnan(units.outcome).argmin(axis=0), np.arange(len(units.cohorts))
-        controls = units.controls[first % len(units.controls), :, everyone].T
-        weights, shift = units.weights[first % len(units.weights), everyone], units.n_always - 1
+        (rows, controls, weights), shift = units.earliest(), units.n_always - 1
         selected, guarded = [_NONE], _NONE
-        trends, lengths = _trends(units, anticipation)
-        if len(rows := np.flatnonzero(lengths)) > units.n_always + 2:
-            given = trends[None, rows], controls[:, rows], (weights * lengths)[rows]
-            design = _design(units, ["the trend"], *given, units.dependence.subset(rows))
+        trends, lengths = (each[rows] for each in _trends(units, anticipation))
+        if len(some := np.flatnonzero(lengths)) > units.n_always + 2:
+            given = trends[None, some], controls[:, some], (weights * lengths)[some]
+            design = _design(units, ["the trend"], *given, units.dependence.subset(rows[some]))
             if design.scale[0]:
                 fit = capped_lasso(Resample(design), _equation(design, 0, 1, self.outcome))
                 selected.append(_strongest_first(fit, fit.selected) + shift)
-        exposure = units.periods[:, None] >= units.cohorts
+        exposure, dependence = units.periods[:, None] >= units.cohorts[rows], units.dependence
         target = exposure.mean(axis=0) if not_yet else exposure.any(axis=0).astype(float)
-        design = _design(units, ["adoption"], target[None], controls, weights, units.dependence)
+        design = _design(
+            units, ["adoption"], target[None], controls, weights, dependence.subset(rows)
+        )
         if design.scale[0]:
             fit = capped_lasso(Resample(design), _equation(design, 0, 1, self.treatment))
             selected.append(_strongest_first(fit, fit.selected) + shift)
             guarded = _strongest_first(fit, guard([fit])) + shift if self.guard else _NONE
         return Shared(np.concatenate(selected), guarded)
 
-    def choose(self, units: Units, comparison: Comparison, shared: Shared) -> tuple[Ints, int]:
-        """The candidates to fit, and how many of the first of them enter the propensity score."""
+    def choose(self, units: Units, comparison: Comparison, shared: Shared) -> Choice:
+        """The candidates for one comparison."""
         treated, k = comparison.treated, len(comparison.cells)
         names, targets = (
             [*["the outcome"] * k, "the cohort"],
@@ -88,13 +99,15 @@ class Selector:
             if self.guard:
                 added.append(_strongest_first(fits[-1], guard(fits[-1:], thrift=0.0)) + shift)
         chosen = [shared.selected, *(_strongest_first(fit, fit.selected) + shift for fit in fits)]
-        prices, spent = _prices(comparison), np.arange(units.n_always)
-        published = _affordable(np.concatenate(chosen), spent, prices, CROWDED)
-        spent = np.r_[spent, published]
-        extra = _affordable(np.concatenate(added), spent, prices, 1 / ROWS_PER_COLUMN)
+        prices, wanted = _prices(comparison, units.n_always), _distinct(np.concatenate(chosen))
+        fitted = prices[wanted].cumsum() < _MOST_SELECTED
+        every = _distinct(np.concatenate([wanted[fitted], *added]))
+        extra = every[prices[every].cumsum() < 1 / ROWS_PER_COLUMN][fitted.sum() :]
         sides = comparison.weights[treated], comparison.weights[~treated]
-        bearable = min(w.sum() ** 2 / (w @ w) for w in sides) / BINOMIAL.events_per_column
-        return np.r_[published, extra], len(published) if len(spent) <= bearable else 0
+        smaller = min(w.sum() ** 2 / (w @ w) for w in sides)  # fewer, if weights are uneven
+        bearable = (smaller > _FEW_UNITS) * smaller / _UNITS_PER_COLUMN - units.n_always
+        scored = int(np.clip(bearable + NEGLIGIBLE, 0, fitted.sum()))
+        return Choice(np.r_[wanted[fitted], extra], scored, int(fitted.sum()), wanted[~fitted])
 
 
 def _trends(units: Units, anticipation: int) -> tuple[Floats, Floats]:
@@ -133,24 +146,28 @@ def _strongest_first(fit: LassoFit, marked: Flags) -> Ints:
     return columns[np.lexsort([-pull, -np.abs(fit.coefficients[columns])])]
 
 
-def _prices(comparison: Comparison) -> Floats:
-    """The share of the untreated units' information that fitting each control takes.
+def _prices(comparison: Comparison, n_always: int) -> Floats:
+    """The share of the untreated units' information that each control takes, net of `always`.
 
     It is one over their number, or over that of their clusters for a control that varies only
     between those.
     """
     others = ~comparison.treated
     weights, codes = comparison.weights[others], recode(comparison.clusters[others])
-    totals, values = np.bincount(codes, weights), comparison.controls[:, others]
-    values = values - values[:, :1]
-    values -= (values @ weights / weights.sum())[:, None]
-    whole = np.maximum(squares(values * np.sqrt(weights)), TINY)
-    between = group_sums(values * weights, codes) ** 2 @ (1 / totals) / whole
-    return np.asarray(between * (totals @ totals) / totals.sum() ** 2)
+    totals, root, values = (
+        np.bincount(codes, weights),
+        np.sqrt(weights),
+        comparison.controls[:, others],
+    )
+    values = (values - values[:, :1]) * root
+    always = orthonormal(np.vstack([root, values[:n_always]]))[0]
+    left = np.vstack([always[1:], net(values, always)])
+    between = group_sums(left * root, codes) ** 2 @ (1 / totals) / np.maximum(squares(left), TINY)
+    taken, between = between[: len(always) - 1].sum(), between[len(always) - 1 :]
+    by_cluster = between * (totals @ totals) / max(1 - taken / len(totals), 1 / len(totals))
+    by_unit = (weights @ weights) * len(weights) / max(len(weights) - len(always) + 1, 1)
+    return np.asarray(np.maximum(by_cluster, by_unit) / weights.sum() ** 2)
 
 
-def _affordable(wanted: Ints, fitted: Ints, prices: Floats, budget: float) -> Ints:
-    """The first of some columns, as far as a budget goes that others draw on too."""
-    wanted = wanted[np.sort(np.unique(wanted, return_index=True)[1])]
-    wanted = wanted[~np.isin(wanted, fitted)]
-    return wanted[prices[fitted].sum() + prices[wanted].cumsum() < budget]
+def _distinct(columns: Ints) -> Ints:
+    return columns[np.sort(np.unique(columns, return_index=True)[1])]

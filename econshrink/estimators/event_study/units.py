@@ -22,6 +22,7 @@ class Units:
     outcome: Floats  # by period and unit; NaN where there is no row
     weights: Floats  # by period and unit
     controls: Floats  # by period, column and unit: `always`, and then the candidates
+    known: Flags  # by period and unit: whether it has all the controls
     names: list[Hashable]  # of those columns
     n_always: int
     dependence: Dependence
@@ -38,8 +39,17 @@ class Units:
             outcome=self.outcome[:, rows],
             weights=self.weights[:, rows],
             controls=self.controls[:, :, rows],
+            known=self.known[:, rows],
             dependence=dependence,
         )
+
+    def earliest(self) -> tuple[Ints, Floats, Floats]:
+        """The units that have a row with controls, and the controls and weights of their first."""
+        usable = self.known & ~np.isnan(self.outcome)
+        rows = np.flatnonzero(usable.any(axis=0))
+        first = usable.argmax(axis=0)[rows]
+        controls = self.controls[first % len(self.controls), :, rows].T
+        return rows, controls, self.weights[first % len(self.weights), rows]
 
     def comparisons(self, not_yet: bool, anticipation: int) -> Iterator[Comparison]:
         """Set each cohort against untreated units, from its base period to each other one.
@@ -54,6 +64,7 @@ class Units:
             for t in np.delete(np.arange(len(seen)), base).tolist() if base >= 0 else ():
                 until = self.periods[max(t, base)] + anticipation if not_yet else NEVER - 1
                 used = (own | (self.cohorts > until)) & seen[t] & seen[base]
+                used &= self.known[min(t, base)]
                 if used[own].any():
                     key = min(t, base) * varies, used.tobytes()
                     alike.setdefault(key, (used, []))[1].append(t)
