@@ -5,6 +5,7 @@ pyfixest, and the trade data as the replication package finds them. Set RSCRIPT 
 has fixest to time that too. Estimates are checked to agree.
 """
 
+import time
 import warnings
 
 import numpy as np
@@ -17,6 +18,7 @@ from replication import data
 from . import panel_designs, rscript
 from .timing import header, ms, race, row, times
 
+SLOW = 30  # seconds
 PENPPML = 31.9  # seconds for its plug-in lasso on the trade data, recorded on a machine like this
 
 
@@ -53,13 +55,14 @@ def unpenalized(label, frame):
     def preconditioned():
         return theirs(demeaner=pf.LsmrDemeaner())
 
-    # Its default demeaning takes two minutes on the trade data, so that is left out there.
-    rivals = [preconditioned] + [theirs] * (label != "trade")
-    np.testing.assert_allclose(ours()[0], preconditioned(), atol=1e-4)
-    own, *others = race(ours, *rivals, least=3)
+    start, found = time.perf_counter(), preconditioned()
+    once = time.perf_counter() - start
+    np.testing.assert_allclose(ours()[0], found, atol=1e-4)
+    # On the trade data either demeaner takes minutes, so that one call is the timing.
+    own, *others = race(ours, *([preconditioned, theirs] if once < SLOW else []), least=3)
     call = f"summary(fixest::fepois({formula} | {effects}, d, cluster = ~g, nthreads = 1))"
     in_r = rscript.seconds(call, frame)
-    cells = ms(own), times(min(others) / own), times(in_r / own) if in_r else ""
+    cells = ms(own), times(min(others, default=once) / own), times(in_r / own) if in_r else ""
     row(f"{label}, {len(frame):,} rows", *cells)
 
 

@@ -72,6 +72,9 @@ class LikelihoodSelection(DoubleSelection):
         # 1. Select for the outcome, with the treatments unpenalized.
         first = self.equations[0]
         weights = among(find_duplicates(design, first.weights < np.inf).distinct())
+        if np.isinf(weights).all():  # nothing to select, so the last step is the only one
+            outcome, *treatments = lassos(Resample(design.least_squares()), self.equations)
+            return self.refit(Resample(design), outcome.outline(), treatments)
         weights[self.treatments] = 0.0
         penalty = replace(first, weights=weights).penalty
         try:
@@ -94,7 +97,8 @@ class LikelihoodSelection(DoubleSelection):
         assert isinstance(design, LikelihoodDesign)
         weighted, notes = treatments[0].sample.design, []
         bearable = design.outcome.events / design.family.events_per_column
-        controls = published | self._guard(design, weighted, bearable) if self.guard else published
+        guards = self.guard and treatments[0].n_candidates
+        controls = published | self._guard(design, weighted, bearable) if guards else published
         fitted = np.r_[self.treatments, np.flatnonzero(controls)]
         if (controls & ~published).sum() > max(bearable, _FEW):
             design, places = _with_predictions(design, weighted, self.treatments, controls)
@@ -188,6 +192,7 @@ def _maximize(
     if len(rows := np.flatnonzero(np.isfinite(index))):
         with suppress(Reproduced):
             return _last_step(design, fitted, len(treatments), index, rows), index
+    _name_separating(design, treatments)
     raise Separation(
         f"The effect of {listing(design.named(treatments))} is not identified: with the selected "
         "controls, a treatment predicts some outcomes perfectly (separation), or they reproduce it."
