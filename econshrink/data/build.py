@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints
-from econshrink.core.design.design import LikelihoodDesign, Prepared, prepare
+from econshrink.core.design.design import Prepared, prepare
 from econshrink.core.design.effects import Effects
 from econshrink.core.design.families import FAMILIES, Likelihood, Outcome
 from econshrink.core.design.folds import Folding
 from econshrink.core.design.incidental import incidental, require_long
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.variables import stack
 from econshrink.errors import DataError, check_choice, listing
 from econshrink.limits import check_size
@@ -127,9 +128,8 @@ def _build(
         check_family(single["y"], names[0], likelihood)
         offset = single.get("offset", np.zeros(n))
         outcome = Outcome(family=likelihood, y=single["y"], offset=offset)
-        prepared = replace(
-            prepared, design=(design := prepared.design.with_outcome(outcome, written))
-        )
+        design = LikelihoodDesign.of(prepared.design, outcome, written)
+        prepared = replace(prepared, design=design)
         if "d" in own and (many := incidental(design)):
             regressors = filter(None, (own["d"], own.get("X"), extra))
             dynamics = Dynamics.of(many, rows, single["y"], regressors)

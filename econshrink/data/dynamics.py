@@ -28,6 +28,9 @@ class Dynamics:
         order = np.lexsort([rows.positions if ranks is None else ranks[rows.positions], units])
         same = units[order[1:]] == units[order[:-1]]
         earlier, later, lags = order[:-1][same], order[1:][same], []
+        steps = y[later] - y[earlier]
+        if ranks is None and steps.min() * steps.max() == 0:  # sorted by the outcome, not by time
+            return cls(earlier=earlier[:0], later=later[:0], lags=[])
         before = y[earlier] - y[earlier].mean()
         for block in blocks:
             values = block.values[block.rows[later]]

@@ -172,6 +172,10 @@ def test_controls_may_be_missing_where_they_are_not_needed():
         assert (
             study(data.assign(x=data.x.where(kept)), always="x").fit().params.equals(whole.params)
         )
+    with pytest.warns(es.EconshrinkWarning, match="Never-treated units that lack a control"):
+        study(
+            data.assign(x=data.x.mask((data["first"] == 3000) & (data.id < 60))), always="x"
+        ).fit()
     moving = data.assign(x=data.x + noise)
     gaps = moving.assign(x=moving.x.mask((data.id == 0) & (data.year == 2001)))
     with pytest.warns(es.EconshrinkWarning, match="without a complete row"):

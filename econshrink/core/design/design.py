@@ -10,13 +10,11 @@ import numpy as np
 from econshrink.arrays import TINY, Flags, Floats, Ints, record
 from econshrink.engine.columns import FOURTH, MEAN, SCALE, SPREAD
 from econshrink.engine.workspace import Data
-from econshrink.errors import Separation
 
 from .dependence import Dependence, group_sums
 from .effects import Effects, without_singletons
-from .families import GAUSSIAN, Family, Likelihood, Outcome
+from .families import GAUSSIAN, Family
 from .folds import Folding
-from .profile import Profile
 from .rank import NEGLIGIBLE, VANISHED, net, orthonormal, pseudo_inverse
 from .sparse import SparseVariables, standardize_sparse
 from .standardize import EPSILON, LAST_DIGITS, absorb, standardize_dense, unpenalized_basis
@@ -27,7 +25,6 @@ OUTCOME = 0  # its place among a design's variables; treatments follow, and then
 _MOST_DUMMIES = 150  # past this, absorbing again in each draw is cheaper than dummies
 _CANCELLED = 1e-13  # share of a variable's size that subtracting its equal leaves, by rounding
 _ABSORBED = 1e-16  # share of its variance left in an absorbed `always` column, by the solver
-_LOSS_SETTLED = 1e-4  # a step in the effects, after which a loss is right to about its square
 
 
 @record
@@ -217,10 +214,6 @@ class Design:
         others = self.values.replaced(targets, values / np.where(left, sizes, np.inf)[:, None])
         return replace(self, values=others, scale=scale, explained=self.explained.copy())
 
-    def with_outcome(self, outcome: Outcome, written: Effects | None = None) -> LikelihoodDesign:
-        """The same variables, with a likelihood for whichever is the target."""
-        return LikelihoodDesign(outcome=outcome, written=written, **self._shared())
-
     def least_squares(self) -> Design:
         """The same variables, without any likelihood."""
         return Design(**self._shared())
@@ -308,96 +301,6 @@ class Design:
     def _on(self, rows: Ints) -> Self:
         """Cut to some rows whatever a subclass holds by row."""
         return self
-
-
-@record
-class LikelihoodDesign(Design):
-    """A design whose target has a likelihood. Coefficients are on that likelihood's index."""
-
-    outcome: Outcome
-    written: Effects | None = None  # a logit's effects that are dummies in the unpenalized part
-
-    @property
-    def family(self) -> Likelihood:
-        return self.outcome.family
-
-    @cached_property
-    def profile(self) -> Profile:
-        assert self.effects
-        return Profile(outcome=self.outcome, weights=self.weights, effects=self.effects)
-
-    @cached_property
-    def countable(self) -> Self | None:
-        return None if self.effects else self
-
-    def plain(self, variables: Ints) -> Floats:
-        """The basis and then some variables, without the weights and with mean square one."""
-        return np.vstack([self.basis * self.n**0.5, self.values[variables]]) / np.sqrt(self.weights)
-
-    def unseparated(self, plain: Floats) -> Ints:
-        """The rows that any effects and some plain columns do not predict perfectly."""
-        if self.effects:
-            return np.flatnonzero(self.profile.informative(plain))
-        return self.outcome.without_separation(plain, self.weights)[1]
-
-    def informative_rows(self) -> Ints:
-        """Those that the unpenalized part does not predict perfectly."""
-        if not self.effects and len(self.basis) < 2:
-            return np.arange(self.n)
-        if not len(rows := self.unseparated(self.plain(np.empty(0, np.int64)))):
-            raise Separation(
-                f"Separation: `always` and `absorb` predict {self.names[OUTCOME]!r} perfectly, so "
-                "nothing is left to estimate."
-            )
-        return rows
-
-    def without_separated(self) -> Self:
-        rows = self.informative_rows()
-        return self if len(rows) == self.n else self.take(rows, self.dependence.subset(rows))
-
-    def fitted(self, linear: Floats) -> Floats:
-        """The index, given all of it but the offset and the fixed effects."""
-        if not self.effects:
-            return self.outcome.offset + linear
-        return self.profile.best(self.profile.null + linear)
-
-    def loss(self, target: int, coef: Floats, on_basis: Floats, counts: Floats) -> Floats:
-        """As with least squares, the effects are those that fit all of the design's rows best."""
-        if not self.effects:
-            return super().loss(target, coef, on_basis, counts)
-        root, total = np.sqrt(self.weights), np.empty(len(coef))
-        index, last = self.profile.null, np.zeros(self.n)
-        for k, (own, shift) in enumerate(zip(coef, on_basis, strict=True)):
-            linear = (self.values.combine(own) + shift @ self.basis) / root
-            index, last = self.profile.best(index + linear - last, _LOSS_SETTLED), linear
-            total[k] = self.outcome.deviance(index) @ (self.weights * counts)
-        return total
-
-    def unit(self, target: int) -> float:
-        return 1.0
-
-    def _start(self, target: int) -> Floats:
-        return np.zeros(len(self.explained))
-
-    def predicted(self, y: Floats, unpenalized: Floats, coef: Floats) -> Floats:
-        return self.family.mean(self.fitted(self.index(unpenalized, coef)))
-
-    def outcome_effects(self, own: Floats, unpenalized: Floats, coef: Floats) -> Floats:
-        assert self.effects
-        index = self.fitted(self.index(unpenalized, coef)) - self.outcome.offset
-        return np.asarray(self.effects.absorb(index[None], self.weights)[0])
-
-    def _losses(self, y: Floats, rows: Ints, fitted: Floats) -> Floats:
-        outcome, weights = self.outcome.take(rows), self.weights[rows]
-        return outcome.deviance(outcome.offset + fitted / np.sqrt(weights)) * weights
-
-    def centred_at(self, prior: Floats) -> Self:
-        offset = self.outcome.offset + self.index(self._start(OUTCOME), prior)
-        return replace(self, outcome=replace(self.outcome, offset=offset))
-
-    def _on(self, rows: Ints) -> Self:
-        written = self.written and self.written.take(rows)
-        return replace(self, outcome=self.outcome.take(rows), written=written)
 
 
 @record

@@ -10,9 +10,9 @@ from econshrink.arrays import TINY, Floats, Ints
 from econshrink.errors import ShortPanel
 
 from .dependence import group_sums, recode
-from .design import LikelihoodDesign
 from .effects import Effects, constant_within
 from .families import BINOMIAL
+from .likelihood import LikelihoodDesign
 
 # The bias is about levels / sqrt(4 n) standard errors for a coefficient of one: under a sixth here.
 _FEW_LEVELS, _ROWS_PER_SQUARE = 10, 10

@@ -30,6 +30,7 @@ _MOST_STEPS, _MOST_HALVINGS, _SWEEPS = 200, 7, 4
 _LONGEST = 30.0  # change in an index at one step; a tiny mean would ask for far more
 _SAFE = 0.5  # no step that changes every index by less than this can raise the loss
 _WRONG_WAY, _MOVES = 1e-4, 1e-2  # shares of a step's largest change: rounding, and a real move
+_DETERMINED = 1e-16  # of random effects, left where the positive rows recover them in every row
 _AT_REST = 1e-3  # a largest change which shows that a maximum exists
 
 
@@ -133,9 +134,8 @@ class Profile:
         """
 
         def solve(index: Floats, coef: Floats) -> Floats:
-            return (
-                coef + replace(self.outcome, offset=index).newton(columns, self.weights, index)[0]
-            )
+            change, _ = replace(self.outcome, offset=index).newton(columns, self.weights, index)
+            return coef + change
 
         index, none = self.null if start is None else start, np.zeros(len(columns))
         self.centre(columns, index)
@@ -182,9 +182,7 @@ class Profile:
         if isinstance(self.outcome.family, Poisson):
             some = np.random.default_rng(0).standard_normal(self.effects.levels.sum())
             left = self._beyond_positives(self.effects.total(some, self.effects.codes)[None])
-            if (
-                squares(left)[0] < NEGLIGIBLE**1.5
-            ):  # the positive rows determine every row's effects
+            if squares(left)[0] < _DETERMINED:
                 return none
         return self._drifting(np.empty((0, len(none))))
 

@@ -8,7 +8,8 @@ import numpy as np
 from econshrink.arrays import TINY, Flags, Floats, Ints
 from econshrink.core import parallel
 
-from .design import Design, LikelihoodDesign
+from .design import Design
+from .likelihood import LikelihoodDesign
 from .rank import NEGLIGIBLE, ROUNDING, Span, net, orthonormal, squares
 
 CROWDED = 1 / 2  # columns per free row, past which a fit's residuals understate the noise

@@ -7,8 +7,9 @@ import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core import parallel
-from econshrink.core.design.design import Design, LikelihoodDesign
+from econshrink.core.design.design import Design
 from econshrink.core.design.effects import constant_within
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.equation import Equation, Selection
 from econshrink.core.lasso.fit import capped_lasso, lasso, lassos

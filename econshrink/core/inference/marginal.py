@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from econshrink.arrays import Floats, Ints, record
-from econshrink.core.design.design import OUTCOME, LikelihoodDesign
+from econshrink.core.design.design import OUTCOME
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.rank import NEGLIGIBLE, ROUNDING, squares
 from econshrink.errors import Separation
 

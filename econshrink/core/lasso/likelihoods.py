@@ -6,8 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints
-from econshrink.core.design.design import LikelihoodDesign
 from econshrink.core.design.families import Outcome
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.profile import SETTLED
 from econshrink.core.design.resample import SMALL, Resample
 from econshrink.core.design.variables import Picks

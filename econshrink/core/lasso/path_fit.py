@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from econshrink.arrays import Floats, record
-from econshrink.core.design.design import LikelihoodDesign
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.resample import Resample
 
 from .equation import Rule, Selection, describe, unsettled_after

@@ -1,7 +1,7 @@
 """Chooses the form in which a regression is solved."""
 
 from econshrink.arrays import Ints
-from econshrink.core.design.design import LikelihoodDesign
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.resample import Resample
 
 from .likelihoods import AbsorbedProblem, LikelihoodProblem

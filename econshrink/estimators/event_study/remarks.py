@@ -10,6 +10,7 @@ from .method import Cells, GroupTime, Trouble
 from .reading import Study
 from .units import NEVER, Cell
 
+_MANY = 0.1  # share of the units whose loss is warned of, as that of rows is
 _LEFT_OUT = {
     Trouble.NO_COMPARISON: "under two untreated {parts} are left to compare with",
     Trouble.CROWDED: "the untreated units are too few to fit the controls",
@@ -34,6 +35,12 @@ def cautions(study: Study, method: GroupTime, found: Cells) -> Iterator[str]:
         yield (
             "Treated units without a complete row in their base period are left out of the effects "
             f"({lost.sum():,}): {listing(study.labels[lost], 5)}."
+        )
+    unusable = ~units.known.any(axis=0) & (units.cohorts == NEVER)
+    if unusable.sum() > _MANY * np.count_nonzero(units.cohorts == NEVER):
+        yield (
+            f"Never-treated units that lack a control in every row are left out "
+            f"({unusable.sum():,}): {listing(study.labels[unusable], 5)}."
         )
     for trouble, reason in (_LEFT_OUT | _DOUBTFUL).items():
         cells = found.troubles.get(trouble, [])

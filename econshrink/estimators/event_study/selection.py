@@ -78,10 +78,8 @@ class Selector:
     def choose(self, units: Units, comparison: Comparison, shared: Shared) -> Choice:
         """The candidates for one comparison."""
         treated, k = comparison.treated, len(comparison.cells)
-        names, targets = (
-            [*["the outcome"] * k, "the cohort"],
-            np.vstack([comparison.changes, treated]),
-        )
+        names = [*["the outcome"] * k, "the cohort"]
+        targets = np.vstack([comparison.changes, treated])
         design = _design(
             units, names, targets, comparison.controls, comparison.weights, comparison.dependence
         )
@@ -154,11 +152,8 @@ def _prices(comparison: Comparison, n_always: int) -> Floats:
     """
     others = ~comparison.treated
     weights, codes = comparison.weights[others], recode(comparison.clusters[others])
-    totals, root, values = (
-        np.bincount(codes, weights),
-        np.sqrt(weights),
-        comparison.controls[:, others],
-    )
+    totals, root = np.bincount(codes, weights), np.sqrt(weights)
+    values = comparison.controls[:, others]
     values = (values - values[:, :1]) * root
     always = orthonormal(np.vstack([root, values[:n_always]]))[0]
     left = np.vstack([always[1:], net(values, always)])

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
-from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
+from econshrink.core.design.design import OUTCOME, Design
 from econshrink.core.design.incidental import distortion, incidental
 from econshrink.core.design.layout import Layout
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.profile import SETTLED
 from econshrink.core.design.rank import net, orthonormal
 from econshrink.core.design.resample import Resample

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from econshrink.arrays import Floats, Ints
 from econshrink.base.model import CandidateModel, read_formula
 from econshrink.base.options import Lam, read_rule
-from econshrink.core.design.design import OUTCOME, Design, LikelihoodDesign
+from econshrink.core.design.design import OUTCOME, Design
 from econshrink.core.design.duplicates import Duplicates, find_duplicates
 from econshrink.core.design.families import FAMILIES
 from econshrink.core.design.layout import Layout
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.simultaneous import sup_score
 from econshrink.core.lasso.equation import Equation

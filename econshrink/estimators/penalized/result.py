@@ -12,8 +12,9 @@ import pandas as pd
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.base.equations import remarks
 from econshrink.base.result import Result
-from econshrink.core.design.design import Design, LikelihoodDesign
+from econshrink.core.design.design import Design
 from econshrink.core.design.incidental import CORRECTED, incidental
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.lasso.fit import LassoFit
 from econshrink.core.lasso.fused import Fused
 from econshrink.core.lasso.penalties import Grouped

@@ -12,6 +12,7 @@ from econshrink.core.design.dependence import group_sums
 from econshrink.core.design.design import OUTCOME
 from econshrink.core.design.effects import constant_within
 from econshrink.core.design.families import BINOMIAL, Outcome
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.confounding import Exposure
 from econshrink.core.inference.cross_fitting import CrossFitting, OutOfFold
@@ -207,7 +208,7 @@ class AverageEffect(Guarded[AverageEstimate]):
         design = sample.design
         if equation.target != OUTCOME:
             y, offset = design.given(equation.target), np.zeros(design.n)
-            design = design.with_outcome(Outcome(family=BINOMIAL, y=y, offset=offset))
+            design = LikelihoodDesign.of(design, Outcome(family=BINOMIAL, y=y, offset=offset))
         return self.cross_fitting.predict(Resample(design, sample.counts), [equation], arm)
 
     def _clipped(self, propensity: Floats, assigned: Floats) -> Floats:

@@ -234,6 +234,15 @@ def test_persistent_shocks_in_a_logit_are_warned_of():
         select(data, "binomial", controls=[], absorb="unit", cluster="unit").fit()
 
 
+def test_rows_sorted_by_the_outcome_are_not_taken_for_persistent():
+    data = short_panel(10, 100)
+    fits = [
+        select(d, "binomial", controls=[], absorb="unit").fit()
+        for d in (data, data.sort_values("y"))
+    ]
+    assert fits[0].cautions == fits[1].cautions == []
+
+
 def test_separation_may_leave_a_singleton():
     data = panel("poisson")
     rare = 1.0 * ((data.y == 0) & (np.arange(len(data)) % 20 == 0))
