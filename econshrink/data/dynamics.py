@@ -42,5 +42,6 @@ class Dynamics:
     def persistence(self, residual: Floats, share: float) -> tuple[float, float]:
         """Successive residuals' correlation and its error, given the share that effects took."""
         first, second = residual[self.earlier], residual[self.later]
-        size = float(np.linalg.norm(first) * np.linalg.norm(second)) or np.inf
+        if not (size := float(np.linalg.norm(first) * np.linalg.norm(second))):
+            return 0.0, np.inf
         return float(first @ second) / size + share, float(np.linalg.norm(first * second)) / size
