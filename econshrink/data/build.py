@@ -132,7 +132,9 @@ def _build(
         prepared = replace(prepared, design=design)
         if "d" in own and (many := incidental(design)):
             regressors = filter(None, (own["d"], own.get("X"), extra))
-            dynamics = Dynamics.of(many, rows, single["y"], regressors)
+            dynamics = Dynamics.of(
+                many, rows, dependence.groups[:2], names[0], single["y"], regressors
+            )
     ends = list(accumulate((len(block.names) if block else 0 for block in own.values()), initial=0))
     levels = (
         groups["absorb"].levels(rows.positions, effects.codes, rows.singletons) if effects else []

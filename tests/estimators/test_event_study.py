@@ -168,7 +168,7 @@ def test_controls_after_treatment_are_never_read():
 def test_controls_may_be_missing_where_they_are_not_needed():
     data = staggered()
     whole, noise = study(data, always="x").fit(), np.random.default_rng(0).standard_normal(720)
-    for kept in ~data.law, data.year == 2000, data.year == 2001:
+    for kept in ~data.law, data.year == 2000, data.year.isin([2001, 2003]):
         assert (
             study(data.assign(x=data.x.where(kept)), always="x").fit().params.equals(whole.params)
         )
@@ -182,6 +182,23 @@ def test_controls_may_be_missing_where_they_are_not_needed():
         cells = study(gaps, always="np.exp(x / 9)").fit().cells.params
     without = study(moving[data.id != 0], always="np.exp(x / 9)").fit().cells.params
     np.testing.assert_allclose(cells[2002][[2002, 2003]], without[2002][[2002, 2003]])
+
+
+@pytest.mark.parametrize("arrays", [False, True])
+def test_a_baseline_control_does_not_freeze_the_others(arrays):
+    data = staggered()
+    data["x"] += np.random.default_rng(0).standard_normal(720)
+    fits = []
+    for each in data, data.assign(z=data.z.where(data.year == 2000)):
+        always = each[["x", "z"]].to_numpy() if arrays else "x + z"
+        fits.append(study(each, always=always).fit().params)
+    pd.testing.assert_series_equal(*fits)
+
+
+def test_a_control_is_not_copied_back_from_after_the_base():
+    data = staggered(dates=(2003, 3000))
+    with pytest.raises(es.DataError, match="without a complete row in their base period"):
+        study(data.assign(x=data.x.where(data.year == 2002)), always="x").fit(anticipation=1)
 
 
 def test_the_clusters_dummies_leave_room_for_other_controls():

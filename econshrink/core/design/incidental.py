@@ -22,7 +22,8 @@ _LEAST_ROWS = 3.5  # for each parameter. With three, the correction misses by 16
 _OVERSHOOT = 2.2
 CORRECTED = (
     "The estimates are corrected for the incidental-parameter bias of a logit with fixed effects "
-    "(Fernandez-Val and Weidner, 2016). That assumes independent shocks, with `cluster` too."
+    "(Fernandez-Val and Weidner, 2016). That assumes no lagged outcome, and independent "
+    "shocks, with `cluster` too."
 )
 _LINEAR = (
     "Use the linear probability model, family='gaussian', in which fixed effects cause no such "
@@ -51,7 +52,7 @@ def require_long(design: LikelihoodDesign) -> None:
         raise ShortPanel(
             f"The panel is too short for a logit of {design.names[0]!r} with fixed effects: "
             f"{design.n / effects.rank:.1f} rows for each effect. That inflates the coefficients "
-            f"(incidental-parameter bias), and the correction needs about four rows. {_LINEAR}"
+            f"(incidental-parameter bias), and the correction needs {_LEAST_ROWS}. {_LINEAR}"
         )
 
 

@@ -68,7 +68,8 @@ class LikelihoodResult(_TwoWay):
 
     def _warnings(self) -> list[str]:
         dynamics, found, warnings = self.model.sample.dynamics, self._estimate, super()._warnings()
-        if dynamics and found.design.source is None and (effects := incidental(found.design)):
+        checked = self._method.bias_correction and found.design.source is None
+        if dynamics and checked and (effects := incidental(found.design)):
             size, error = dynamics.persistence(found.residual, effects.rank / self.nobs)
             if size > max(_PERSISTENT, _CLEARLY * error):
                 warnings.append(

@@ -7,6 +7,7 @@ from enum import Enum, auto
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.errors import DataError
 
 from .doubly_robust import TRIMMED, Adjusted, NoOverlap, adjust
 from .selection import Choice, Selector, Shared
@@ -93,7 +94,12 @@ class GroupTime:
             return None
         choice = Choice(withheld=shared.selected)
         if self.selector and len(others) > len(fixed) + 2:
-            choice = self.selector.choose(units, comparison, shared)
+            try:
+                choice = self.selector.choose(units, comparison, shared)
+            except DataError as error:
+                where = f"In a comparison with {len(others):,} untreated units"
+                error.args = (f"{where}: {error} Try lam='plugin', or fewer folds.",)
+                raise
         chosen, scored = choice.columns, choice.scored
         while True:
             try:

@@ -1,14 +1,13 @@
 """Reads a panel with staggered adoption from the data as users hold it."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.arrays import Ints, record
 from econshrink.core.design.dependence import Clustered, Dependence, recode
 from econshrink.core.design.effects import constant_within
 from econshrink.data.arms import control_first
@@ -16,10 +15,11 @@ from econshrink.data.build import one_column
 from econshrink.data.labels import Labels, labels
 from econshrink.data.panel import Panel
 from econshrink.data.rows import Rows, check_aligned, choose_rows
-from econshrink.data.sources import Block, Source, all_finite, source
+from econshrink.data.sources import Block, Source, source
 from econshrink.errors import DataError, listing
 from econshrink.limits import check_size
 
+from .controls import Layout, read_controls
 from .units import NEVER, Units
 
 _SPARE_CLUSTERS = 10  # beyond one for each cohort, so that no control follows them by chance
@@ -72,22 +72,25 @@ def read_study(y: Any, d: Any, X: Any, roles: Mapping[str, Any]) -> Study:
     unit_of, present = pd.factorize(panel.units[positions])
     periods, period_of = np.unique(panel.periods[positions], return_inverse=True)
     check_size(len(present), len(periods), "The panel, by unit and period,")
-    spread = _Spread(period_of=period_of, unit_of=unit_of, shape=(len(periods), len(present)))
-    outcome = np.full(spread.shape, np.nan)
+    layout = Layout(period_of=period_of, unit_of=unit_of, shape=(len(periods), len(present)))
+    outcome = np.full(layout.shape, np.nan)
     outcome[period_of, unit_of] = one_column(blocks["y"], "y")
     if np.count_nonzero(~np.isnan(outcome)) < len(positions):
         raise DataError(_repeated(panel, positions))
     if np.nanmin(outcome) == np.nanmax(outcome):
         raise DataError(f"The outcome {blocks['y'].names[0]!r} is constant in the sample.")
-    weights = one_column(blocks["weights"], "weights") if "weights" in blocks else None
-    parts, controls = _controls(offered, groups, rows, spread, periods[:, None] < cohorts[present])
+    weights = np.ones((1, len(present)))
+    if "weights" in blocks:
+        weights = layout.spread(one_column(blocks["weights"], "weights")[:, None])[:, 0]
+    untreated = (panel.units >= 0) & (panel.periods >= 0) & (panel.periods < cohorts[panel.units])
+    parts, controls = read_controls(offered, groups, rows, layout, untreated)
     units = Units(
         periods=periods,
         cohorts=cohorts[present],
         outcome=outcome,
-        weights=np.ones((1, len(present))) if weights is None else spread(weights[:, None])[:, 0],
+        weights=weights,
         controls=controls,
-        known=np.broadcast_to(~np.isnan(controls[:, :1]).any(axis=1), spread.shape),
+        known=np.broadcast_to(~np.isnan(controls[:, :1]).any(axis=1), layout.shape),
         names=[name for block in parts.values() for name in block.names],
         n_always=len(parts["always"].names) if "always" in parts else 0,
         dependence=_dependence(
@@ -107,54 +110,6 @@ def read_study(y: Any, d: Any, X: Any, roles: Mapping[str, Any]) -> Study:
         treatment=blocks["d"].names[0],
         role_names=named,
     )
-
-
-@record
-class _Spread:
-    """Lays columns out by period, column and unit; for one period, if none ever changes."""
-
-    period_of: Ints
-    unit_of: Ints
-    shape: tuple[int, int]
-
-    def __call__(self, values: Floats) -> Floats:
-        same = self.unit_of[1:] == self.unit_of[:-1]
-        if not ((values[1:] != values[:-1]).any(axis=1) & same).any():
-            wide, first = np.full((1, values.shape[1], self.shape[1]), np.nan), np.r_[True, ~same]
-            wide[0][:, self.unit_of[first]] = values[first].T
-            return wide
-        check_size(self.shape[0] * self.shape[1], values.shape[1], "The panel")
-        wide = np.full((self.shape[0], values.shape[1], self.shape[1]), np.nan)
-        wide[self.period_of, :, self.unit_of] = values
-        return wide
-
-
-def _controls(
-    offered: Mapping[str, Source],
-    groups: Mapping[str, Labels],
-    rows: Rows,
-    spread: _Spread,
-    untreated: Flags,
-) -> tuple[dict[str, Block], Floats]:
-    """Read the controls of the untreated rows that have them all. No other row's are ever used."""
-    if not offered:
-        return {}, np.empty((1, 0, spread.shape[1]))
-    complete, blocks = rows, dict[str, Block]()
-    if len(rows.positions) == rows.total and not any(each.missing() for each in offered.values()):
-        blocks = {
-            k: each.encode(rows.positions, rows.panel, k == "X") for k, each in offered.items()
-        }
-    if not blocks or not all(all_finite(block.values) for block in blocks.values()):
-        complete, blocks, _ = choose_rows(offered, groups, False, None, ("X",), False, True)
-    places = np.full(rows.total, -1)
-    places[complete.positions] = np.arange(len(complete.positions))
-    places = places[rows.positions]
-    used = (places >= 0) & untreated[spread.period_of, spread.unit_of]
-    if not used.any():
-        raise DataError(f"No untreated row has all the controls: see {listing(complete.missing)}.")
-    values = np.hstack([block.values[block.rows[places[used]]] for block in blocks.values()])
-    on_those = replace(spread, period_of=spread.period_of[used], unit_of=spread.unit_of[used])
-    return blocks, on_those(values)
 
 
 def _repeated(panel: Panel, positions: Ints) -> str:
@@ -188,6 +143,7 @@ def _cohorts(given: Source, block: Block, rows: Rows) -> Ints:
     units, periods, on = panel.units[positions], panel.periods[positions], values[:, 0] == 1
     cohorts = np.full(len(panel.labels), NEVER)
     np.minimum.at(cohorts, units[on], periods[on])
+    name += f", with {block.names[0]!r} as 1," if block.terms not in (None, block.names) else ""
     if (off := ~on & (periods > cohorts[units])).any():
         raise DataError(
             f"The treatment {name} switches off in {listing(panel.labels[np.unique(units[off])])} "

@@ -221,6 +221,7 @@ def test_a_treatment_that_varies_in_the_shortest_units_alone_is_refused():
 def test_a_logit_on_its_own_lag_is_refused(dated):
     data = short_panel(10, 200).assign(year=np.arange(2000) % 10)
     data = data.assign(before=data.groupby("unit").y.shift()).query("year > 0")
+    data = data.sample(frac=0.6, random_state=0).sort_index() if dated else data
     data, roles = (data.sample(frac=1, random_state=0), {"time": "year"}) if dated else (data, {})
     with pytest.raises(es.DataError, match="'before' is the outcome's lag"):
         select(data, "binomial", controls=["before"], unit="unit", **roles).fit()
@@ -237,7 +238,7 @@ def test_persistent_shocks_in_a_logit_are_warned_of():
 def test_rows_sorted_by_the_outcome_are_not_taken_for_persistent():
     data = short_panel(10, 100)
     fits = [
-        select(d, "binomial", controls=[], absorb="unit").fit()
+        select(d, "binomial", controls=[], absorb="unit", cluster="unit").fit()
         for d in (data, data.sort_values("y"))
     ]
     assert fits[0].cautions == fits[1].cautions == []
