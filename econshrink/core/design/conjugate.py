@@ -9,7 +9,7 @@ from econshrink.arrays import Floats, Ints
 from econshrink.core import parallel
 from econshrink.engine.levels import level_sums, reduced_product, subtract_levels
 
-_MOST_STEPS = 100  # three-way gravity takes about 20. Past this, a preconditioner repays its cost.
+_MOST_STEPS = 40  # three-way gravity takes about 20. Past this, a preconditioner repays its cost.
 _ABSENT = 1e-13  # share of a level's weight that the largest effect leaves, by rounding
 
 
