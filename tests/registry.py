@@ -125,6 +125,10 @@ class Trial(Entry):
 class Adoption(Entry):
     """Some units adopt a law, in two cohorts, if their rows show the date."""
 
+    def data(self, seed=0):
+        """With cohorts so large that every bootstrap draw holds some of each."""
+        return panel(seed, units=120, p=len(CONTROLS))
+
     def build(self, data, **roles):
         first = 2003 + 2 * (data.unit % 2)
         dated = (first - data.year).isin([0, 1]).groupby(data.unit).transform("sum") == 2

@@ -24,7 +24,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARKERS = "osD^vP*"
 _GREY = "#B8B8B8"
 _SMALL = 0.1  # a standardized difference that is usually taken as such
-_WIDEST = 2  # typical bands, beyond the estimates, at which an event study is cut off
+_WIDEST = 4  # typical bands, beyond the estimates, at which an event study is cut off
 _BAND = {"color": _COLOURS[0], "alpha": 0.2, "linewidth": 0}
 
 
