@@ -54,7 +54,6 @@ class Hat:
 
     weights: Floats
     effects: Effects | None
-    unseen: float  # the factor that the effects outside `bases` would put on `undo`, on average
     codes: Ints | None  # None for single rows
     bases: tuple[Floats, ...]
     inner: Flags  # those effects
@@ -71,24 +70,26 @@ class Hat:
         """That of some bases, and of the design's unpenalized part."""
         effects = design.effects
         bases, inner, complete = [design.basis, *own], np.zeros(0, bool), True
-        unseen = 1.0
         if effects:
             largest = np.arange(len(effects.levels)) == effects.levels.argmax()
             inner = largest if codes is None else effects.nested_in(codes)
             if complete := effects.few(inner, most_dummies):
                 bases.append(orthonormal(effects.dummies(inner, design.weights))[0])
-            else:
-                hidden = effects.rank - (effects.only(inner).rank if inner.any() else 0)
-                unseen += hidden / (design.n - design.absorbed)
         return cls(
             weights=design.weights,
             effects=effects,
-            unseen=unseen,
             codes=codes,
             bases=tuple(bases),
             inner=inner,
             complete=complete,
         )
+
+    def unseen(self, design: Design) -> float:
+        """The factor that its design's effects outside `bases` would put on `undo`, on average."""
+        if self.effects is None or self.complete:
+            return 1.0
+        inner = self.effects.only(self.inner).rank if self.inner.any() else 0
+        return 1 + (self.effects.rank - inner) / (design.n - design.absorbed)
 
     def sums(self, rows: Floats) -> Floats:
         """Add up each row of a matrix within the parts."""
@@ -223,7 +224,6 @@ def undone(direction: Floats, basis: Floats, codes: Ints | None, power: float) -
     hat = Hat(
         weights=np.ones(len(direction)),
         effects=None,
-        unseen=1.0,
         codes=codes,
         bases=(basis,),
         inner=np.zeros(0, bool),

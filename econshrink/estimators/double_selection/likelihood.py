@@ -41,8 +41,7 @@ class Maximum(Estimate):
 
     design: LikelihoodDesign
     variables: Ints  # of that design, in the index
-    index: Floats
-    separated: Flags  # rows that the controls predict perfectly, which carry no information
+    index: Floats  # infinite in the rows that the controls predict perfectly
 
     @property
     def residual(self) -> Floats:
@@ -122,7 +121,6 @@ class LikelihoodSelection(DoubleSelection):
             design=design,
             variables=fitted,
             index=index,
-            separated=separated,
         )
 
     def _guard(self, design: LikelihoodDesign, weighted: Design, bearable: float) -> Flags:

@@ -16,7 +16,7 @@ from econshrink.core.design.rank import NEGLIGIBLE, squares
 from econshrink.core.inference.bootstrap import Scheme, Statistic
 from econshrink.core.inference.covariance import Covariance
 from econshrink.core.inference.estimate import Draw
-from econshrink.core.inference.freedom import Freedom, hotelling
+from econshrink.core.inference.freedom import Conventional, Freedom, hotelling
 from econshrink.errors import NoEstimate
 
 from .method import Fit, GroupTime
@@ -94,7 +94,7 @@ class Averages:
 
     @property
     def effective_clusters(self) -> Floats:
-        shares = (self.treated - self.untreated) ** 2 + 2 * self.treated * self.untreated
+        shares = self.treated**2 + self.untreated**2
         return np.asarray(shares.sum(axis=1) ** 2 / squares(shares))
 
     def covariance(self, kind: str) -> Covariance:
@@ -111,14 +111,8 @@ class Averages:
         return Covariance(
             readings=[matrix],
             kind=kind,
-            freedom=freedom if POWERS[kind] else _Usual(usual=usual, given=given),
+            freedom=freedom if POWERS[kind] else Conventional(usual=usual, given=given, ways=[]),
         )
-
-
-@record
-class _Usual(Freedom):
-    def of(self, restrictions: Floats) -> tuple[float, float]:
-        return 1.0, float(self.each[restrictions.any(axis=0)].min())
 
 
 @record

@@ -29,7 +29,7 @@ _DOUBTFUL = {
 def cautions(study: Study, method: GroupTime, found: Cells) -> Iterator[str]:
     """On what may make the averages differ from those that the reader has in mind."""
     units, part = study.units, "clusters" if study.units.dependence.clustered else "units"
-    base = np.searchsorted(units.periods, units.cohorts - method.anticipation) - 1
+    base = units.bases(units.cohorts, method.anticipation)
     unseen = (base < 0) | (np.isnan(units.outcome) | ~units.known)[base, np.arange(len(base))]
     if (lost := unseen & (units.cohorts < NEVER)).any():
         yield (

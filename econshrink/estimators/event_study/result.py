@@ -68,7 +68,7 @@ class AdoptionResult(Coefficients, Source, Described):
     def _index(self) -> pd.Index:
         keys, levels = self._averages.keys, _LEVELS.get(self._grouping)
         if levels is None:
-            return pd.Index([key[0] for key in keys] if keys[0] else [self._study.treatment])
+            return pd.Index([self._study.treatment])
         dates = [[self._study.dates[k] for k in each] for each in zip(*keys, strict=True)]
         index = pd.MultiIndex.from_arrays(dates, names=levels)
         return index if len(levels) > 1 else index.get_level_values(0)

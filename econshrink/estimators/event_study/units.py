@@ -51,6 +51,10 @@ class Units:
         controls = self.controls[first % len(self.controls), :, rows].T
         return rows, controls, self.weights[first % len(self.weights), rows]
 
+    def bases(self, cohorts: Ints, anticipation: int) -> Ints:
+        """The place of each one's base among the periods; -1 if the data begin too late."""
+        return np.searchsorted(self.periods, cohorts - anticipation) - 1
+
     def comparisons(self, not_yet: bool, anticipation: int) -> Iterator[Comparison]:
         """Set each cohort against untreated units, from its base period to each other one.
 
@@ -58,8 +62,9 @@ class Units:
         and the units are the same share a comparison.
         """
         seen, varies = ~np.isnan(self.outcome), max(len(self.controls), len(self.weights)) > 1
-        for cohort in np.unique(self.cohorts[self.cohorts < NEVER]).tolist():
-            base = int(np.searchsorted(self.periods, cohort - anticipation)) - 1
+        cohorts = np.unique(self.cohorts[self.cohorts < NEVER])
+        bases = self.bases(cohorts, anticipation)
+        for cohort, base in zip(cohorts.tolist(), bases.tolist(), strict=True):
             own, alike = self.cohorts == cohort, dict[tuple[int, bytes], tuple[Flags, list[int]]]()
             for t in np.delete(np.arange(len(seen)), base).tolist() if base >= 0 else ():
                 until = self.periods[max(t, base)] + anticipation if not_yet else NEVER - 1

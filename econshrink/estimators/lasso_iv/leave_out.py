@@ -187,5 +187,5 @@ class FirstStages:
         for (sign, codes), hat in zip(self.parts, self._hats, strict=True):
             error = replace(hat, bases=(*hat.bases, basis)).undo(residual[None], False)[0][0]
             pull = basis * error if codes is None else group_sums(basis * error, codes)[:, codes]
-            total += sign * hat.unseen * np.einsum("ki,ki->i", basis, pull)
+            total += sign * hat.unseen(self.design) * np.einsum("ki,ki->i", basis, pull)
         return total
