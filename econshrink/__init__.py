@@ -11,6 +11,7 @@ from .core.lasso.plugin import PlugIn
 from .core.lasso.tuning import InformationCriterion
 from .core.lasso.validation import CV, HoldOut, Rolling
 from .data.dictionary import expand
+from .data.lags import lags
 from .errors import ConvergenceError, DataError, EconshrinkWarning
 from .estimators.bootstrap.model import bootstrap
 from .estimators.cross_fit.model import CrossFit
@@ -24,6 +25,8 @@ from .estimators.experiment.model import Experiment
 from .estimators.experiment.result import ExperimentResult, OutcomeResult, RandomizationTest
 from .estimators.lasso_iv.model import LassoIV
 from .estimators.lasso_iv.result import IVResult, RobustSet
+from .estimators.local_projection.model import LocalProjection
+from .estimators.local_projection.result import ProjectionResult
 from .estimators.mle.model import PenalizedMLE
 from .estimators.mle.result import MLEResult
 from .estimators.partialling_out.model import PartiallingOut
@@ -81,12 +84,14 @@ __all__ = [
     "LassoIV",
     "Latex",
     "LikelihoodResult",
+    "LocalProjection",
     "MLEResult",
     "OutcomeResult",
     "PartiallingOut",
     "PathResult",
     "PenalizedMLE",
     "PlugIn",
+    "ProjectionResult",
     "RandomizationTest",
     "Ridge",
     "RobustSet",
@@ -108,5 +113,6 @@ __all__ = [
     "bootstrap",
     "coefplot",
     "expand",
+    "lags",
     "table",
 ]

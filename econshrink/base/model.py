@@ -39,13 +39,16 @@ class Model:
         self, variables: Mapping[str, Data | None], roles: Mapping[str, Any], **options: Any
     ) -> None:
         """Build the sample. `options` are those of `build_sample`."""
+        self._check_roles(roles)
+        self.sample = build_sample(variables, roles, **options)
+
+    def _check_roles(self, roles: Mapping[str, Any]) -> None:
         for unknown in roles.keys() - self._roles.keys():
             hint = suggestion(unknown, self._roles)
             raise TypeError(f"This model got an unexpected keyword argument {unknown!r}.{hint}")
         for role, reason in self._refuses.items():
             if roles.get(role) is not None:
                 raise ValueError(f"{type(self).__name__} takes no `{role}`: {reason}")
-        self.sample = build_sample(variables, roles, **options)
 
     @property
     def endog_names(self) -> str:
@@ -157,8 +160,10 @@ def caller_scope(depth: int = 1) -> dict[str, Any]:
 
 
 def read_formula(
-    formula: str, data: Data, options: Mapping[str, Any], *roles: str
+    formula: str, data: Data, options: Mapping[str, Any], *roles: str, follows_time: bool = False
 ) -> dict[str, Any]:
     """Return a constructor's arguments."""
-    arguments = resolve(split_formula(formula, *roles), options, data, caller_scope(2))
+    arguments = resolve(
+        split_formula(formula, *roles), options, data, caller_scope(2), follows_time
+    )
     return {"X" if role == "controls" else role: given for role, given in arguments.items()}

@@ -16,7 +16,16 @@ from .sources import Source, from_table
 GROUPS = ("absorb", "cluster", "unit", "time")
 _LABELS = (*GROUPS, "strata")
 SINGLE = ("y", "weights", "offset")
-_NUMERIC = ("always", "weights", "offset", "controls", "instrument", "baseline")
+_NUMERIC = (
+    "always",
+    "weights",
+    "offset",
+    "controls",
+    "instrument",
+    "baseline",
+    "state",
+    "contemporaneous",
+)
 _PART = r"(?:`[^`]*`|\[[^\[\]]*\]|[^\[\]~`])+"
 _INSTRUMENTED = re.compile(rf"\[({_PART})~({_PART})\]")
 _ENCLOSED = re.compile(r"`[^`]*`|(?<=\w)\([^()]*\)|\{[^{}]*\}|(?<![\w)])\(([^()]*)\)")
@@ -56,7 +65,11 @@ def split_outcomes(text: str) -> list[str]:
 
 
 def resolve(
-    sides: Mapping[str, str], options: Mapping[str, Any], data: Any, scope: Mapping[str, Any]
+    sides: Mapping[str, str],
+    options: Mapping[str, Any],
+    data: Any,
+    scope: Mapping[str, Any],
+    follows_time: bool = False,
 ) -> dict[str, Any]:
     """Replace each side of a formula, and each option that names columns, by the data it means.
 
@@ -67,8 +80,8 @@ def resolve(
     resolved = dict(options)
     if twice := [role for role in sides if options.get(role) is not None]:
         raise DataError(f"The formula gives `{twice[0]}` already. Name it in one place.")
-    if options.get("hac") is not None and options.get("time") is None:
-        _check_in_order(table)
+    if (follows_time or options.get("hac") is not None) and options.get("time") is None:
+        check_in_order(table, "Lags follow time" if follows_time else "`hac` follows time")
     specs = {**{k: v for k, v in options.items() if k in _LABELS + _NUMERIC}, **sides}
     specs = {role: specs[role] for role in (*sides, *specs)}
     formulas = {k: v for k, v in specs.items() if isinstance(v, str) and v not in table.known}
@@ -97,13 +110,13 @@ def resolve(
     return resolved
 
 
-def _check_in_order(table: Table) -> None:
+def check_in_order(table: Table, why: str) -> None:
     """Refuse to take rows for periods if the frame's only dates say otherwise."""
     if len(names := table.dated()) == 1 and from_index(table.index, None)[1] is None:
         dates = table.select(names, "time").iloc[:, 0].dropna()
         if not (dates.is_monotonic_increasing and dates.is_unique):
             raise DataError(
-                f"`hac` follows time, but the dates in {names[0]!r} repeat or are out of order. "
+                f"{why}, but the dates in {names[0]!r} repeat or are out of order. "
                 "Pass `time`, and for a panel `unit`."
             )
 

@@ -113,12 +113,12 @@ def choose_rows(
         again.update(undefined)
         missing |= {name: mask | missing.get(name, False) for name, mask in undefined.items()}
 
-    if (count := lost.get(Loss.MISSING, 0)) > _LARGE_LOSS * total and not attrition:
-        warn(f"{count:,} of {total:,} rows were dropped for missing values in {_worst(missing)}.")
+    counts = {name: int(mask.sum()) for name, mask in missing.items()}
+    if not attrition:
+        warn_of_loss(lost.get(Loss.MISSING, 0), total, counts)
     codes = {
         role: np.array([_compact(way[rows]) for way in ways]) for role, ways in all_codes.items()
     }
-    counts = {name: int(mask.sum()) for name, mask in missing.items()}
     chosen = Rows(
         positions=rows,
         total=total,
@@ -130,6 +130,13 @@ def choose_rows(
         panel=panel,
     )
     return chosen, blocks, codes
+
+
+def warn_of_loss(count: int, total: int, missing: Mapping[Hashable, int]) -> None:
+    """Warn if many rows were lost to missing values, given how many each column lacks."""
+    if count > _LARGE_LOSS * total:
+        worst = listing(sorted(missing, key=lambda name: -missing[name]))
+        warn(f"{count:,} of {total:,} rows were dropped for missing values in {worst}.")
 
 
 def check_aligned(everything: Mapping[str, Source | Labels]) -> tuple[int, pd.Index | None]:

@@ -11,44 +11,16 @@ import pandas as pd
 from econshrink.arrays import Flags, Floats
 from econshrink.errors import check_between, check_count, listing
 
+from .canvas import BAND, COLOURS, GREY, MARKERS, axes, plain
 from .gather import Results, by_heading
 from .layouts import is_experiment
 from .names import Labeller
-from .text import Latex, joined
+from .text import joined
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's colours, which stay distinct in print and for colour-blind readers.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "osD^vP*"
-_GREY = "#B8B8B8"
 _SMALL = 0.1  # a standardized difference that is usually taken as such
-_WIDEST = 4  # typical bands, beyond the estimates, at which an event study is cut off
-_BAND = {"color": _COLOURS[0], "alpha": 0.2, "linewidth": 0}
-
-
-def _axes(ax: Axes | None, xlabel: str, ylabel: str = "", rows: int = 0) -> Axes:
-    if ax is None:
-        try:
-            import matplotlib.pyplot as plt
-        except ImportError as error:
-            raise ImportError(
-                "Plots need matplotlib: install econshrink's `plot` extra."
-            ) from error
-        height = 1.2 + 0.22 * rows if rows else 4.0
-        ax = plt.subplots(figsize=(6.5, height), layout="constrained")[1]
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.set(xlabel=_text(xlabel), ylabel=_text(ylabel))
-    return ax
-
-
-def _text(name: Hashable, most: int = 60) -> str:
-    """Keep a name from being read as mathematics, and from swamping the picture."""
-    if isinstance(name, Latex):
-        return name.source
-    text = str(name)
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
 def _falling_log(ax: Axes, lams: Floats) -> None:
@@ -63,12 +35,12 @@ def path(
 ) -> Axes:
     """Draw coefficient paths; the first few get a colour and a name in the margin."""
     check_count("labels", labels, 0)
-    ax, named = _axes(ax, "Penalty level", "Standardized coefficient"), min(labels, len(names))
+    ax, named = axes(ax, "Penalty level", "Standardized coefficient"), min(labels, len(names))
     if named < len(names):
-        ax.plot(lams, coef[:, named:], color=_GREY, linewidth=0.5, alpha=0.7)
+        ax.plot(lams, coef[:, named:], color=GREY, linewidth=0.5, alpha=0.7)
     ax.axhline(0, color="black", linewidth=0.5)
     for j in range(named):
-        ax.plot(lams, coef[:, j], color=_COLOURS[j % 7], linewidth=1.4)
+        ax.plot(lams, coef[:, j], color=COLOURS[j % 7], linewidth=1.4)
     _falling_log(ax, lams)
     low, high = ax.get_ylim()
     order, gap = np.argsort(coef[-1, :named]), min(0.05, 1 / max(named, 1))
@@ -77,24 +49,24 @@ def path(
     downward = np.minimum.accumulate((ends - steps)[::-1])[::-1]
     heights = np.clip((upward + downward) / 2, 0, 1 - gap * (named - 1)) + steps
     for j, end, height in zip(order, ends, heights, strict=True):
-        line = {"arrowstyle": "-", "color": _COLOURS[j % 7], "linewidth": 0.5, "relpos": (0, 0.5)}
-        style = {"color": _COLOURS[j % 7], "fontsize": "small", "va": "center", "arrowprops": line}
-        ax.annotate(_text(names[j], 24), (1, end), (1.04, height), "axes fraction", **style)
+        line = {"arrowstyle": "-", "color": COLOURS[j % 7], "linewidth": 0.5, "relpos": (0, 0.5)}
+        style = {"color": COLOURS[j % 7], "fontsize": "small", "va": "center", "arrowprops": line}
+        ax.annotate(plain(names[j], 24), (1, end), (1.04, height), "axes fraction", **style)
     return ax
 
 
 def validation(ax: Axes | None, table: pd.DataFrame, lam: float, ylabel: str) -> Axes:
     """Draw each curve of a tuning table, and mark the level chosen."""
-    ax = _axes(ax, "Penalty level", ylabel)
+    ax = axes(ax, "Penalty level", ylabel)
     settings = [name for name in table if name not in ("lam", "score", "se")]
     curves = list(table.groupby(settings[0], sort=False)) if settings else [(None, table)]
     for i, (value, curve) in enumerate(curves):
         label = f"{settings[0]} = {value:.3g}" if settings else None
-        style = {"color": _COLOURS[i % 7], "linestyle": "-" if i < 7 else "--", "label": label}
+        style = {"color": COLOURS[i % 7], "linestyle": "-" if i < 7 else "--", "label": label}
         ax.plot(curve.lam, curve.score, marker="o" if len(curve) < 15 else None, **style)
         if len(curves) == 1 and curve.se.notna().all():
             low, high = curve.score - curve.se, curve.score + curve.se
-            ax.fill_between(curve.lam, low, high, label="±1 standard error", **_BAND)
+            ax.fill_between(curve.lam, low, high, label="±1 standard error", **BAND)
     ax.axvline(lam, color="black", linestyle=":", linewidth=1, label=f"Chosen: {lam:.3g}")
     _falling_log(ax, table.lam.to_numpy())
     best = table.score.min()
@@ -114,11 +86,11 @@ def distribution(
     shown = draws[draws.between(2 * low - high, 2 * high - low)]  # or outliers would flatten it
     beyond = draws.count() - len(shown)
     remark = f" ({beyond:,} draws lie further out)" if beyond else ""
-    ax = _axes(ax, f"{draws.name}{remark}", "Draws")
-    top = ax.hist(shown, bins=40, color=_GREY, edgecolor="white", linewidth=0.3)[0].max()
+    ax = axes(ax, f"{draws.name}{remark}", "Draws")
+    top = ax.hist(shown, bins=40, color=GREY, edgecolor="white", linewidth=0.3)[0].max()
     ax.axvline(estimate, color="black", linewidth=1, label="Estimate")
     for i, (label, bounds) in enumerate(intervals.items()):
-        style = {"color": _COLOURS[i], "marker": "|", "linestyle": ("-", "--")[i % 2]}
+        style = {"color": COLOURS[i], "marker": "|", "linestyle": ("-", "--")[i % 2]}
         ax.plot(bounds, [-0.04 * top * (i + 1)] * 2, label=label, **style)
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
     ax.legend(frameon=False, fontsize="small")
@@ -130,9 +102,9 @@ def frequencies(ax: Axes | None, shares: pd.Series, most: int, label: str) -> Ax
     check_count("most", most, 1)
     chosen = shares[shares > 0].sort_values(ascending=False, kind="stable")
     shown, rest = chosen.head(most), f" (top {most} of {len(chosen)})" if len(chosen) > most else ""
-    ax = _axes(ax, label + rest, rows=max(len(shown), 1))
-    ax.barh(range(len(shown)), shown, color=_COLOURS[0], height=0.7)
-    ax.set_yticks(range(len(shown)), [_text(name, 32) for name in shown.index], fontsize="small")
+    ax = axes(ax, label + rest, rows=max(len(shown), 1))
+    ax.barh(range(len(shown)), shown, color=COLOURS[0], height=0.7)
+    ax.set_yticks(range(len(shown)), [plain(name, 32) for name in shown.index], fontsize="small")
     ax.set(xlim=(0, 1), ylim=(max(len(shown), 1) - 0.4, -0.6))
     return ax
 
@@ -140,17 +112,17 @@ def frequencies(ax: Axes | None, shares: pd.Series, most: int, label: str) -> Ax
 def sensitivity(ax: Axes | None, table: pd.DataFrame, name: Hashable, alpha: float) -> Axes:
     """Draw an estimate and its interval at each multiple of the penalty."""
     ylabel = f"Effect of {name}, with {100 * (1 - alpha):g}% interval"
-    ax, guarded = _axes(ax, "Multiple of the penalty", ylabel), table[table.index.isna()]
+    ax, guarded = axes(ax, "Multiple of the penalty", ylabel), table[table.index.isna()]
     table = table[table.index.notna()]
     for coef, low, high in guarded.iloc[:, [0, 4, 5]].to_numpy():
-        reach, style = [[coef - low], [high - coef]], {"color": _COLOURS[2], "label": "Default"}
+        reach, style = [[coef - low], [high - coef]], {"color": COLOURS[2], "label": "Default"}
         place = (table["selected"] <= guarded["selected"].iloc[0]).cummin().sum() - 1 / 2
         ax.errorbar(place, coef, reach, fmt="s", zorder=3, **style)
     steps, low, high = np.arange(len(table)), table.iloc[:, 4], table.iloc[:, 5]
-    ax.fill_between(steps, low, high, **_BAND)
-    ax.plot(steps, table["coef"], color=_COLOURS[0], marker="o", markersize=3)
+    ax.fill_between(steps, low, high, **BAND)
+    ax.plot(steps, table["coef"], color=COLOURS[0], marker="o", markersize=3)
     fitted = steps[table.index == 1]
-    ax.plot(fitted, table["coef"].iloc[fitted], "D", color=_COLOURS[1], label="Published")
+    ax.plot(fitted, table["coef"].iloc[fitted], "D", color=COLOURS[1], label="Published")
     ticks = steps[(steps[-1] - steps) % (1 + len(steps) // 12) == 0]
     ax.set_xticks(ticks, [f"{scale:.2g}" for scale in table.index[ticks]])
     top = ax.secondary_xaxis("top")
@@ -164,10 +136,10 @@ def overlap(
     ax: Axes | None, propensity: Floats, name: str, assigned: Flags, bounds: Sequence[float]
 ) -> Axes:
     """Draw each arm's propensities as shares of the arm, mirrored about the axis."""
-    ax = _axes(ax, f"Propensity of {name}", "Share of the arm")
+    ax = axes(ax, f"Propensity of {name}", "Share of the arm")
     for arm, sign in (1, 1), (0, -1):
         counts, edges = np.histogram(propensity[assigned == arm], 50, (0, 1))
-        style = {"color": _COLOURS[1 - arm], "label": _text(f"{name} = {arm}"), "fill": True}
+        style = {"color": COLOURS[1 - arm], "label": plain(f"{name} = {arm}"), "fill": True}
         ax.stairs(sign * counts / counts.sum(), edges, **style)
     for bound, label in zip(bounds, ("Clipped beyond", None), strict=True):
         ax.axvline(bound, color="black", linestyle=":", linewidth=1, label=label)
@@ -177,49 +149,19 @@ def overlap(
     return ax
 
 
-def fan(
-    ax: Axes | None,
-    mean: pd.Series,
-    bands: Mapping[float, Sequence[pd.Series]],
-    past: pd.Series | None,
-    label: str,
-) -> Axes:
-    """Draw a path inside its bands, joined to any history."""
-
-    def along(values: pd.Series) -> tuple[Any, Any]:
-        index = values.index
-        return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index, values
-
-    def joined(values: pd.Series) -> pd.Series:
-        return values if past is None or past.empty else pd.concat([past.tail(1), values])
-
-    ax = _axes(ax, "Periods" if past is None else "", label)
-    for i, (level, (low, high)) in enumerate(bands.items()):
-        style = {"color": _COLOURS[0], "alpha": 0.15 + 0.12 * i, "label": f"{level:.0%}"}
-        ax.fill_between(*along(joined(low)), joined(high), linewidth=0, **style)
-    ax.plot(*along(joined(mean)), color=_COLOURS[0], label="At the posterior mean")
-    if past is None:
-        ax.axhline(0, color="black", linewidth=0.5)
-        ax.locator_params("x", integer=True)
-    else:
-        ax.plot(*along(past), color="black", label="Observed")
-    ax.legend(frameon=False, fontsize="small")
-    return ax
-
-
 def balance(ax: Axes | None, table: pd.DataFrame, most: int) -> Axes:
     """Draw the largest standardized differences, before and after weighting."""
     check_count("most", most, 1)
     shown = table.iloc[np.argsort(-table.abs().max(axis=1).to_numpy(), kind="stable")[:most]]
     rest = f" (largest {most} of {len(table)})" if len(table) > most else ""
-    ax, y = _axes(ax, f"Standardized difference{rest}", rows=len(shown) + 2), range(len(shown))
-    ax.axvspan(-_SMALL, _SMALL, color=_GREY, alpha=0.3, linewidth=0)
+    ax, y = axes(ax, f"Standardized difference{rest}", rows=len(shown) + 2), range(len(shown))
+    ax.axvspan(-_SMALL, _SMALL, color=GREY, alpha=0.3, linewidth=0)
     ax.axvline(0, color="black", linewidth=0.5)
-    ax.hlines(y, shown["before"], shown["after"], color=_GREY, linewidth=0.8)
-    ax.plot(shown["before"], y, "o", color=_COLOURS[1], fillstyle="none", label="Before weighting")
-    ax.plot(shown["after"], y, "o", color=_COLOURS[0], label="After")
+    ax.hlines(y, shown["before"], shown["after"], color=GREY, linewidth=0.8)
+    ax.plot(shown["before"], y, "o", color=COLOURS[1], fillstyle="none", label="Before weighting")
+    ax.plot(shown["after"], y, "o", color=COLOURS[0], label="After")
     label = Labeller(None, table.index)
-    ax.set_yticks(y, [_text(label(name), 32) for name in shown.index], fontsize="small")
+    ax.set_yticks(y, [plain(label(name), 32) for name in shown.index], fontsize="small")
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
@@ -233,7 +175,7 @@ def contours(
     title: str,
 ) -> Axes:
     """Draw a bound over a confounder's two strengths, with the line where it is `null`."""
-    ax = _axes(ax, "Share of the treatment that it explains", "Share of the outcome")
+    ax = axes(ax, "Share of the treatment that it explains", "Share of the outcome")
     if np.isfinite(surface[2]).all():
         from matplotlib.ticker import MaxNLocator
 
@@ -244,17 +186,17 @@ def contours(
         )
         ax.clabel(lines, fontsize="small", fmt="%.3g")
         if surface[2].min() < null < surface[2].max():
-            style: dict[str, Any] = {"colors": _COLOURS[1], "linestyles": "--", "linewidths": 1.6}
+            style: dict[str, Any] = {"colors": COLOURS[1], "linestyles": "--", "linewidths": 1.6}
             ax.clabel(ax.contour(*surface, levels=[null], **style), fmt="%g")
     for i, (name, points) in enumerate(marks.items()):
-        look = {"color": _COLOURS[(0, 2, 3, 4, 5, 6)[i % 6]], "marker": _MARKERS[i % 7]}
-        label = _text(f"1, 2 and 3 times {name}", 44)
+        look = {"color": COLOURS[(0, 2, 3, 4, 5, 6)[i % 6]], "marker": MARKERS[i % 7]}
+        label = plain(f"1, 2 and 3 times {name}", 44)
         ax.plot(*points.T, label=label, linewidth=0.5, markersize=5, clip_on=False, **look)
     if marks:
         ax.legend(fontsize="small", loc="upper right", framealpha=0.9, edgecolor="none")
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")
-    ax.set_title(_text(title, 80), fontsize="medium")
+    ax.set_title(plain(title, 80), fontsize="medium")
     return ax
 
 
@@ -307,48 +249,18 @@ def coefplot(
     elif unknown := [k for k in keep if all(k not in each.index for each in series.values())]:
         raise ValueError(f"No result has {listing(unknown)}.")
     rows = len(keep) * len(series) + 1
-    ax = _axes(ax, f"Coefficient, with {100 * (1 - alpha):g}% interval", rows=rows)
+    ax = axes(ax, f"Coefficient, with {100 * (1 - alpha):g}% interval", rows=rows)
     for i, (heading, table) in enumerate(series.items()):
         y = np.arange(len(keep)) + (i - (len(series) - 1) / 2) * 0.7 / len(series)
-        shown, colour = table.reindex(pd.Index(keep, tupleize_cols=False)), _COLOURS[i % 7]
-        ax.plot(shown.coef, y, _MARKERS[i % 7], color=colour, label=_text(heading), markersize=5)
+        shown, colour = table.reindex(pd.Index(keep, tupleize_cols=False)), COLOURS[i % 7]
+        ax.plot(shown.coef, y, MARKERS[i % 7], color=colour, label=plain(heading), markersize=5)
         if shown[0].notna().any():
             ax.hlines(y, shown[0], shown[1], color=colour, linewidth=1.2)
         for at in y[np.isinf(shown).any(axis=1)]:  # an endless one runs from edge to edge
             ax.axhline(at, color=colour, linewidth=1.2, linestyle=":")
     ax.axvline(0, color="black", linewidth=0.5)
-    ax.set_yticks(range(len(keep)), [_text(label(name), 40) for name in keep])
+    ax.set_yticks(range(len(keep)), [plain(label(name), 40) for name in keep])
     ax.set_ylim(len(keep) - 0.5, -0.5)
     if len(series) > 1:
         ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
-    return ax
-
-
-def event_study(
-    ax: Axes | None,
-    params: pd.Series,
-    each: pd.DataFrame,
-    together: pd.DataFrame,
-    base: int,
-    labels: tuple[str, str],
-    alpha: float,
-) -> Axes:
-    """Draw effects against event time. One without a finite interval is a cross."""
-    ax, level, times = _axes(ax, *labels), f"{100 * (1 - alpha):g}%", params.index.to_numpy()
-    known, colour = np.isfinite(each[0]).to_numpy(), _COLOURS[0]
-    ax.axhline(0, color="black", linewidth=0.5)
-    ax.axvline(base + 0.5, color=_GREY, linewidth=0.8, linestyle="--")
-    ax.plot(times[known], params[known], "o", color=colour, markersize=5, zorder=3)
-    ax.plot(base, 0, "o", color=colour, markerfacecolor="white", label="Base period", zorder=3)
-    if not known.all():
-        ax.plot(times[~known], params[~known], "x", color=colour, label="No interval")
-    ax.vlines(times[known], *each[known].T.to_numpy(), color=colour, label=f"{level} interval")
-    band = {"color": colour, "alpha": 0.2, "linewidth": 7, "label": f"{level} simultaneous band"}
-    ax.vlines(times[known], *together[known].T.to_numpy(), **band)
-    if known.any():  # or an effect that rests on two units would flatten all the rest
-        reach = _WIDEST * float(np.median(np.diff(together[known]))) / 2
-        low, high = min(params.min(), 0) - reach, max(params.max(), 0) + reach
-        ax.set_ylim(max(ax.get_ylim()[0], low), min(ax.get_ylim()[1], high))
-    ax.xaxis.get_major_locator().set_params(integer=True)
-    ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax

@@ -20,7 +20,7 @@ from econshrink.core.inference.bootstrap import Scheme, run_draws
 from econshrink.core.inference.covariance import Covariance
 from econshrink.core.inference.estimate import Facts
 from econshrink.errors import check_count, check_flag, listing
-from econshrink.report import plots
+from econshrink.report import time_plots
 from econshrink.report.frames import frame_grid, make_summary, series
 from econshrink.report.gather import Described
 from econshrink.report.names import spelt
@@ -312,7 +312,7 @@ class EventStudyResult(AdoptionResult):
         bounds = self.conf_int(alpha), self.conf_int(alpha, simultaneous=True)
         labels = f"Periods since {self._study.treatment}", f"Effect on {self._study.outcome}"
         base = -1 - self._method.anticipation
-        return plots.event_study(ax, self.params, *bounds, base, labels, alpha)
+        return time_plots.event_study(ax, self.params, *bounds, base, labels, alpha)
 
     def _details(self, alpha: float) -> Details:
         overall = self.overall._coefficients(alpha).set_axis(["Overall"])

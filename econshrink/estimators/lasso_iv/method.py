@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from econshrink.arrays import Floats, record
-from econshrink.core.design.rank import net, squares
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance
 from econshrink.core.inference.estimate import Estimate
 from econshrink.core.inference.guard import guard
-from econshrink.core.inference.t_tests import Instrumented
+from econshrink.core.inference.instruments import JustIdentified, two_stages
 from econshrink.core.lasso.equation import Selection, union
 from econshrink.core.lasso.fit import LassoFit
 
@@ -23,26 +23,14 @@ _THRIFT = 0.5  # of the guard's least budget, since learning an instrument spend
 
 
 @record
-class LeftOut(Instrumented):
+class LeftOut(JustIdentified):
     """Each treatment has one instrument, which the other rows predicted."""
 
     spill: Floats  # each effect's further standard error, from rows that predict each other
     spill_slopes: Floats  # how that changes with each effect's gap
 
-    @property
-    def _unexplained(self) -> Floats:
-        """The first stage's residuals."""
-        fit = self.regressions[0]
-        return net(fit.moved, fit.bases[-1])
-
-    @property
-    def partial_r2(self) -> Floats:
-        return 1 - squares(self._unexplained) / squares(self.regressions[0].moved)
-
-    def under(self, gaps: Floats) -> Estimate:
-        fit = self.regressions[0]
-        moved = replace(fit, residual=fit.residual + gaps / fit.units @ self._unexplained)
-        return replace(self, regressions=[moved], spill=self.spill + self.spill_slopes @ gaps)
+    def under(self, gaps: Floats) -> Self:
+        return replace(super().under(gaps), spill=self.spill + self.spill_slopes @ gaps)
 
     def covariance(self, kind: str | None) -> Covariance:
         """With the term for many instruments (Bekker, 1994; Chao and others, 2012)."""
@@ -120,7 +108,7 @@ class LassoIV(InstrumentalVariables):
     ) -> Estimate:
         chosen = stages.instruments & (union(fits) if fits else True)
         z = np.array([each.values for each in learned]).reshape(-1, sample.design.n)
-        fit = self.second_stage(sample, stages.controls, stages.basis, z)
+        fit = two_stages(sample, self.targets[1:], stages.controls, stages.basis, z)
         if fit is None:
             return self.unidentified(sample, fits, stages.controls | chosen, df=0)
         dense = chosen.sum() < len(z) or any(each.dense > 1 / 2 for each in learned)

@@ -15,10 +15,8 @@ from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import Covariance
 from econshrink.core.inference.estimate import Estimate, Facts, Guarded
 from econshrink.core.inference.freedom import Freedom
+from econshrink.core.inference.instruments import two_stages
 from econshrink.core.inference.regression import (
-    Regression,
-    identified,
-    regress_residuals,
     require_noise,
 )
 from econshrink.core.lasso.equation import Equation, Rule, Selection, among, scaled, union
@@ -129,7 +127,7 @@ class InstrumentalVariables(Guarded[Estimate]):
         self.require_room(sample, controls, basis, len(excluded))
         # Only what the instruments add to the controls can identify an effect.
         enough = len(span(z @ excluded.T, design.n)) >= len(self.targets) - 1
-        fit = self.second_stage(sample, controls, basis, z, left) if enough else None
+        fit = two_stages(sample, self.targets[1:], controls, basis, z, left) if enough else None
         selections, used = [each.outline() for each in fits], controls | instruments
         if fit is None:
             return self.unidentified(sample, selections, used, design.n - 1)
@@ -144,28 +142,6 @@ class InstrumentalVariables(Guarded[Estimate]):
                 f"and {rank:,} more instruments. Select among them, or raise the penalty."
             )
         require_noise(sample, net(design.values[OUTCOME], basis), controls, len(basis))
-
-    def second_stage(
-        self,
-        sample: Resample,
-        controls: Flags,
-        basis: Floats,
-        z: Floats,
-        left: Floats | None = None,
-    ) -> Regression | None:
-        """None if z does not identify the effects."""
-        design = sample.design
-        own, z = (
-            (net(design.values[self.targets], basis), net(z, basis)) if left is None else (left, z)
-        )
-        stage = np.vstack([own[0], own[1:] - net(own[1:], span(z, design.n))])
-        if not identified(stage @ stage.T / design.n, np.ones(len(stage))):
-            return None
-        fit = regress_residuals(sample, self.targets[1:], stage, controls, controls, len(basis))
-        fit = replace(fit, residual=own[0] - fit.coef @ own[1:], regressors=own[1:])
-        if left is None:  # the controls are in the second stage, and have their leverage there
-            fit = replace(fit, spans=(basis, *fit.spans), on_residuals=False, spent=0)
-        return fit
 
     def unidentified(
         self, sample: Resample, fits: Sequence[Selection], used: Flags, df: int

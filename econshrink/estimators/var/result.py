@@ -12,7 +12,7 @@ import pandas as pd
 from econshrink.arrays import Floats, record
 from econshrink.data.series import Series
 from econshrink.errors import check_between, check_count, listing
-from econshrink.report import plots
+from econshrink.report import time_plots
 from econshrink.report.frames import frame_grid, make_summary, name_index, series
 
 from .method import BOUNDS, Posterior, responses
@@ -79,7 +79,7 @@ class Bands:
         if given := self._history:
             past = pd.Series(given.values[:, names.index(name)], given.dates).tail(history)
         label = self._label.format(*self.mean[name].name) if past is None else str(name)
-        return plots.fan(ax, self.mean[name], bands, past, label)
+        return time_plots.fan(ax, self.mean[name], bands, past, label)
 
     def __repr__(self) -> str:
         return repr(self.mean)

@@ -1,0 +1,1 @@
+"""Impulse responses by local projections, and the Granger test."""

@@ -1,0 +1,274 @@
+"""Turns series as users hold them into the lags and leads of a local projection."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.core.design.effects import constant_within
+from econshrink.data.build import build_sample
+from econshrink.data.labels import Labels, labels
+from econshrink.data.lags import lag_names, lag_of, lagged, on_all_rows, steps_back
+from econshrink.data.options import positions
+from econshrink.data.panel import Panel, read_panel
+from econshrink.data.roles import GROUPS
+from econshrink.data.rows import Loss, check_aligned, warn_of_loss
+from econshrink.data.sample import Sample
+from econshrink.data.sources import Numbers, Source, source
+from econshrink.errors import DataError, listing
+
+from .method import Paths
+
+_STEMS = {"X": "x", "instrument": "z", "contemporaneous": "c", "always": "w"}
+_SINGLE = ("y", "d", "instrument", "state")
+
+
+@record
+class Columns:
+    """Named columns, with a value or NaN for each row of the data as given."""
+
+    names: list[Hashable]
+    values: Floats
+
+    def __add__(self, other: Columns) -> Columns:
+        values = np.hstack([self.values, other.values]) if other.names else self.values
+        return Columns(names=self.names + other.names, values=values)
+
+    def only(self, places: Sequence[int]) -> Columns:
+        return Columns(names=[self.names[j] for j in places], values=self.values[:, places])
+
+    def same(self, other: Columns) -> Flags:
+        """Mark those that are among some others, by name and by value."""
+        places = {name: j for j, name in enumerate(other.names)}
+        return np.array(
+            [
+                name in places and np.array_equal(own, other.values[:, places[name]], True)
+                for name, own in zip(self.names, self.values.T, strict=True)
+            ],
+            bool,
+        )
+
+    def without(self, other: Columns) -> Columns:
+        return self.only(np.flatnonzero(~self.same(other)).tolist())
+
+    def lags(self, earlier: Ints, first: int = 1) -> Columns:
+        names = lag_names(self.names, range(first, first + earlier.shape[1]))
+        return Columns(names=names, values=lagged(self.values, earlier))
+
+    def renamed(self, taken: Sequence[Hashable], role: str) -> Columns:
+        """A growth rate often keeps the name of its level, which may be a control."""
+        names = [f"{name} ({role})" if name in taken else name for name in self.names]
+        return Columns(names=names, values=self.values)
+
+
+@record
+class Series:
+    """The data for each role, not yet lagged."""
+
+    given: Mapping[str, Columns]  # a role that is not in use has no columns
+    states: Columns  # each state's weight; ones, if there is only one
+    state_labels: pd.Index | None
+    panel: Panel
+    index: pd.Index | None
+    roles: Mapping[str, Any]
+    earlier: Ints  # by row and lag, with one lag more than the model has
+
+    @classmethod
+    def read(cls, variables: Mapping[str, Any], roles: Mapping[str, Any], lags: int) -> Self:
+        variables = {**variables, "always": roles["always"]}
+        groups = {role: labels(roles[role], role) for role in GROUPS if roles[role] is not None}
+        named = variables.pop("contemporaneous") if _are_names(variables) else None
+        sources = {
+            role: source(value, role, _STEMS.get(role, role))
+            for role, value in variables.items()
+            if value is not None or role in ("y", "d")
+        }
+        n, index = check_aligned({**sources, **groups})
+        panel = read_panel(n, index, groups)
+        if 2 * lags + 2 > (length := panel.periods.max(initial=0) + 1) and not panel.no_time:
+            raise DataError(f"{lags} lags need {2 * lags + 2} periods or more; there are {length}.")
+        earlier = steps_back(panel, range(1, lags + 2), "Local projections")
+        given = dict.fromkeys([*_SINGLE, *_STEMS], Columns(names=[], values=np.empty((n, 0))))
+        for role, each in sources.items():
+            names, values = on_all_rows(each, panel, role in ("X", "contemporaneous"))
+            if role in _SINGLE and len(names) != 1:
+                raise DataError(f"`{role}` must be one column. Found: {listing(names) or 'none'}.")
+            given[role] = Columns(names=names, values=values)
+        if (names := given["X"].names) and all(map(lag_of, names)):
+            raise DataError(
+                f"The controls {listing(names, 3)} are lags already. Pass the series themselves: "
+                "a local projection builds their lags."
+            )
+        if named is not None:
+            known = given["X"] + given["y"].without(given["X"])
+            places = positions(named, known.names, "contemporaneous")
+            given["contemporaneous"] = known.only(list(dict.fromkeys(np.ravel(places).tolist())))
+        states, state_labels = _states(given["state"], sources.get("state"), panel)
+        return cls(
+            given=given,
+            states=states,
+            state_labels=state_labels,
+            panel=panel,
+            index=index,
+            roles={**roles, **_panel_defaults(panel, groups, roles)},
+            earlier=earlier,
+        )
+
+    @property
+    def lags(self) -> int:
+        return int(self.earlier.shape[1]) - 1
+
+    @cached_property
+    def own_response(self) -> bool:
+        return np.array_equal(self.given["y"].values, self.given["d"].values, True)
+
+    @cached_property
+    def no_impact(self) -> bool:
+        """Whether the outcome is among the contemporaneous controls."""
+        y, now = self.given["y"].values, self.given["contemporaneous"].values
+        return any(np.array_equal(y[:, 0], each, True) for each in now.T)
+
+    @property
+    def first(self) -> int:
+        """The first horizon that has anything to estimate."""
+        return int(self.own_response or self.no_impact)
+
+    @cached_property
+    def _others(self) -> Columns:
+        """The series whose lags are candidates."""
+        given = self.given
+        others = given["X"] + given["contemporaneous"].without(given["X"])
+        return others.without(given["y"]).without(given["d"]).without(given["instrument"])
+
+    def _own(self, role: str, *taken: str) -> Columns:
+        names = [name for each in taken for name in self.given[each].names]
+        return self.given[role].renamed([*self._others.names, *names], role)
+
+    @cached_property
+    def _now(self) -> Columns:
+        return self.given["contemporaneous"].without(self.given["y"])
+
+    @property
+    def latest(self) -> list[Hashable]:
+        """The names of the first lags, and of the contemporaneous candidates."""
+        return lag_names(self._others.names, [1]) + self._now.names
+
+    def in_state(self, name: Hashable, state: int) -> Hashable:
+        return name if self.state_labels is None else f"{name} if {self.states.names[state]}"
+
+    def _by_state(self, columns: Columns) -> Columns:
+        if self.state_labels is None:
+            return columns
+        names = [self.in_state(name, k) for k in (0, 1) for name in columns.names]
+        values = [columns.values * weight[:, None] for weight in self.states.values.T]
+        return Columns(names=names, values=np.hstack(values))
+
+    def sample(self, instrumented: bool, quiet: bool = False) -> Sample:
+        """That of the one-step equations."""
+        given, earlier = self.given, self.earlier[:, :-1]
+        own = self._own("d")
+        own += (
+            self._own("instrument", "d")
+            if not given["instrument"].same(given["d"]).all()
+            else own.only([])
+        )
+        own += self._own("y", "d", "instrument") if not self.own_response else own.only([])
+        always = own.lags(earlier) + (self._own("y") if self.no_impact else own.only([]))
+        always = given["always"] + given["state"] + self._by_state(always)
+        y = lagged(given["y"].values, self.panel.earlier(-self.first)[:, None])
+        variables = {"y": Columns(names=given["y"].names, values=y)}
+        variables["d"] = self._by_state(given["d"])
+        if instrumented:
+            z = given["instrument"] if given["instrument"].names else given["d"]
+            variables["instrument"] = self._by_state(z)
+        variables["X"] = self._by_state(self._others.lags(earlier) + self._now)
+        sample = self._build(variables, always)
+        if not quiet:
+            early = int((earlier.min(axis=1) < 0).sum())  # rows that no data could have saved
+            rows = sample.rows
+            warn_of_loss(rows.lost.get(Loss.MISSING, 0) - early, rows.total, rows.missing)
+        return sample
+
+    def granger_sample(self) -> Sample:
+        """The cause's lags are the treatments. One more of them allows for unit roots."""
+        earlier, cause = self.earlier, self._own("d")
+        always = self.given["always"] + self._own("y", "d").lags(earlier[:, :-1])
+        always += cause.lags(earlier[:, -1:], self.lags + 1)
+        variables = {
+            "y": self.given["y"],
+            "d": cause.lags(earlier[:, :-1]),
+            "X": self._others.lags(earlier[:, :-1]),
+        }
+        return self._build(variables, always)
+
+    def _build(self, variables: Mapping[str, Columns], always: Columns) -> Sample:
+        def wrapped(columns: Columns) -> Numbers:
+            return Numbers(columns.names, True, columns.values, self.index)
+
+        roles = {**self.roles, "always": wrapped(always)}
+        return build_sample({k: wrapped(v) for k, v in variables.items()}, roles, attrition=True)
+
+    def paths(self, sample: Sample, horizons: int, summed: Sequence[str]) -> Paths:
+        """What follows the sample's rows. The roles that are `summed` add up over the horizons."""
+        rows = sample.rows.positions
+        later = np.array([self.panel.earlier(-h)[rows] for h in range(horizons + 1)])
+        y, d = (np.append(self.given[role].values, np.nan)[later] for role in "yd")
+        places = np.full(self.panel.n + 1, -1)
+        places[rows] = np.arange(len(rows))
+        return Paths(
+            outcome=y.cumsum(axis=0) if "y" in summed else y,
+            treatment=d.cumsum(axis=0) if "d" in summed else None,
+            states=self.states.values[rows].T,
+            later=places[later],
+            periods=self.panel.periods[rows],
+            first=self.first,
+        )
+
+
+def _are_names(variables: Mapping[str, Any]) -> bool:
+    given = variables["contemporaneous"]
+    if isinstance(given, list | tuple | pd.Index):
+        return all(isinstance(each, str) for each in given) or (
+            np.ndim(given) == 1 and len(given) != len(variables["y"])
+        )
+    return isinstance(given, str)
+
+
+def _states(state: Columns, given: Source | None, panel: Panel) -> tuple[Columns, pd.Index | None]:
+    """Each state's weight in each row, and its label."""
+    if given is None:
+        return Columns(names=[""], values=np.ones((panel.n, 1))), None
+    name, levels, s = state.names[0], [0, 1], state.values
+    known = np.flatnonzero(~np.isnan(s[:, 0]))
+    if not isinstance(given, Numbers):
+        for name, own in given.encode(known, panel, False).recipe.levels.items():  # noqa: B007
+            levels = own.tolist()
+    if not len(known) or not 0 <= s[known].min() < s[known].max() <= 1:
+        raise DataError(
+            f"The state {name!r} must have two values, as 0 and 1 or as labels, or be a "
+            "probability between 0 and 1."
+        )
+    names: list[Hashable] = [f"{name} = {level}" for level in levels]
+    return Columns(names=names, values=np.hstack([1 - s, s])), pd.Index(levels, name=name)
+
+
+def _panel_defaults(
+    panel: Panel, groups: Mapping[str, Labels], roles: Mapping[str, Any]
+) -> dict[str, Labels]:
+    """Each unit has its own intercept, and a period's rows may share a shock."""
+    if panel.units is None or len(panel.labels) < 2:
+        return {}
+    found, absorb = {}, groups.get("absorb")
+    if "cluster" not in groups and roles["hac"] is None:
+        found["cluster"] = labels(pd.Series(panel.periods, name=panel.time or "time"), "cluster")
+    has_units = absorb and any(constant_within(panel.units, way) for way in absorb.codes)
+    if roles["intercept"] and not has_units:
+        name, unit = panel.unit or "unit", panel.labels.array.take(panel.units, allow_fill=True)
+        frame = pd.DataFrame(index=range(panel.n)) if absorb is None else absorb.frame.copy()
+        frame[name] = unit
+        ways = [(name,), *(absorb.ways if absorb else ())]
+        found["absorb"] = Labels(frame=frame, ways=ways, index=None)
+    return {role: Labels(frame=v.frame, ways=v.ways, index=None) for role, v in found.items()}

@@ -1,0 +1,175 @@
+"""Impulse responses, with their joint covariance."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import record
+from econshrink.base.coefficients import Details
+from econshrink.base.equations import by_equation_name, equation_grid, remarks
+from econshrink.base.instrumented import InstrumentedResult
+from econshrink.base.stack import Part, Stack
+from econshrink.core.inference.covariance import Covariance, with_errors
+from econshrink.core.inference.t_tests import WEAK
+from econshrink.errors import listing
+from econshrink.report import time_plots
+
+from .method import Projection, Responses
+
+if TYPE_CHECKING:
+    from collections.abc import Hashable
+
+    from matplotlib.axes import Axes
+    from statsmodels.stats.contrast import ContrastResults
+
+_NUMBERS = re.compile(r"\d[\d.,]*")
+
+
+@record
+class Horizon(InstrumentedResult):
+    """The regression at one horizon."""
+
+    _method: Any
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        found, fit = super()._covariance, self._estimate.regressions[0]
+        if not self._method.newey_west:
+            return found
+        return with_errors(found, found.errors * (fit.df / fit.source.n) ** 0.5)
+
+    def _footer(self) -> tuple[dict[str, str], list[str]]:
+        facts, effects = super()._footer()
+        return facts if self._method.chooser.equations else facts | {"Guard": "No"}, effects
+
+
+@record
+class ProjectionResult(Stack):
+    """Impulse responses by horizon or, with a `state`, by horizon and state."""
+
+    _method: Projection
+    _found: Responses
+    _cov_type: str | None
+    _summed: list[str]
+    _correction: bool | None
+    _own: list[str]  # cautions that the data give rise to
+
+    @property
+    def title(self) -> str:
+        """The method's name."""
+        return self._method.title
+
+    @property
+    def selected(self) -> list[Hashable]:
+        """The candidates that every horizon controls for."""
+        return list(self.model.sample.named(self._found.selected))
+
+    @property
+    def guarded(self) -> Self:
+        """The same fit with ``guard=True``, the default."""
+        return self if self._method.guard else self._other
+
+    @property
+    def unguarded(self) -> Self:
+        """The same fit with ``guard=False``: only what the lassos selected."""
+        return self._other if self._method.guard else self
+
+    @cached_property
+    def _other(self) -> Self:
+        model, method = self.model, self._method
+        chooser = replace(method.chooser, latest=None if method.guard else model._latest())
+        method = replace(method, chooser=chooser, surprises=None)
+        found: Self = model._run(method, self._cov_type, self._summed, self._correction)
+        return found
+
+    @property
+    def first_stage_f(self) -> pd.Series:
+        """The first stage's F statistic behind each estimate, robust as the errors are."""
+        if not self._method.instrumented:
+            raise AttributeError("There is no first stage, as the model has no instrument.")
+        each = [part.result._robust_tests.strength for part in self._parts]  # type: ignore[attr-defined]
+        return self._series(np.concatenate(each))
+
+    @cached_property
+    def _remarks(self) -> list[tuple[list[str], list[str]]]:
+        equations = by_equation_name(self._found.chosen.selections)
+        return [remarks(name, fits) for name, fits in equations.items()]
+
+    @property
+    def _warnings(self) -> list[str]:
+        return [*self._own, *(caution for _, cautions in self._remarks for caution in cautions)]
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of these numbers should know. Summaries and tables show it."""
+        alike: dict[str, list[tuple[Part, str]]] = {}
+        for part in self._parts:
+            for caution in part.result._own_cautions():
+                alike.setdefault(_NUMBERS.sub("", caution), []).append((part, caution))
+        found = [
+            f"At {each[-1][0].where}{f' and {len(each) - 1} more' * (len(each) > 1)}: {each[-1][1]}"
+            for each in alike.values()
+        ]
+        if self._method.instrumented and (weak := self.first_stage_f < WEAK).any():
+            found.append(
+                f"The instrument may be weak for {weak.sum()} of {len(weak)} estimates (F as low "
+                f"as {self.first_stage_f.min():.1f}, under {WEAK}), so those and their standard "
+                "errors say little. The p-values and the intervals allow for that."
+            )
+        return [*self._warnings, *found]
+
+    def equality_test(self, horizon: int | None = None) -> ContrastResults:
+        """Test that the responses are the same in both states, at one horizon or at all."""
+        if self._index.nlevels == 1:
+            raise ValueError("equality_test() compares two states. Give the model a `state`.")
+        horizons, rows = self._index.get_level_values(0)[::2], np.eye(len(self._values))
+        if horizon is not None and horizon not in horizons:
+            raise ValueError(f"horizon must be from {horizons[0]} to {horizons[-1]}.")
+        gaps = rows[1::2] - rows[::2]
+        return self.wald_test(gaps if horizon is None else gaps[horizons == horizon])
+
+    def plot(self, ax: Axes | None = None, *, alpha: float = 0.05) -> Axes:
+        """Draw the responses against the horizon, with the pointwise and simultaneous bands."""
+        bounds = self.conf_int(alpha), self.conf_int(alpha, simultaneous=True)
+        table = pd.concat([self.params, *bounds], axis=1, ignore_index=True)
+        impact = None
+        if self._method.paths.first:
+            impact = float(self.model._series.own_response)
+        return time_plots.responses(ax, table, impact, self._label, alpha)
+
+    @property
+    def _label(self) -> str:
+        y, d = (self.model._series.given[role].names[0] for role in "yd")
+        if "d" in self._summed:
+            return f"Summed {y} per unit of summed {d}"
+        return f"{'Cumulative response' if self._summed else 'Response'} of {y} to {d}"
+
+    def _footer(self) -> tuple[dict[str, str], list[str]]:
+        facts, effects = self._parts[0].result._footer()
+        return {"Lags": str(self.model.lags)} | facts, effects
+
+    def _details(self, alpha: float) -> Details:
+        first, method, sizes = self._parts[0].result, self._method, self.sizes
+        facts = [("Lags", str(self.model.lags)), *first._counts()]
+        facts += [("Guard", "on" if method.guard else "off")] * bool(method.chooser.equations)
+        facts.append(("Bias correction", "off" if method.surprises is None else "on"))
+        notes = [f"{self._label}. The last horizon has {sizes.iloc[-1]:,} rows."]
+        if method.paths.first:
+            impact = "one" if self.model._series.own_response else "zero"
+            notes.append(f"The response at horizon 0 is {impact} by construction.")
+        if any(getattr(part.result, "_uses_robust") for part in self._parts):  # noqa: B009
+            notes.append(
+                "Unless the first stage is strong, p-values and intervals are Anderson and "
+                "Rubin's, and do not follow from the standard error."
+            )
+        notes += [f"Controls: {listing(self.selected, 12)}."] * bool(self.selected)
+        notes += [note for each, _ in self._remarks for note in each]
+        equations = by_equation_name(self._found.chosen.selections)
+        grids = [equation_grid(equations)] * bool(equations)
+        return Details(facts=facts, grids=grids, notes=notes + first._sample_notes())
