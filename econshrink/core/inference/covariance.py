@@ -52,6 +52,10 @@ class Covariance:
     def matrix(self) -> Floats:
         return one_matrix(self.readings, self.variances())
 
+    def times(self, factor: float) -> Covariance:
+        """The same with a multiple of the standard errors."""
+        return replace(self, readings=[each * factor**2 for each in self.readings])
+
     def settled(self) -> Covariance:
         """The same without the regression behind it, which holds all the rows."""
         return replace(self, freedom=Freedom(usual=self.freedom.usual, given=self.freedom.each))

@@ -33,6 +33,7 @@ class Estimate:
     notes: Sequence[str] = ()  # for the summary
     cautions: Sequence[str] = ()  # for the summary, and also warned of
     guarded: bool = False  # whether the guard added columns
+    inflation: float = 1.0  # a factor on the standard errors
     failure: str = ""  # why there is no estimate, where a result is of use without one
 
     @cached_property
@@ -60,7 +61,8 @@ class Estimate:
         return effective_clusters(self.regressions[0])
 
     def covariance(self, kind: str | None) -> Covariance:
-        return median_rule(self.regressions, kind, self.guarded)
+        found = median_rule(self.regressions, kind, self.guarded)
+        return found if self.inflation == 1 else found.times(self.inflation)
 
     @property
     def lassos(self) -> list[LassoFit]:

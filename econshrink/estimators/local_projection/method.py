@@ -5,24 +5,26 @@ serially uncorrelated and need no Newey-West errors (Montiel Olea and Plagborg-M
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.core.design.dependence import Serial
-from econshrink.core.design.design import OUTCOME, Design
-from econshrink.core.design.rank import orthonormal
+from econshrink.core.design.design import Design
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate, Method
 from econshrink.core.inference.guard import guard
 from econshrink.core.inference.instruments import JustIdentified, two_stages
-from econshrink.core.inference.regression import regress, require_identified
+from econshrink.core.inference.regression import Regression, regress, require_identified
 from econshrink.core.lasso.equation import Equation, Selection, union
 from econshrink.core.lasso.fit import lassos
 from econshrink.errors import NoEstimate, NoFreedom, Reproduced
+
+from .paths import Correction, Paths
 
 # Of the guard's least budget. Persistent series fit a shock's noise too readily to spend it all.
 _THRIFT = 0.1
@@ -64,27 +66,12 @@ class Chooser:
 
 
 @record
-class Paths:
-    """What follows each row of the full sample. NaN is unknown, and -1 is no row."""
-
-    outcome: Floats  # by horizon and row
-    treatment: Floats | None  # the same, if it is summed up to each horizon
-    states: Floats  # each state's weight in each row
-    later: Ints  # by horizon and row: the unit's row then
-    periods: Ints
-    first: int  # the first horizon to estimate: 1 if the impact is fixed by construction
-
-    def known(self, horizon: int) -> Flags:
-        each = [self.outcome] if self.treatment is None else [self.outcome, self.treatment]
-        return np.asarray(~np.isnan(sum(path[horizon] for path in each)))
-
-
-@record
 class Responses:
     """An estimate for each horizon."""
 
     chosen: Chosen
     parts: Sequence[Estimate]
+    shifts: Floats  # how far the bias correction moved each of `params`, to first order
     failure: str = ""
 
     @property
@@ -103,7 +90,7 @@ class Projection(Method[Responses]):
     chooser: Chooser
     paths: Paths
     newey_west: bool  # with one lag more than the horizon, in place of the design's dependence
-    surprises: Floats | None = None  # the shock's, in the full sample, if bias is corrected
+    correction: Correction | None = None
     takes_counts: ClassVar[bool] = False
 
     @property
@@ -115,53 +102,43 @@ class Projection(Method[Responses]):
         return self.chooser.latest is not None
 
     @property
-    def _treatments(self) -> Ints:
-        return np.arange(1, len(self.paths.states) + 1)
-
-    @property
     def instrumented(self) -> bool:
         return bool(self.chooser.shocks[0] > len(self.paths.states))
 
     def estimate(self, sample: Resample) -> Responses:
         return self.after(sample, self.chooser.choose(sample))
 
-    def correcting(self, sample: Resample, chosen: Chosen) -> Self:
-        """The same with the bias correction, given the full sample.
-
-        The guard's controls have fitted some of the surprises, so these are measured without them.
-        """
-        design = sample.design
-        left = (
-            design.as_given(j, sample.left_of(j, chosen.published)) for j in self.chooser.shocks
-        )
-        return replace(self, surprises=np.append(sum(left), 0.0))
-
     def after(self, sample: Resample, chosen: Chosen) -> Responses:
-        used = chosen.selected.copy()
-        used[: self.chooser.shocks[-1] + 1] = True
-        parts = list(self._horizons(sample.design.only(np.flatnonzero(used)), chosen))
-        return Responses(chosen=chosen, parts=parts)
-
-    def _horizons(self, design: Design, chosen: Chosen) -> Iterator[Estimate]:
-        paths = self.paths
-        series = [paths.outcome] if paths.treatment is None else [paths.outcome, paths.treatment]
-        earlier = np.zeros((len(paths.outcome), len(series), len(paths.periods)))
-        for h in range(len(paths.outcome)):
-            try:
-                own = self._rows(design, h)
-                places, root = own.origin[0], np.sqrt(own.weights)
-                controls = np.arange(len(own.scale)) > self.chooser.shocks[-1]
-                values = np.array([each[h, places] for each in series])
-                if self.surprises is not None:
-                    span = Resample(own).span(np.flatnonzero(controls))
-                    shocks = span.net(own.values[self.chooser.shocks])
-                    values -= self._leakage(own, shocks, earlier[:h, :, places])
-                    earlier[h][:, places] = span.net(own.cleared(values * root)) / root
+        paths, shocks, used = self.paths, self.chooser.shocks, chosen.selected.copy()
+        used[: shocks[-1] + 1] = True
+        design, controls = (
+            sample.design.only(np.flatnonzero(used)),
+            np.arange(used.sum()) > shocks[-1],
+        )
+        earlier, parts, shifts = np.zeros_like(paths.values), [], []
+        for h, values in enumerate(paths.values):
+            with _at(h):
+                own = Resample(self._rows(design, h))
+                places, root = own.design.origin[0], np.sqrt(own.design.weights)
+                leakage = np.zeros((len(values), len(places)))
+                if self.correction:
+                    span = own.span(np.flatnonzero(controls))
+                    left = span.net(own.values(shocks))
+                    require_identified(
+                        own, shocks, np.vstack([left[0], left]), np.flatnonzero(controls), len(span)
+                    )
+                    left *= own.design.scale[shocks, None]
+                    leakage = self.correction.leakage(own.design, left, earlier[:h, :, places])
+                values = values[:, places] - leakage
+                if self.correction:
+                    earlier[h][:, places] = span.net(own.design.cleared(values * root)) / root
                 if h >= paths.first:
-                    yield self._regress(self._with(own, values), controls, chosen)
-            except NoEstimate as error:
-                error.args = (f"At horizon {h}: {error}",)
-                raise
+                    fit = self._regress(self._with(own.design, values), controls)
+                    parts.append(self._estimate(fit, h, chosen, sample.full))
+                    shifts.append(
+                        fit.directions @ (leakage[0] * root) / fit.source.scale[fit.targets]
+                    )
+        return Responses(chosen=chosen, parts=parts, shifts=-np.concatenate(shifts))
 
     def _rows(self, design: Design, horizon: int) -> Design:
         """The design of the rows whose outcome is known at a horizon."""
@@ -173,21 +150,6 @@ class Projection(Method[Responses]):
             dependence = Serial(n=len(rows), most=horizon + 1, times=self.paths.periods[rows])
         return design.take(rows, dependence)
 
-    def _leakage(self, design: Design, shocks: Floats, earlier: Floats) -> Floats:
-        """The part of the outcome that credits the shock with the effects of later ones.
-
-        Net of persistent controls, or of its unit's mean, a shock is negatively correlated with the
-        shocks that follow it. An estimate at horizon h then holds, for each j, the effect at h - j
-        times the regression coefficient of the shock j periods later. Taking that multiple of the
-        outcome at h - j away removes the bias, and leaves its variance in the residual.
-        """
-        assert self.surprises is not None
-        places, shocks = design.origin[0], shocks * design.scale[self.chooser.shocks, None]
-        later = self.surprises[self.paths.later[len(earlier) : 0 : -1, places]]
-        slopes = np.linalg.lstsq(shocks.T, (later * np.sqrt(design.weights)).T)[0]
-        by_row = slopes.T @ self.paths.states[:, places]
-        return np.asarray(np.einsum("ji,jsi->si", by_row, earlier))
-
     def _with(self, design: Design, values: Floats) -> Design:
         """Put a horizon's outcome, and any summed treatment, in their places."""
         if len(values) > 1:
@@ -195,24 +157,31 @@ class Projection(Method[Responses]):
         cleared = design.cleared(values * np.sqrt(design.weights))
         return design.replaced(np.arange(len(values)), cleared)
 
-    def _regress(self, design: Design, controls: Flags, chosen: Chosen) -> Estimate:
-        sample, treatments = Resample(design), self._treatments
-        if self.instrumented:
-            basis = orthonormal(design.values[controls])[0]
-            left = sample.span(np.flatnonzero(controls)).net(
-                design.values[np.r_[OUTCOME, treatments]]
-            )
-            require_identified(sample, treatments, left, np.flatnonzero(controls), len(basis))
-            fit = two_stages(
-                sample, treatments, controls, basis, design.values[self.chooser.shocks]
-            )
-            if fit is None:
-                raise Reproduced("The instrument does not move the shock, given the controls.")
-        else:
-            fit = regress(sample, treatments, controls)
+    def _regress(self, design: Design, controls: Flags) -> Regression:
+        sample, treatments = Resample(design), 1 + np.arange(len(self.paths.states))
+        fit = regress(sample, treatments, controls)  # which says why, if the controls leave nothing
+        if not self.instrumented:
+            return fit
+        z = design.values[self.chooser.shocks]
+        if found := two_stages(sample, treatments, controls, fit.bases[0], z):
+            return found
+        raise Reproduced("The instrument does not move the shock, given the controls.")
+
+    def _estimate(self, fit: Regression, horizon: int, chosen: Chosen, full: bool) -> Estimate:
+        inflation = (fit.df / fit.source.n) ** 0.5 if self.newey_west else 1.0  # as others have it
+        if self.correction and full:
+            inflation *= self.correction.inflation(fit, horizon)
         kind = JustIdentified if self.instrumented else Estimate
-        guarded = bool((chosen.selected != chosen.published).any())
-        return kind(regressions=[fit], selections=[], selected=chosen.selected, guarded=guarded)
+        return kind(regressions=[fit], selections=[], selected=chosen.selected, inflation=inflation)
+
+
+@contextmanager
+def _at(horizon: int) -> Iterator[None]:
+    try:
+        yield
+    except NoEstimate as error:
+        error.args = (f"At horizon {horizon}: {error}",)
+        raise
 
 
 @record

@@ -25,6 +25,7 @@ from econshrink.data.sample import ROLE_DEFAULTS, Data, Roles
 from econshrink.errors import DataError, check_count, check_flag, warn
 
 from .method import Chooser, Granger, Projection
+from .paths import Correction
 from .reading import Series
 from .remarks import cautions
 from .result import Horizon, ProjectionResult
@@ -346,7 +347,8 @@ class LocalProjection(TreatmentModel):
         chosen = method.chooser.choose(everyone := Resample(design))
         left_out = (sample.duplicates.distinct() & sample.candidates & ~chosen.published).any()
         if bool(left_out or design.effects) if correction is None else correction:
-            method = method.correcting(everyone, chosen)
+            known = Correction.of(method.paths, everyone, method.chooser.shocks, chosen.published)
+            method = replace(method, correction=known)
         found = method.after(everyone, chosen)
         horizons = pd.Index(np.arange(len(found.parts)) + series.first, name="horizon")
         parts = [
@@ -371,7 +373,7 @@ class LocalProjection(TreatmentModel):
             _cov_type=cov_type,
             _summed=summed,
             _correction=correction,
-            _own=list(cautions(series, sample, method, chosen)),
+            _own=list(cautions(series, sample)),
         )
 
     def granger_test(

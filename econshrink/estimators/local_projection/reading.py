@@ -20,7 +20,7 @@ from econshrink.data.sample import Sample
 from econshrink.data.sources import Numbers, Source, source
 from econshrink.errors import DataError, listing
 
-from .method import Paths
+from .paths import Paths
 
 _STEMS = {"X": "x", "instrument": "z", "contemporaneous": "c", "always": "w"}
 _SINGLE = ("y", "d", "instrument", "state")
@@ -170,13 +170,13 @@ class Series:
         """That of the one-step equations."""
         given, earlier = self.given, self.earlier[:, :-1]
         own = self._own("d")
-        own += (
-            self._own("instrument", "d")
-            if not given["instrument"].same(given["d"]).all()
-            else own.only([])
-        )
-        own += self._own("y", "d", "instrument") if not self.own_response else own.only([])
-        always = own.lags(earlier) + (self._own("y") if self.no_impact else own.only([]))
+        if not given["instrument"].same(given["d"]).all():
+            own += self._own("instrument", "d")
+        if not self.own_response:
+            own += self._own("y", "d", "instrument")
+        always = own.lags(earlier)
+        if self.no_impact:
+            always += self._own("y", "d")
         always = given["always"] + given["state"] + self._by_state(always)
         y = lagged(given["y"].values, self.panel.earlier(-self.first)[:, None])
         variables = {"y": Columns(names=given["y"].names, values=y)}
@@ -215,12 +215,12 @@ class Series:
         """What follows the sample's rows. The roles that are `summed` add up over the horizons."""
         rows = sample.rows.positions
         later = np.array([self.panel.earlier(-h)[rows] for h in range(horizons + 1)])
-        y, d = (np.append(self.given[role].values, np.nan)[later] for role in "yd")
+        roles = summed or ["y"]
+        values = np.stack([np.append(self.given[k].values, np.nan)[later] for k in roles], axis=1)
         places = np.full(self.panel.n + 1, -1)
         places[rows] = np.arange(len(rows))
         return Paths(
-            outcome=y.cumsum(axis=0) if "y" in summed else y,
-            treatment=d.cumsum(axis=0) if "d" in summed else None,
+            values=values.cumsum(axis=0) if summed else values,
             states=self.states.values[rows].T,
             later=places[later],
             periods=self.panel.periods[rows],
@@ -244,8 +244,8 @@ def _states(state: Columns, given: Source | None, panel: Panel) -> tuple[Columns
     name, levels, s = state.names[0], [0, 1], state.values
     known = np.flatnonzero(~np.isnan(s[:, 0]))
     if not isinstance(given, Numbers):
-        for name, own in given.encode(known, panel, False).recipe.levels.items():  # noqa: B007
-            levels = own.tolist()
+        for column, own in given.encode(known, panel, False).recipe.levels.items():
+            name, levels = column, own.tolist()
     if not len(known) or not 0 <= s[known].min() < s[known].max() <= 1:
         raise DataError(
             f"The state {name!r} must have two values, as 0 and 1 or as labels, or be a "

@@ -4,47 +4,45 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from econshrink.arrays import Ints
 from econshrink.core.design.effects import constant_within
+from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.data.sample import Sample
 
-from .method import Chosen, Projection
-from .reading import Series
+from .reading import Columns, Series
 
 _CLEARLY = 4  # standard errors
 
 
-def cautions(series: Series, sample: Sample, method: Projection, chosen: Chosen) -> Iterator[str]:
-    design, rows, periods = sample.design, sample.rows.positions, method.paths.periods
+def cautions(series: Series, sample: Sample) -> Iterator[str]:
+    rows, dependence = sample.rows.positions, sample.design.dependence
     shock = series.given["instrument" if series.given["instrument"].names else "d"]
-    values, name = shock.values[rows, 0], shock.names[0]
-    by_period = (constant_within(way, periods) for way in design.dependence.groups[:2])
-    is_panel = len(np.unique(periods)) < design.n
-    if is_panel and constant_within(values, periods) and not design.dependence.serial:  # noqa: SIM102
-        if not any(by_period):
-            yield (
-                f"All units share the shock {name!r}, but the clusters take them as independent, "
-                "so the standard errors are too small. Leave `cluster` out, to cluster by period."
-            )
-    if series.state_labels is not None:
-        yield from _reacting_state(series, sample, chosen, values, name)
-
-
-def _reacting_state(
-    series: Series, sample: Sample, chosen: Chosen, shock: np.ndarray, name: object
-) -> Iterator[str]:
-    """Compare the state's change with the shock, net of the lags alone."""
-    rows, state = sample.rows.positions, series.given["state"]
-    own = series.given["d"] + series.given["y"] + series.given["instrument"] + state
-    past = own.lags(series.earlier[:, :-1]).values[rows]
-    known = ~np.isnan(past).any(axis=1)
-    past = np.c_[np.ones(len(rows)), past][known]
-    pair = np.c_[shock, state.values[rows]][known]
-    left = pair - past @ np.linalg.lstsq(past, pair)[0]
-    scores = left.prod(axis=1) * known[known]
-    totals = np.bincount(series.panel.periods[rows][known], scores)
-    varies = left[:, 1].std() > 1e-8
-    if varies and abs(totals.sum()) > _CLEARLY * np.linalg.norm(totals - totals.mean()):
+    periods = series.panel.periods[rows]
+    shared = len(np.unique(periods)) < len(rows) and constant_within(shock.values[rows, 0], periods)
+    by_period = any(constant_within(way, periods) for way in dependence.groups[:2])
+    if shared and not (dependence.serial or by_period):
         yield (
-            f"The state {state.names[0]!r} moves with {name!r} in the same period. If the shock "
-            "moves it, the responses are biased: use the state of the period before."
+            f"All units share the shock {shock.names[0]!r}, but the clusters take them as "
+            "independent, so the standard errors are too small. Leave `cluster` out, to cluster "
+            "by period."
         )
+    if series.state_labels is not None and _state_reacts(series, shock, rows):
+        yield (
+            f"The state {series.state_labels.name!r} moves with {shock.names[0]!r} in the same "
+            "period. If the shock moves it, the responses are biased: use the state of the period "
+            "before."
+        )
+
+
+def _state_reacts(series: Series, shock: Columns, rows: Ints) -> bool:
+    """Whether the surprises in the state and in the shock go together, given their own lags."""
+    pair = shock + series.given["state"]
+    past = (pair + series.given["y"]).lags(series.earlier[:, :-1]).values
+    rows = rows[~np.isnan(past[rows]).any(axis=1)]
+    if not len(rows):
+        return False
+    past, now = (each[rows] - each[rows].mean(axis=0) for each in (past, pair.values))
+    left = now - past @ np.linalg.lstsq(past, now)[0]
+    totals = np.bincount(series.panel.periods[rows], left.prod(axis=1))
+    clear = abs(totals.sum()) > _CLEARLY * np.linalg.norm(totals - totals.mean())
+    return bool(clear and left[:, 1].var() > NEGLIGIBLE)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from econshrink.base.coefficients import Details
 from econshrink.base.equations import by_equation_name, equation_grid, remarks
 from econshrink.base.instrumented import InstrumentedResult
 from econshrink.base.stack import Part, Stack
-from econshrink.core.inference.covariance import Covariance, with_errors
 from econshrink.core.inference.t_tests import WEAK
 from econshrink.errors import listing
 from econshrink.report import time_plots
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from statsmodels.stats.contrast import ContrastResults
 
+_LARGE_SHIFT = 2  # standard errors; a third of that leaves a 95% interval a coverage of 0.90
 _NUMBERS = re.compile(r"\d[\d.,]*")
 
 
@@ -36,13 +36,6 @@ class Horizon(InstrumentedResult):
     """The regression at one horizon."""
 
     _method: Any
-
-    @cached_property
-    def _covariance(self) -> Covariance:
-        found, fit = super()._covariance, self._estimate.regressions[0]
-        if not self._method.newey_west:
-            return found
-        return with_errors(found, found.errors * (fit.df / fit.source.n) ** 0.5)
 
     def _footer(self) -> tuple[dict[str, str], list[str]]:
         facts, effects = super()._footer()
@@ -66,6 +59,10 @@ class ProjectionResult(Stack):
         return self._method.title
 
     @property
+    def _horizons(self) -> list[Horizon]:
+        return [cast(Horizon, part.result) for part in self._parts]
+
+    @property
     def selected(self) -> list[Hashable]:
         """The candidates that every horizon controls for."""
         return list(self.model.sample.named(self._found.selected))
@@ -84,7 +81,7 @@ class ProjectionResult(Stack):
     def _other(self) -> Self:
         model, method = self.model, self._method
         chooser = replace(method.chooser, latest=None if method.guard else model._latest())
-        method = replace(method, chooser=chooser, surprises=None)
+        method = replace(method, chooser=chooser, correction=None)
         found: Self = model._run(method, self._cov_type, self._summed, self._correction)
         return found
 
@@ -93,7 +90,7 @@ class ProjectionResult(Stack):
         """The first stage's F statistic behind each estimate, robust as the errors are."""
         if not self._method.instrumented:
             raise AttributeError("There is no first stage, as the model has no instrument.")
-        each = [part.result._robust_tests.strength for part in self._parts]  # type: ignore[attr-defined]
+        each = [tests.strength for own in self._horizons if (tests := own._robust_tests)]
         return self._series(np.concatenate(each))
 
     @cached_property
@@ -103,7 +100,16 @@ class ProjectionResult(Stack):
 
     @property
     def _warnings(self) -> list[str]:
-        return [*self._own, *(caution for _, cautions in self._remarks for caution in cautions)]
+        found = [*self._own, *(caution for _, cautions in self._remarks for caution in cautions)]
+        if not (self._method.correction and self._method.paths.panel):
+            return found
+        if (most := (abs(self._found.shifts) / self.bse).max()) > _LARGE_SHIFT:
+            found.append(
+                "The panel has few periods for its size: the bias correction moves a response by "
+                f"{most:.1f} standard errors. About a third of that bias remains, toward less "
+                "persistence, so the intervals are too narrow."
+            )
+        return found
 
     @property
     def cautions(self) -> list[str]:
@@ -158,12 +164,12 @@ class ProjectionResult(Stack):
         first, method, sizes = self._parts[0].result, self._method, self.sizes
         facts = [("Lags", str(self.model.lags)), *first._counts()]
         facts += [("Guard", "on" if method.guard else "off")] * bool(method.chooser.equations)
-        facts.append(("Bias correction", "off" if method.surprises is None else "on"))
+        facts.append(("Bias correction", "on" if method.correction else "off"))
         notes = [f"{self._label}. The last horizon has {sizes.iloc[-1]:,} rows."]
         if method.paths.first:
             impact = "one" if self.model._series.own_response else "zero"
             notes.append(f"The response at horizon 0 is {impact} by construction.")
-        if any(getattr(part.result, "_uses_robust") for part in self._parts):  # noqa: B009
+        if any(own._uses_robust for own in self._horizons):
             notes.append(
                 "Unless the first stage is strong, p-values and intervals are Anderson and "
                 "Rubin's, and do not follow from the standard error."
