@@ -1,6 +1,7 @@
 """Shrinkage, and honest inference after it."""
 
 from .base.bootstrap import BootstrapResult
+from .base.evaluation import Evaluation
 from .base.guarded import GuardedResult
 from .base.inference import InferenceResult
 from .base.robustness import Robustness
@@ -42,8 +43,9 @@ from .estimators.spike_slab.model import SpikeSlab
 from .estimators.spike_slab.result import SpikeSlabResult
 from .estimators.treatment_effect.model import TreatmentEffect
 from .estimators.treatment_effect.result import AverageEffectResult
+from .estimators.var.bands import Bands
 from .estimators.var.model import BayesianVAR
-from .estimators.var.result import Bands, VARResult
+from .estimators.var.result import VARResult
 from .report.plots import coefplot
 from .report.table import Table, table
 from .report.text import Latex
@@ -68,6 +70,7 @@ __all__ = [
     "DoubleSelectionResult",
     "EconshrinkWarning",
     "ElasticNet",
+    "Evaluation",
     "EventStudy",
     "EventStudyResult",
     "Experiment",

@@ -20,6 +20,7 @@ class Model:
 
     sample: Sample
     _names: list[Hashable] | None = None  # of a result's `params`, unless they are the usual ones
+    _warns = True  # but not in each window of an evaluation
     _roles: ClassVar[Mapping[str, object]] = ROLE_DEFAULTS  # with their defaults
     _refuses: ClassVar[Mapping[str, str]] = {}  # roles that it cannot take, each with the reason
 

@@ -38,6 +38,18 @@ def lag_of(name: Hashable) -> tuple[str, int] | None:
     return found["series"] or found["shifted"], int(found["lag"] or found["by"] or 1)
 
 
+def read_orders(option: str, given: int | Iterable[int], least: int) -> Sequence[int]:
+    """Read a count as one to that many, or a list as it is."""
+    if not isinstance(given, Iterable):
+        check_count(option, given, 1)
+        return range(1, given + 1)
+    orders = list(dict.fromkeys(given))
+    check_count(f"The length of {option}", len(orders), 1)
+    for each in orders:
+        check_count(f"Each of {option}", each, least)
+    return orders
+
+
 def steps_back(panel: Panel, orders: Sequence[int], what: str) -> Ints:
     """For each row and each lag, its unit's row that many periods before, or -1."""
     if panel.no_time:
@@ -118,14 +130,7 @@ def lags(
     2     2.0     1.0
     """
     frame, _, index = as_frame(data, "data", "x")
-    if isinstance(n, Iterable):
-        orders: Sequence[int] = list(dict.fromkeys(n))
-        check_count("The number of lags in n", len(orders), 1)
-        for lag in orders:
-            check_count("Each lag in n", lag, 0)
-    else:
-        check_count("n", n, 1)
-        orders = range(1, n + 1)
+    orders = read_orders("n", n, 0)
     table, given = Table(frame), {"unit": unit, "time": time}
     names = [columns] if isinstance(columns, str) else columns
     names = [k for k in table.names if k not in (unit, time)] if names is None else list(names)

@@ -22,8 +22,7 @@ def predict(
 
     For new data without fixed effects, params may have a column for each of several fits.
     """
-    k, coef = len(sample.unpenalized), np.zeros((len(sample.names), *params.shape[1:]))
-    coef[reported] = params[k:]
+    k, coef = len(sample.unpenalized), _by_variable(sample, params, reported)
     for role, given in ("always", always), ("absorb", absorb), ("offset", offset):
         if given is not None and (X is None or role not in (*sample.recipes, *sample.role_names)):
             raise ValueError(f"`{role}` needs new X, and a model that was fitted with `{role}`.")
@@ -49,6 +48,18 @@ def predict(
     values = sample.design.family.mean(values)
     indexed = pd.Series if values.ndim == 1 else pd.DataFrame
     return indexed(values, X.index) if isinstance(X, pd.DataFrame | pd.Series) else values
+
+
+def _by_variable(sample: Sample, params: Floats, reported: Ints) -> Floats:
+    coef = np.zeros((len(sample.names), *params.shape[1:]))
+    coef[reported] = params[len(sample.unpenalized) :]
+    return coef
+
+
+def own_index(sample: Sample, params: Floats, reported: Ints) -> Floats:
+    """Apply any `params` to the design's rows, up to fixed effects and without any offset."""
+    coef = _by_variable(sample, params, reported)
+    return sample.design.index(params[: len(sample.unpenalized)], coef)
 
 
 def _combine(sample: Sample, new: dict[str, tuple[Any, Floats]]) -> Floats:

@@ -1,18 +1,23 @@
 """Evenly spaced time series, from a frame with or without dates."""
 
 from collections.abc import Hashable
+from dataclasses import replace
+from datetime import date as Date
+from datetime import datetime
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, record
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.errors import DataError, listing
 
 from . import columns
 from .frames import Table, as_frame
 from .periods import as_dates
-from .sources import Numbers, Source, from_frame
+from .rows import check_aligned, warn_of_loss
+from .sources import Numbers, from_frame
 
 _UNEVEN = 1.2  # a step this many times the least is a gap; months differ by less
 _NO_DATES = "If the rows are consecutive periods, pass them without dates."
@@ -22,13 +27,18 @@ _NO_DATES = "If the rows are consecutive periods, pass them without dates."
 class Series:
     """A column for each series, and a row for each period, in order."""
 
-    values: Floats
+    values: Floats  # of the periods in which every series is known
     names: list[Hashable]
     dates: pd.Index
     step: Any  # from one date to the next
+    edge: Floats  # the periods after those, with NaN for what is not known yet
+    early: int  # how many periods came before them
+    exog: Floats  # for `values`, and then for `edge`
+    exog_names: list[Hashable]
+    used: Flags  # False for a date that is excluded
 
     def following(self, count: int) -> pd.Index:
-        """The dates after the last."""
+        """The dates after the last complete one."""
         last, name = self.dates[-1], self.dates.name
         if isinstance(self.dates, pd.DatetimeIndex):
             return pd.date_range(last, periods=count + 1, freq=self.step, name=name)[1:]
@@ -37,45 +47,128 @@ class Series:
             return pd.PeriodIndex(pd.arrays.PeriodArray(ordinals, self.dates.dtype), name=name)
         return pd.Index(last + self.step * np.arange(1, count + 1), name=name)
 
+    def between(self, first: int, end: int) -> Series:
+        """Some of the complete periods, as if nothing else were known."""
+        own = {name: getattr(self, name)[first:end] for name in ("values", "dates", "exog", "used")}
+        return replace(self, edge=self.edge[:0], **own)
 
-def read_series(given: Any, time: Hashable) -> Series:
+
+def read_series(given: Any, time: Hashable, exog: Any = None, exclude: Any = None) -> Series:
     """Dates are the column `time`, or else the only column of dates, or else the index."""
     if not isinstance(time, Hashable):
         raise DataError("`time` names one column. Combine the dates, or make them the index.")
     frame, named, index = as_frame(given, "frame", "y")
-    table = Table(frame)
+    table, others = Table(frame), Numbers([], True, np.empty((len(frame), 0)), None)
+    if isinstance(exog, str) or (isinstance(exog, list) and all(isinstance(k, str) for k in exog)):
+        exog = table.select([exog] if isinstance(exog, str) else exog, "exog")
+        table = Table(frame := frame.drop(columns=exog.columns, errors="ignore"))
+    if exog is not None:
+        others = _numbers(*as_frame(exog, "exog", "x"), "Pass its dummies.")
+        check_aligned(
+            {"frame": Numbers([], True, np.empty((len(frame), 0)), index), "exog": others}
+        )
     values = table.numbers(table.names, "frame") if time is None else None
-    numbers: Source | None = None if values is None else Numbers(table.names, named, values, index)
-    if numbers is None:
+    if values is None:
         dated = [name for name, column in frame.items() if _holds_dates(column)]
         time = dated[0] if time is None and len(dated) == 1 else time
         if time is not None:
             index = pd.Index(table.select([time], "time")[time])
             frame = frame.drop(columns=[time], errors="ignore")
-        numbers = from_frame(frame, named, index)
-    if not isinstance(numbers, Numbers):
-        text = [name for name, column in frame.items() if columns.is_category(column, name)]
-        raise DataError(f"Column {listing(text)} is not numbers. If it holds dates, pass `time`.")
-    if not numbers.values.size:
+        values = _numbers(frame, named, index, "If it holds dates, pass `time`.").values
+    if not values.size:
         raise DataError("There is no series, or no row.")
-    dates = pd.RangeIndex(len(frame)) if index is None else _as_dates(index)
-    values = np.array(numbers.values, order="C")
+    names, dates = (
+        frame.columns.tolist(),
+        pd.RangeIndex(len(frame)) if index is None else _as_dates(index),
+    )
+    order = np.arange(len(dates))
     if not dates.is_monotonic_increasing:
         if time is None and dates.dtype.kind in "iuf" and dates.is_unique:
             raise DataError(
                 "The index is numbers out of order: they may be dates, or left over from sorting. "
                 "Call sort_index(), or reset_index(drop=True)."
             )
-        order = dates.argsort()
-        dates, values = dates[order], values[order]
-    step = _step(dates)
-    if not numbers.finite:
-        for row, j in np.argwhere(~np.isfinite(values))[:1]:
+        dates = dates[order := dates.argsort()]
+    step, values = _step(dates), np.hstack([values, others.values])[order]
+    first, end = _complete(values, names + others.names, dates)
+    values, others_values = np.hsplit(values[first:], [len(names)])
+    return Series(
+        values=values[: end - first].copy(),
+        names=names,
+        dates=dates[first:end],
+        step=step,
+        edge=values[end - first :],
+        early=first,
+        exog=others_values,
+        exog_names=others.names,
+        used=~_excluded(exclude, dates, order)[first:end],
+    )
+
+
+def _numbers(frame: pd.DataFrame, named: bool, index: pd.Index | None, cure: str) -> Numbers:
+    if isinstance(numbers := from_frame(frame, named, index), Numbers):
+        return numbers
+    text = [name for name, column in frame.items() if columns.is_category(column, name)]
+    raise DataError(f"Column {listing(text)} is not numbers. {cure}")
+
+
+def _complete(values: Floats, names: list[Hashable], dates: pd.Index) -> tuple[int, int]:
+    """The stretch in which every series is known. Series may start late, and end early."""
+    absent = np.isnan(values)
+    rows = np.flatnonzero(~absent.any(axis=1))
+    if not len(rows):
+        worst = [names[j] for j in np.argsort(-absent.sum(axis=0), kind="stable")[:3]]
+        raise DataError(f"No period has every series. Most are missing in {listing(worst)}.")
+    wrong = np.isinf(values)
+    wrong[rows[0] : rows[-1]] |= absent[rows[0] : rows[-1]]
+    for row, j in np.argwhere(wrong)[:1]:
+        raise DataError(
+            f"Series {names[j]!r} is missing or infinite at {dates[row]}. A VAR needs every "
+            "period: fill the gap, or keep a stretch without one."
+        )
+    first, end = int(rows[0]), int(rows[-1]) + 1
+    partial = int((absent.any(axis=1) & ~absent.all(axis=1)).sum())
+    warn_of_loss(
+        partial, len(values), {k: v for k, v in zip(names, absent.sum(axis=0), strict=True) if v}
+    )
+    return first, end
+
+
+def _excluded(given: Any, dates: pd.Index, order: Ints) -> Flags:
+    """Read dates, years, slices of dates, or a flag for each row as given."""
+    marks = np.zeros(len(dates), bool)
+    if given is None:
+        return marks
+    items = list(given) if pd.api.types.is_list_like(given) else [given]
+    if items and all(isinstance(each, bool | np.bool_) for each in items):
+        if len(items) != len(dates):
+            raise DataError(f"`exclude` has {len(items):,} flags for {len(dates):,} rows.")
+        return np.array(items)[order]
+    places = pd.Series(np.arange(len(dates)), dates)
+
+    def key(date: Any) -> Any:
+        """pandas finds a year, or a quarter among days, only by its text."""
+        dated = dates.dtype.kind not in "iuf"
+        return (
+            str(date)
+            if dated
+            and isinstance(date, Integral | pd.Period | Date)
+            and not isinstance(date, datetime)
+            else date
+        )
+
+    for item in items:
+        wanted = slice(key(item.start), key(item.stop)) if isinstance(item, slice) else key(item)
+        try:
+            found = np.atleast_1d(places.loc[wanted])
+        except KeyError, TypeError, ValueError:
+            found = np.empty(0, int)
+        if not len(found):
             raise DataError(
-                f"Series {numbers.names[j]!r} is missing or infinite at {dates[row]}. A VAR needs "
-                "every period: fill the gap, or keep a stretch without one."
+                f"`exclude` names {item}, which is not among the dates {dates[0]} to {dates[-1]}."
             )
-    return Series(values=values, names=numbers.names, dates=dates, step=step)
+        marks[found] = True
+    return marks
 
 
 def _holds_dates(column: pd.Series) -> bool:

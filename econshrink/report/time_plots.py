@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +12,14 @@ from .canvas import BAND, COLOURS, GREY, axes, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _WIDEST = 4  # typical bands, beyond the estimates, at which a picture is cut off
+
+
+def _along(values: pd.Series) -> tuple[Any, Any]:
+    index = values.index
+    return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index, values
 
 
 def fan(
@@ -25,24 +31,56 @@ def fan(
 ) -> Axes:
     """Draw a path inside its bands, joined to any history."""
 
-    def along(values: pd.Series) -> tuple[Any, Any]:
-        index = values.index
-        return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index, values
-
     def joined(values: pd.Series) -> pd.Series:
         return values if past is None or past.empty else pd.concat([past.tail(1), values])
 
     ax = axes(ax, "Periods" if past is None else "", label)
     for i, (level, (low, high)) in enumerate(bands.items()):
         style = {"color": COLOURS[0], "alpha": 0.15 + 0.12 * i, "label": f"{level:.0%}"}
-        ax.fill_between(*along(joined(low)), joined(high), linewidth=0, **style)
-    ax.plot(*along(joined(mean)), color=COLOURS[0], label="At the posterior mean")
+        ax.fill_between(*_along(joined(low)), joined(high), linewidth=0, **style)
+    ax.plot(*_along(joined(mean)), color=COLOURS[0], label="At the posterior mean")
     if past is None:
         ax.axhline(0, color="black", linewidth=0.5)
         ax.locator_params("x", integer=True)
     else:
-        ax.plot(*along(past), color="black", label="Observed")
+        ax.plot(*_along(past), color="black", label="Observed")
     ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def as_grid(
+    figure: Figure, rows: Sequence[Hashable], columns: Sequence[Hashable], title: str
+) -> Figure:
+    """Give a figure's fan charts one legend and, if they are a table, its headings."""
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(),
+        frameon=False,
+        ncols=5,
+        loc="outside lower center",
+    )
+    for k, ax in enumerate(figure.axes):
+        ax.legend().remove()
+        ax.tick_params(labelsize="small")
+        if columns:
+            row, column = divmod(k, len(columns))
+            ax.set_title("" if row else plain(columns[column], 24), fontsize="medium")
+            ax.set_ylabel("" if column else plain(rows[row], 24))
+            ax.set_xlabel(ax.get_xlabel() * (row == len(rows) - 1))
+        else:
+            ax.tick_params("x", rotation=45)
+    if title:
+        figure.suptitle(title, fontsize="medium")
+    return figure
+
+
+def forecasts(ax: Axes | None, table: pd.DataFrame, label: str) -> Axes:
+    """Draw what happened, in the first column, and each model's forecasts of it."""
+    ax, actual = axes(ax, "", label), table.iloc[:, 0]
+    ax.plot(*_along(actual), color=GREY, linewidth=1.6, label=actual.name)
+    for i, (name, values) in enumerate(table.iloc[:, 1:].items()):
+        style = {"color": COLOURS[i], "linewidth": 0.8 if i else 1.4, "zorder": 2 if i else 3}
+        ax.plot(*_along(values), label=plain(name), **style)
+    ax.legend(frameon=False, fontsize="small", ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax
 
 

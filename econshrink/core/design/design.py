@@ -206,6 +206,13 @@ class Design:
         design.explained[:, 0] -= self.explained @ prior
         return design
 
+    def with_outcome(self, y: Floats) -> Self:
+        """A copy with another outcome, as given."""
+        weighted = y * np.sqrt(self.weights)
+        design = self.replaced(np.array([OUTCOME]), self.cleared(weighted[None]))
+        design.explained[:, OUTCOME] = self.basis @ weighted @ self.recipe
+        return design
+
     def replaced(self, targets: Ints, values: Floats) -> Self:
         """A copy with other targets, given in the data's units times the root weights."""
         sizes, scale = np.sqrt(np.square(values).mean(axis=1)), self.scale.copy()

@@ -107,6 +107,9 @@ class LikelihoodDesign(Design):
         offset = self.outcome.offset + self.index(self._start(OUTCOME), prior)
         return replace(self, outcome=replace(self.outcome, offset=offset))
 
+    def with_outcome(self, y: Floats) -> Self:
+        return replace(super().with_outcome(y), outcome=replace(self.outcome, y=y))
+
     def _on(self, rows: Ints) -> Self:
         written = self.written and self.written.take(rows)
         return replace(self, outcome=self.outcome.take(rows), written=written)

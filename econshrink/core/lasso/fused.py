@@ -8,7 +8,7 @@ Runs are generated as needed, by finding the intervals that violate their optima
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, record
+from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.engine.intervals import best_intervals
 from econshrink.engine.path import BASE, L1, MOMENT, Tracer
 from econshrink.errors import Stalled
@@ -27,13 +27,14 @@ class Fused(Penalty):
     """lam * sum f_j |t_j| + lam_fused * sum |b_(j+1) - b_j|, with b in the data's units."""
 
     lam_fused: float
-    loose: Flags  # by column: tied to no neighbour, as the level of an unordered category is
+    chains: Ints  # by column: only neighbours with the same label are tied
 
     @property
     def _tied(self) -> Flags:
         """Whether each column is tied to the one before, and then False for the last one's end."""
-        ordered = ~self.loose
-        return np.asarray(np.r_[False, ordered] & np.r_[ordered, False])
+        tied = np.zeros(len(self.chains) + 1, bool)
+        tied[1:-1] = self.chains[1:] == self.chains[:-1]
+        return tied
 
     @property
     def setting(self) -> dict[str, float]:
@@ -44,10 +45,12 @@ class Fused(Penalty):
 
     def fusions(self, problem: Problem) -> list[float]:
         """Values of lam_fused worth trying, from about where all coefficients are equal."""
-        pull = np.cumsum(
-            (problem.gradient_at_zero() * _spreads(problem))[~self.loose[problem.varies]]
+        pull, chains = problem.gradient_at_zero() * _spreads(problem), self.chains[problem.varies]
+        each = np.split(pull, np.flatnonzero(np.diff(chains)) + 1)
+        top = (
+            max((abs(own.cumsum()).max() for own in each if len(own) > 1), default=0.0)
+            * problem.unit
         )
-        top = np.abs(pull).max(initial=0.0) * problem.unit
         return [float(top * 10 ** (-k / 2)) for k in range(_FUSIONS)]
 
     def solve(self, problem: Problem, lams: Floats, tolerance: float) -> Floats:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, compress
 from numbers import Real
 from typing import Any, Literal, Self
 
@@ -14,6 +14,9 @@ from numpy.typing import ArrayLike
 from econshrink.arrays import Flags, Floats, Ints
 from econshrink.core import parallel
 from econshrink.core.design.dependence import recode
+from econshrink.core.design.design import OUTCOME
+from econshrink.core.design.families import BINOMIAL
+from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.design.resample import Folds, Resample
 from econshrink.errors import DataError, check_between, check_choice, check_count
 from econshrink.limits import check_size
@@ -22,6 +25,7 @@ from .penalties import Penalty
 from .tuning import Curve, Tuner, Tuning, trace
 
 _ORIGINS = 20  # of rolling validation, by default
+_TIED = 1e-9  # log odds that differ by less are equal but for rounding
 _WORTH_THREADS = 300_000  # values in the design; below this, starting threads costs more
 
 
@@ -30,11 +34,13 @@ class Validation(Tuner):
     """Scores each level by its error on rows that the fit did not see."""
 
     rule: Literal["min", "1se"] = "min"
+    score: Literal["loss", "auc"] = "loss"
     n_jobs: int | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("rule", self.rule, ("min", "1se"))
+        check_choice("score", self.score, ("loss", "auc"))
 
     @abstractmethod
     def split(self, resample: Resample) -> Folds: ...
@@ -55,9 +61,13 @@ class Validation(Tuner):
         jobs = parallel.unless_light(self.n_jobs, resample.design.values.size < _WORTH_THREADS)
         resample.cross_folds(jobs)
         lams, sizes = self.grid(penalty, resample, target), [test.total for _, test in splits]
-        return validate(partial(_held_out, penalty, target), lams, splits, sizes, jobs)
+        if self.score == "auc":
+            splits, sizes = _with_pairs(resample, splits)
+        held_out = partial(_misranked if self.score == "auc" else _held_out, penalty, target)
+        return validate(held_out, lams, splits, sizes, jobs)
 
     def _with_rule(self, name: str) -> str:
+        name += " by AUC" * (self.score == "auc")
         return f"{name}, 1 s.e." if self.rule == "1se" else name
 
     def _pick(self, curve: Curve) -> int:
@@ -91,6 +101,44 @@ def _held_out(
     penalty: Penalty, target: int, lams: Floats, split: tuple[Resample, Resample]
 ) -> Floats:
     return trace(penalty, split[0], target, lams).error(split[1])
+
+
+def _classes(test: Resample) -> tuple[Floats, Floats]:
+    """The weights of a test set's rows as events, and as the others."""
+    design = test.design
+    if not isinstance(design, LikelihoodDesign) or design.family is not BINOMIAL:
+        raise ValueError("score='auc' is for a logit: pass family='binomial'.")
+    weights, y = (test.times * design.weights)[test.rows], design.outcome.y[test.rows]
+    return weights * y, weights * (1 - y)
+
+
+def _with_pairs(resample: Resample, splits: Folds) -> tuple[Folds, list[float]]:
+    """The splits that test some pairs of an event and another row, and how many."""
+    pairs = [float(np.prod(np.sum(_classes(test), axis=1))) for _, test in splits]
+    if not any(pairs):
+        raise DataError(
+            f"No test set has both values of {resample.design.names[OUTCOME]!r}, so there is no "
+            "AUC. Use larger ones."
+        )
+    return list(compress(splits, pairs)), list(filter(None, pairs))
+
+
+def _misranked(
+    penalty: Penalty, target: int, lams: Floats, split: tuple[Resample, Resample]
+) -> Floats:
+    """One less the AUC. Only rows of one test set are compared, as each has its own intercept."""
+    (train, test), design = split, split[0].design
+    assert isinstance(design, LikelihoodDesign)
+    coef, on_basis = trace(penalty, train, target, lams).coefficients
+    rows, (events, others) = test.rows, _classes(test)
+    index = (design.values.combine(coef) + on_basis @ design.basis)[:, rows]
+    index = index / np.sqrt(design.weights[rows]) + design.outcome.offset[rows]
+    wrong = []
+    for each in index:
+        ranks = recode(np.round((each - each[0]) / _TIED))
+        same = np.bincount(ranks, events)
+        wrong.append(others @ (same.cumsum() - same / 2)[ranks])
+    return np.asarray(np.array(wrong) / (events.sum() * others.sum()))
 
 
 def _present(resample: Resample) -> Ints:
@@ -127,6 +175,9 @@ class CV(Validation):
         The levels to try; by default those of `path()`.
     rule : {"min", "1se"}
         The level with the least error, or the largest within one standard error of it.
+    score : {"loss", "auc"}
+        The error: squared error or deviance or, for a logit, one less the area under the ROC
+        curve. That rewards ranking alone, which suits rare events such as crises.
     seed : int
         For the assignment to folds. Those of a dated series are stretches of time, and need none.
     n_jobs : int, optional
@@ -195,7 +246,7 @@ class HoldOut(Validation):
     ----------
     test : float, or a boolean for each row
         The share to hold out, at random (whole units; of a series, the end), or the rows.
-    lams, seed
+    lams, score, seed
         As for `CV`.
 
     Examples
@@ -217,7 +268,7 @@ class HoldOut(Validation):
             raise ValueError("test must be a share, or True or False for each row.")
 
     def describe(self) -> str:
-        return "hold-out"
+        return self._with_rule("hold-out")
 
     def for_rows(self, take: Callable[[Any, str], Ints]) -> Self:
         return self if np.ndim(self.test) == 0 else replace(self, test=take(self.test, "test"))
@@ -254,7 +305,7 @@ class Rolling(Validation):
         The first period tested is this many after the last one trained on.
     window : int, optional
         Train on this many of the latest periods, not on all earlier ones.
-    lams, rule, n_jobs
+    lams, rule, score, n_jobs
         As for `CV`.
 
     Examples
@@ -283,7 +334,9 @@ class Rolling(Validation):
         if folding.no_time:
             raise DataError(f"Rolling validation is for one time series, but {folding.no_time}")
         dates = np.arange(folding.dependence.n) if folding.dates is None else recode(folding.dates)
-        time, n, splits = dates[resample.design.origin[0]], int(dates.max()) + 1, []
+        time, splits = dates[resample.design.origin[0]], []
+        time = time - time.min()
+        n = int(time.max()) + 1
         first = self.initial or n // 2
         step = self.step or max((n - first) // _ORIGINS, 1)
         for end in range(first, n - self.horizon + 1, step):

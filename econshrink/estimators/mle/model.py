@@ -309,6 +309,8 @@ class PenalizedMLE:
         if not isinstance(lam, CV):
             check_choice("lam, unless a number or a CV,", lam, ["cv"])
             lam = CV()
+        if lam.score == "auc":
+            raise ValueError("PenalizedMLE is scored by its likelihood, not by score='auc'.")
         if np.ndim(lam.folds):
             folds = labels(lam.folds, "folds")
             if len(folds) != self.nobs or folds.missing() or not folds.codes.any():

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar, NamedTuple, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from econshrink.arrays import Floats, Ints
+from econshrink.base.evaluation import Evaluation
 from econshrink.base.model import CandidateModel, read_formula
 from econshrink.base.options import Lam, read_rule
 from econshrink.core.design.design import OUTCOME, Design
@@ -25,9 +26,10 @@ from econshrink.core.lasso.tuning import Tuner, as_grid, trace
 from econshrink.core.lasso.validation import CV, DefaultCV
 from econshrink.data.options import Values, by_name
 from econshrink.data.sample import FAMILY_DEFAULTS, Data, FamilyRoles
-from econshrink.errors import DataError, check_between, check_choice, warn
+from econshrink.errors import DataError, check_between, check_choice, check_flag, warn
 from econshrink.limits import check_size
 
+from .forecasting import Forecaster, evaluate, read_delay
 from .method import ByEngine, ByPath, Shrinkage
 from .path import PathResult
 from .result import ShrinkageResult
@@ -181,6 +183,75 @@ class Penalized(CandidateModel):
         path = trace(penalties[0], Resample(design), 0, as_grid(lams))
         return PathResult(model=self, title=self._full_title, _layout=layout, _path=path)
 
+    def evaluate(
+        self,
+        horizons: int | Iterable[int] = 1,
+        *,
+        initial: int | None = None,
+        window: int | None = None,
+        cumulative: bool = False,
+        delay: int | None = None,
+        post: bool = False,
+        n_jobs: int | None = None,
+        **options: Any,
+    ) -> Evaluation:
+        """Measure forecast errors out of sample, beside those of three usual rivals.
+
+        At each origin and horizon, the outcome that many periods ahead is regressed on the columns,
+        with only the rows whose outcome is known by then. The penalty is tuned on those rows too.
+        The rivals are an autoregression, the same with up to four principal components of the
+        columns, and the mean.
+
+        Parameters
+        ----------
+        horizons : int, or a list of them
+            Horizons 1 to this, or just those listed.
+        initial : int, optional
+            Periods before the first forecast; by default half of them.
+        window : int, optional
+            Fit on this many of the latest periods, not on all earlier ones.
+        cumulative : bool, default False
+            Forecast the outcome's sum up to the horizon, such as growth over the next year.
+        delay : int, optional
+            How many periods before its own a row's columns are known. By default their names say:
+            1 for ``L1.x`` or ``lag(x)``, and 0 for columns that are not lags. Pass 1 if you have
+            shifted them yourself.
+        post : bool, default False
+            Forecast with `post_params`.
+        n_jobs : int, optional
+            As for `bootstrap`.
+        **options : Any
+            Those of `fit`, such as ``lam="cv"``.
+
+        Returns
+        -------
+        Evaluation
+            A frame of root mean squared errors, with a row for each horizon and a column for each
+            model. It also has `tests`, by Diebold and Mariano, `forecasts` and `plot()`.
+
+        Raises
+        ------
+        DataError
+            If the rows have no order in time, or too few come before the first forecast.
+        ValueError
+            If an option has a value that this model does not accept.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm, econshrink as es
+        >>> data = sm.datasets.macrodata.load_pandas().data[["unemp", "infl", "tbilrate"]]
+        >>> es.Lasso(data.infl, es.lags(data, 4)).evaluate([1, 4], initial=190).columns.tolist()
+        ['Lasso', 'Autoregression', 'Factor model', 'Mean']
+        """
+        forecaster = Forecaster(
+            model=self,
+            options=options,
+            delay=read_delay(self.sample, delay),
+            post=check_flag("post", post),
+            cumulative=check_flag("cumulative", cumulative),
+        )
+        return evaluate(forecaster, horizons, initial, window, n_jobs)
+
     def sup_score_test(self, *, reps: int = 10_000, seed: int = 0) -> SupScoreTest:
         """Test that no candidate predicts the outcome (Chernozhukov, Chetverikov and Kato, 2013).
 
@@ -280,6 +351,6 @@ class Penalized(CandidateModel):
         result = ShrinkageResult(
             model=self, _method=steps, _estimate=found, _centred=design, _groups=self._groups
         )
-        for caution in result.cautions:
+        for caution in result.cautions if self._warns else ():
             warn(caution)
         return result

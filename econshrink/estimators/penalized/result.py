@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.arrays import TINY, Flags, Floats, Ints, record
 from econshrink.base.equations import remarks
 from econshrink.base.result import Result
 from econshrink.core.design.design import Design
+from econshrink.core.design.families import BINOMIAL, GAUSSIAN
 from econshrink.core.design.incidental import CORRECTED, incidental
 from econshrink.core.design.likelihood import LikelihoodDesign
+from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.fit import LassoFit
 from econshrink.core.lasso.fused import Fused
 from econshrink.core.lasso.penalties import Grouped
 from econshrink.core.lasso.ridge import RidgePenalty
 from econshrink.core.lasso.tuning import InformationCriterion
-from econshrink.data.prediction import predict
+from econshrink.core.lasso.validation import Validation
+from econshrink.data.prediction import own_index, predict
 from econshrink.data.sample import Data
-from econshrink.errors import DataError
+from econshrink.errors import DataError, check_between, check_count
 from econshrink.report import plots
 from econshrink.report.frames import frame_grid, make_summary, series, tuning_table
 
+from .conformal import Errors, out_of_sample
 from .method import Refit, Shrinkage, Solution, refit
 from .modes import Mode
 
@@ -97,11 +101,14 @@ class ShrinkageResult(Result):
         All are NaN if the columns outnumber the rows, or separate the outcome. In a logit with many
         fixed effects they are corrected for incidental-parameter bias.
         """
-        if self._refit is None:
-            return self.params * np.nan
-        coef, on_basis = self._refit.coef[None], self._refit.on_basis[None]
-        params = self._method.layout.params(self._design, coef, on_basis)[0]
-        return series(params, self.model.exog_names)
+        return series(self._post(self._design, self._refit), self.model.exog_names)
+
+    def _post(self, design: Design, found: Refit | None) -> Floats:
+        if found is None:
+            return self._estimate.params * np.nan
+        return np.asarray(
+            self._method.layout.params(design, found.coef[None], found.on_basis[None])[0]
+        )
 
     @property
     def df(self) -> float:
@@ -121,7 +128,9 @@ class ShrinkageResult(Result):
         if tuning is None:
             raise ValueError("The penalty was not tuned. Fit with lam='cv' or a criterion.")
         label = self._estimate.fit.rule
-        if not isinstance(tuning.rule, InformationCriterion):
+        if isinstance(tuning.rule, Validation) and tuning.rule.score == "auc":
+            label = f"One less the AUC, {label}"
+        elif not isinstance(tuning.rule, InformationCriterion):
             label = f"Mean {self._design.family.loss}, {label}"
         return plots.validation(ax, self.tuning, self.lam, label)
 
@@ -225,6 +234,84 @@ class ShrinkageResult(Result):
         """
         params = (self.post_params if post else self.params).to_numpy()
         return predict(self.model.sample, params, self._reported, X, always, absorb, offset)
+
+    def predict_interval(
+        self,
+        X: Data,
+        alpha: float = 0.1,
+        *,
+        post: bool = False,
+        always: Data | None = None,
+        absorb: Data | None = None,
+        offset: Data | None = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> pd.DataFrame:
+        """Predict new outcomes, with conformal intervals that hold 1 - alpha of them.
+
+        The whole fit, tuning included, is repeated ten times, and the intervals are quantiles of
+        its errors on the rows that it did not see. Clusters are left out whole, and dated rows are
+        predicted from earlier ones. Coverage is an average over new rows like the sample's: it does
+        not hold for each value of the columns, nor after a break.
+
+        Parameters
+        ----------
+        X, post, always, absorb, offset
+            As for `predict`.
+        alpha : float, default 0.1
+            Half of it lies in each tail.
+        seed : int, default 0
+            For the folds.
+        n_jobs : int, optional
+            As for `bootstrap`.
+
+        Returns
+        -------
+        A frame with the columns `mean`, which is the prediction, `lower` and `upper`.
+        """
+        check_between("alpha", alpha, 0, 1)
+        check_count("seed", seed, 0)
+        design = self._design
+        if design.family is BINOMIAL:
+            raise ValueError("An outcome of 0 or 1 has no useful interval: use predict().")
+        if design.effects and design.family is not GAUSSIAN:
+            raise ValueError("For counts, predict_interval() takes no `absorb`.")
+        mean = pd.Series(self.predict(X, post=post, always=always, absorb=absorb, offset=offset))
+        if (key := (post, seed)) not in self._conformal:
+            self._conformal[key] = out_of_sample(design, partial(self._errors, post), seed, n_jobs)
+        bounds = self._conformal[key].quantiles(alpha) * np.ones((len(mean), 1))
+        if design.family is not GAUSSIAN:
+            bounds = np.maximum(
+                bounds * np.sqrt(mean.to_numpy())[:, None], -mean.to_numpy()[:, None]
+            )
+        return pd.DataFrame(
+            {"mean": mean, "lower": mean + bounds[:, 0], "upper": mean + bounds[:, 1]}
+        )
+
+    @cached_property
+    def _conformal(self) -> dict[tuple[bool, int], Errors]:
+        return {}
+
+    def _errors(self, post: bool, train: Design) -> Floats:
+        """Every row's error, after a fit to some. A count's is over the root of its mean."""
+        sample, found = self.model.sample, self._method.estimate(Resample(train))
+        design, params = sample.design, found.params
+        if post and found.selected.sum() + train.absorbed <= train.n:
+            refitted = self._post(train, refit(train, np.flatnonzero(found.selected)))
+            params = params if np.isnan(refitted).any() else refitted
+        index = own_index(sample, params, self._reported)
+        if isinstance(design, LikelihoodDesign):
+            mean = np.maximum(design.family.mean(design.fitted(index)), TINY)
+            return np.asarray((sample.outcome - mean) / np.sqrt(mean))
+        errors = sample.outcome - index
+        if not design.effects:
+            return errors
+        # An effect has fitted a share of each own row's noise, and adds as much to a new row's.
+        design.effects.absorb(errors[None], design.weights)
+        share = design.effects.rank_by_row
+        return np.asarray(
+            np.where(share < 1, errors * np.sqrt((1 + share) / (1 - share).clip(TINY)), np.nan)
+        )
 
     def _predict_draws(self, params: Floats, X: Data, always: Any, offset: Any) -> pd.DataFrame:
         if self._design.effects:

@@ -20,6 +20,7 @@ from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.fused import Fused
 from econshrink.core.lasso.penalties import Grouped, Penalty
 from econshrink.core.lasso.pose import pose
+from econshrink.data.lags import lag_of
 from econshrink.data.options import Values, by_name, is_named, positions
 from econshrink.data.sample import Data, FamilyRoles
 from econshrink.errors import DataError
@@ -55,8 +56,8 @@ class GroupLasso(Penalized):
     X : array_like
         The candidate columns. They may outnumber the rows.
     groups : array_like or mapping, optional
-        A label for each column, or labels by name. Otherwise a formula's term, such as a
-        categorical with all its dummies, is a group, and any other column is one alone.
+        A label for each column, or labels by name. Otherwise a categorical's dummies are a group,
+        as are a formula's term and the lags of one series. Any other column is one alone.
     family : {"gaussian", "binomial", "poisson"}
         The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
         regression for counts.
@@ -116,7 +117,9 @@ class GroupLasso(Penalized):
     ) -> None:
         super().__init__(y, X, **roles)
         names, terms, given = self.sample.names[1:], self.sample.terms[1:], cast(Any, groups)
-        labels = np.fromiter(terms, object)
+        by_text = {str(term): term for term in terms}
+        own = (by_text.get(lag[0], lag[0]) if (lag := lag_of(term)) else term for term in terms)
+        labels = np.fromiter(own, object)
         if is_named(given, names):
             for where, name in zip(
                 positions(given.keys(), names, "groups", terms), given.keys(), strict=True
@@ -148,8 +151,8 @@ class GroupLasso(Penalized):
         data : frame
             A pandas or polars frame. Rows with a missing value in any role are dropped.
         groups : array_like or mapping, optional
-            A label for each column, or labels by name. Otherwise a formula's term, such as a
-            categorical with all its dummies, is a group, and any other column is one alone.
+            A label for each column, or labels by name. Otherwise a categorical's dummies are a
+            group, as are a term and the lags of one series. Any other column is one alone.
         family : {"gaussian", "binomial", "poisson"}
             The outcome's model: least squares (the default), a logit for 0 and 1, or a Poisson
             regression for counts.
@@ -306,7 +309,8 @@ class FusedLasso(Penalized):
     """The fused lasso, for columns in a natural order, such as lags or age groups.
 
     One penalty sets some coefficients to exactly zero, and another makes some neighbours exactly
-    equal. The levels of text, or of an unordered categorical, have no neighbours.
+    equal. The levels of text, or of an unordered categorical, have no neighbours. Lags, named
+    as by `lags` or a formula, are tied only to the next lag of their own series.
 
     It minimizes::
 
@@ -502,10 +506,24 @@ class FusedLasso(Penalized):
     def _penalties(
         self, design: Design, base: Penalty, lam_fused: ArrayLike | None = None
     ) -> list[Penalty]:
-        loose = np.array(
-            [self.sample.terms[j] in self.sample.unordered for j in base.columns], bool
-        )
-        fused = Fused(columns=base.columns, weights=base.weights, lam_fused=0.0, loose=loose)
+        chains, lags = (each[base.columns - 1] for each in self._chains())
+        order = np.lexsort([lags, chains])
+        columns, weights = base.columns[order], base.weights[order]
+        fused = Fused(columns=columns, weights=weights, lam_fused=0.0, chains=chains[order])
         if lam_fused is None:
-            lam_fused = fused.fusions(pose(Resample(design), 0, base.columns))
+            lam_fused = fused.fusions(pose(Resample(design), 0, columns))
         return [replace(fused, lam_fused=value) for value in one_or_several("lam_fused", lam_fused)]
+
+    def _chains(self) -> tuple[Ints, Ints]:
+        """Label the candidates that are tied together, and give each one's lag."""
+        sample, found = self.sample, list(map(lag_of, self.sample.names[1:]))
+        series, labels, breaks = {each[0] for each in found if each}, list[object](), 0
+        for name, term, lag in zip(sample.names[1:], sample.terms[1:], found, strict=True):
+            if lag or str(name) in series:
+                labels.append(lag[0] if lag else str(name))
+            else:  # an unordered level stands alone, and parts the columns on either side
+                loose = term in sample.unordered
+                labels.append(breaks + loose)
+                breaks += 2 * loose
+        chains = pd.factorize(np.fromiter(labels, object))[0]
+        return chains, np.array([each[1] if each else 0 for each in found])

@@ -1,8 +1,8 @@
 """The conjugate Minnesota VAR (Giannone, Lenza and Primiceri, 2015), with priors as dummy rows.
 
-A row holds the constant, the series at lag 1, 2, ..., and then the series themselves. One QR
-decomposition of the stacked rows gives the posterior, and the marginal likelihood. Series are
-measured from their initial level, so that large levels cost no digits.
+A row holds the constant, any exogenous columns, the series at lag 1, 2, ..., and then the series
+themselves. One QR decomposition of the stacked rows gives the posterior, and the marginal
+likelihood. Series are measured from their initial level, so that large levels cost no digits.
 """
 
 from dataclasses import replace
@@ -10,8 +10,9 @@ from functools import cached_property
 from math import lgamma, log, pi
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from econshrink.arrays import Floats, record
+from econshrink.arrays import TINY, Flags, Floats, record
 
 BOUNDS = {  # of the search: from a prior that all but fixes the coefficients to a very loose one
     "tightness": (1e-4, 5.0),
@@ -22,6 +23,7 @@ _DIFFUSE = 1e7  # the constant's prior variance: nearly flat, yet the marginal l
 _FIRST_TIGHTNESS, _GRID = 0.2, 7  # the customary value; and the points tried per setting (tuned)
 _LOG_STEP = 1e-5  # the search's resolution in a setting's logarithm, far below what data can tell
 _LOSS_TOLERANCE = 1e-12  # relative; tight, since the marginal likelihood is flat near its peak
+_PERSISTENT = 0.8  # first autocorrelation, from which a random walk is the better guess
 _QR_BLOCK, _STACK_BLOCK = 32, 8  # LAPACK's block sizes, chosen for speed (tuned)
 
 
@@ -31,7 +33,7 @@ class Prior:
 
     tightness: float
     decay: float
-    own_lag: Floats
+    own_lag: Floats  # NaN until chosen
     scales: Floats  # NaN until estimated
     sum_of_coefficients: float | None
     single_unit_root: float | None
@@ -59,52 +61,58 @@ def _qr_stacked(upper: Floats, rows: Floats, triangular: int = 0) -> Floats:
 
 
 class Lagged:
-    """The regression rows of a VAR."""
+    """The regression rows of a VAR. A date that is not `used` is in none, not even as a lag."""
 
-    def __init__(self, values: Floats, lags: int) -> None:
+    def __init__(self, values: Floats, lags: int, exog: Floats, used: Flags) -> None:
         self.values, self.lags, self.m, total = values, lags, int(values.shape[1]), len(values)
-        self.n, self.k = total - lags, 1 + self.m * lags
+        self.kept = lags + np.flatnonzero(sliding_window_view(used, lags + 1).all(axis=1))
+        self.n, self.head = len(self.kept), 1 + int(exog.shape[1])
+        self.k = self.head + self.m * lags
         self.level: Floats = values[lags : 2 * lags].mean(axis=0)  # as R's BVAR takes it
+        self.centre: Floats = exog[lags:total].mean(axis=0)
         centred = values - self.level
-        parts = [centred[lags - lag : total - lag] for lag in (*range(1, lags + 1), 0)]
-        self.rows = np.hstack([np.ones((self.n, 1)), *parts])
+        parts = [centred[self.kept - lag] for lag in (*range(1, lags + 1), 0)]
+        self.rows = np.hstack([self.deterministic(exog[self.kept]), *parts])
+
+    def deterministic(self, exog: Floats) -> Floats:
+        """The constant and the exogenous columns, as the rows have them."""
+        return np.hstack([np.ones((len(exog), 1)), exog - self.centre])
+
+    @property
+    def origin(self) -> Floats:
+        """What each regressor but the constant is measured from."""
+        return np.concatenate([self.centre, np.tile(self.level, self.lags)])
 
     def own_variances(self) -> Floats:
-        """Each series' residual variance on a constant and its own lags."""
-        own = 1 + np.arange(self.m)[:, None] + self.m * np.arange(self.lags + 1)
-        rows = self.rows.T[np.hstack([own[:, :1] * 0, own])]
-        lengths: Floats = np.linalg.qr(rows.mT, "raw")[0][:, -1, self.lags + 1]
-        return lengths**2 / (self.n - self.lags - 1)
+        """Each series' residual variance on a constant, any exogenous columns and its own lags."""
+        own = self.head + np.arange(self.m)[:, None] + self.m * np.arange(self.lags + 1)
+        head = np.r_[0, np.flatnonzero(np.ptp(self.rows[:, : self.head], axis=0))]
+        rows = self.rows.T[np.hstack([np.tile(head, (self.m, 1)), own])]
+        lengths: Floats = np.linalg.qr(rows.mT, "raw")[0][:, -1, rows.shape[1] - 1]
+        return np.asarray(lengths**2 / (self.n - rows.shape[1] + 1))
+
+    def persistent(self) -> Flags:
+        """By each series' first autocorrelation, less its small-sample bias (Kendall, 1954)."""
+        pairs = self.rows[:, self.head : self.head + self.m], self.rows[:, self.k :]
+        before, now = (each - each.mean(axis=0) for each in pairs)
+        slopes = np.sum(before * now, axis=0) / np.maximum(np.sum(before**2, axis=0), TINY)
+        return np.asarray(slopes + (1 + 3 * slopes) / self.n >= _PERSISTENT)
 
     def least_squares(self) -> Floats:
         """The unrestricted VAR's coefficients; NaN if it has more than there are rows."""
         if self.n < self.k:
             return np.full((self.k, self.m), np.nan)
-        upper = _qr_triangle(self.rows)
-        return _solve(upper[: self.k, : self.k], upper[: self.k, self.k :])
+        varies, coef = np.ptp(self.rows, axis=0) > 0, np.zeros((self.k, self.m))
+        varies[0] = varies[self.head :] = True
+        upper, k = _qr_triangle(self.rows[:, varies]), int(varies[: self.k].sum())
+        coef[varies[: self.k]] = _solve(upper[:k, :k], upper[:k, k:])
+        return coef
 
     def raw(self, coef: Floats) -> Floats:
         """Convert coefficients to those of the series as given."""
         coef = coef.copy()
-        coef[..., 0, :] += self.level - np.tile(self.level, self.lags) @ coef[..., 1:, :]
+        coef[..., 0, :] += self.level - self.origin @ coef[..., 1:, :]
         return coef
-
-    def project(self, coef: Floats, shocks: Floats) -> Floats:
-        """Continue the series under each draw of coef, with shocks by draw, step and series."""
-        start = (self.values[: -self.lags - 1 : -1] - self.level).reshape(1, 1, -1)
-        paths = propagate(coef[:, 1:], start, (shocks + coef[:, :1])[:, :, None])
-        return paths[:, :, 0] + self.level
-
-
-def propagate(slopes: Floats, start: Floats, shocks: Floats) -> Floats:
-    """Run y = lags @ slopes + shock, latest lag first. Shocks go by draw, step, path and series."""
-    (draws, steps, paths, m), width = shocks.shape, slopes.shape[1]
-    history = np.empty((draws, paths, steps * m + width))
-    history[:, :, steps * m :] = start
-    for step in range(steps):
-        now = (steps - step) * m
-        history[:, :, now - m : now] = history[:, :, now : now + width] @ slopes + shocks[:, step]
-    return history[:, :, : steps * m].reshape(draws, paths, steps, m)[:, :, ::-1].swapaxes(1, 2)
 
 
 @record
@@ -194,14 +202,19 @@ def _update(data: Lagged, prior: Prior, rows: Floats, triangular: int) -> Poster
     root, own = np.sqrt(prior.scales), np.arange(m)
     slopes = (np.arange(1, lags + 1)[:, None] ** (prior.decay / 2) * root).ravel() / prior.tightness
     constant = (prior.intercept_variance or _DIFFUSE) ** -0.5
-    upper = np.diag(np.concatenate([[constant], slopes, root]))
-    upper[1 + own, k + own] = prior.own_lag * slopes[:m]
+    # An exogenous column is as diffuse in its own units. One that has not varied yet has no effect.
+    spreads = data.rows[:, 1 : data.head].std(axis=0)
+    exog = np.where(
+        np.ptp(data.rows[:, 1 : data.head], axis=0) > 0, spreads / _DIFFUSE**0.5, _DIFFUSE
+    )
+    upper = np.diag(np.concatenate([[constant], exog, slopes, root]))
+    upper[data.head + own, k + own] = prior.own_lag * slopes[:m]
     if prior.intercept_variance:  # it is stated for the series as given, not from their level
-        upper[0, 1:] = -upper[0, 0] * np.tile(level, lags + 1)
+        upper[0, 1:] = -upper[0, 0] * np.concatenate([data.origin, level])
     dummies = []
     if prior.sum_of_coefficients:
         past, now = np.tile(np.diag(level), lags), np.diag(level * prior.own_lag)
-        dummies.append(np.hstack([np.zeros((m, 1)), past, now]) / prior.sum_of_coefficients)
+        dummies.append(np.hstack([np.zeros((m, data.head)), past, now]) / prior.sum_of_coefficients)
     if prior.single_unit_root:
         dummies.append(np.eye(1, k + m) / prior.single_unit_root)
     if dummies:
@@ -209,10 +222,3 @@ def _update(data: Lagged, prior: Prior, rows: Floats, triangular: int) -> Poster
     df = m + 2 + sum(map(len, dummies))
     after = _qr_stacked(upper, rows, triangular)
     return Posterior(data=data, prior=prior, before=upper, after=after, df=df)
-
-
-def responses(coef: Floats, roots: Floats, steps: int) -> Floats:
-    """Responses to Cholesky shocks of one standard deviation, by draw, step, series and shock."""
-    shocks = np.zeros((len(coef), steps + 1, *roots.shape[1:]))
-    shocks[:, 0] = roots
-    return propagate(coef[:, 1:], np.zeros(1), shocks).swapaxes(2, 3)

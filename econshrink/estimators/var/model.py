@@ -10,25 +10,29 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from econshrink.base.evaluation import ACTUAL, Evaluation
+from econshrink.core.design.rank import orthonormal
 from econshrink.data.options import Values, by_name
 from econshrink.data.sample import Data
 from econshrink.data.series import read_series
-from econshrink.errors import DataError, check_between, check_count, listing
+from econshrink.errors import DataError, check_between, check_choice, check_count, listing, warn
 from econshrink.limits import check_draws, check_size
 
 from .method import BOUNDS, Lagged, Posterior, Prior, posterior
+from .paths import judged
 from .result import VARResult
 
 Setting = float | Literal["auto"]
 _AT_END = 0.01  # how near a bound, relatively, the search stops when it is heading there
+_DRAWS_PER_ORIGIN = 200  # enough, as a density is exact given each draw
 _EXACT = 1e-13  # a residual this small, relative to the series, is rounding error
 
 
 class BayesianVAR:
     """A vector autoregression with the Minnesota prior, in conjugate form.
 
-    The prior shrinks each series toward a random walk, and distant lags the most, which steadies
-    the forecasts of a model with many coefficients.
+    The prior shrinks each series toward a random walk or, if it is not persistent, toward white
+    noise. It shrinks distant lags the most. That steadies a model with many coefficients.
 
     For M series the model is::
 
@@ -44,17 +48,23 @@ class BayesianVAR:
     Parameters
     ----------
     frame : frame or array
-        A column for each series. Dates, if any, are the index or a column, and are sorted. Gaps and
-        missing values are refused.
+        A column for each series. Dates, if any, are the index or a column, and are sorted. Series
+        may start late, and the last rows may be incomplete: forecasts fill them. Gaps are refused.
     lags : int
         The number of lags, at least one.
     time : name, optional
         The column of dates, if it is not the only one of a date type.
+    exog : array_like or list of names, optional
+        Further regressors, such as seasonal dummies. They are neither lagged nor shrunk, and a
+        forecast needs their future values.
+    exclude : date, slice, list or flags, optional
+        Dates to leave out of the fit, also as lags: ``"2020"``, ``slice("2020Q2", "2021Q1")``, a
+        list of those, or True for each such row.
 
     Raises
     ------
     DataError
-        If a series is not numbers or has missing values, the dates have gaps or repeats, or there
+        If a series is not numbers or has a gap, the dates have gaps or repeats, or there
         are fewer than ``2 * lags + 2`` periods.
     ValueError
         If `lags` is not a positive whole number.
@@ -72,20 +82,45 @@ class BayesianVAR:
     (2, 3)
     """
 
-    def __init__(self, frame: Data, lags: int, *, time: Hashable = None) -> None:
+    _warns = True  # but not in each window of an evaluation
+
+    def __init__(
+        self,
+        frame: Data,
+        lags: int,
+        *,
+        time: Hashable = None,
+        exog: Data | None = None,
+        exclude: Any = None,
+    ) -> None:
         check_count("lags", lags, 1)
-        self.lags, self._series = lags, read_series(frame, time)
-        total, m = self._series.values.shape
-        if total < 2 * lags + 2:
-            raise DataError(f"{lags} lags need {2 * lags + 2} periods or more; there are {total}.")
+        self.lags, self._series = lags, read_series(frame, time, exog, exclude)
+        series, (total, m) = self._series, self._series.values.shape
+        if total < (least := 2 * lags + 2 + len(series.exog_names)):
+            raise DataError(f"{lags} lags need {least} periods or more; there are {total}.")
         check_size(total + 2 * m * (lags + 1), m * (lags + 1), "The VAR")
+        if series.exog_names:
+            data = self._lagged()
+            head = data.rows[:, : data.head].T.copy()
+            for j in np.setdiff1d(range(data.head), orthonormal(head)[1])[:1]:
+                raise DataError(
+                    f"In the periods used, {series.exog_names[j - 1]!r} in `exog` is constant, or "
+                    "follows from its other columns. The model has an intercept already. Drop it."
+                )
+
+    def _lagged(self) -> Lagged:
+        series = self._series
+        data = Lagged(series.values, self.lags, series.exog, series.used)
+        if data.n <= self.lags + data.head:
+            raise DataError(f"With `exclude`, only {data.n} periods are left for {self.lags} lags.")
+        return data
 
     def fit(
         self,
         *,
         tightness: Setting = "auto",
         decay: float = 2.0,
-        own_lag: Values = 1.0,
+        own_lag: Values | Literal["auto"] = "auto",
         scales: Values | None = None,
         sum_of_coefficients: Setting | None = None,
         single_unit_root: Setting | None = None,
@@ -111,9 +146,10 @@ class BayesianVAR:
             marginal likelihood, between 0.0001 and 5.
         decay : float, default 2.0
             The power of the lag by which a coefficient's prior variance falls.
-        own_lag : float, array_like or mapping, default 1.0
+        own_lag : float, array_like, mapping or "auto"
             The own first lag's prior mean, for all series or by position or name: 1 for a series in
-            levels, 0 for a growth rate.
+            levels, 0 for a growth rate. By default, and for a series that is not named, it is 1 if
+            the first autocorrelation is at least 0.8, and otherwise 0.
         scales : array_like or mapping, optional
             Each series' scale, by position or by name. By default it is the series' residual
             variance on its own lags.
@@ -135,7 +171,7 @@ class BayesianVAR:
         -------
         VARResult
             It has the posterior means `params`, their deviations `bse`, `sigma`, the chosen
-            `tightness`, `forecast()`, `irf()`, `fevd()` and `summary()`.
+            `tightness`, `draws`, `resid`, `forecast()`, `irf()`, `fevd()` and `summary()`.
 
         Raises
         ------
@@ -171,9 +207,11 @@ class BayesianVAR:
             if name not in chosen and (value is not None or name == "tightness"):
                 check_between(f"{name}, unless 'auto',", value, 0)
         settings: dict[str, Any] = given | dict.fromkeys(chosen, np.nan)
+        if auto := isinstance(own_lag, str):
+            check_choice("own_lag, unless numbers,", own_lag, ["auto"])
         prior = Prior(
             decay=decay,
-            own_lag=by_name(own_lag, self._series.names, "own_lag", 1.0),
+            own_lag=by_name(None if auto else own_lag, self._series.names, "own_lag", np.nan),
             scales=by_name(scales, self._series.names, "scales", np.nan),
             intercept_variance=intercept_variance,
             **settings,
@@ -187,7 +225,7 @@ class BayesianVAR:
             for end in BOUNDS[name]
             if abs(getattr(found.prior, name) / end - 1) < _AT_END
         ]
-        return VARResult(
+        result = VARResult(
             _series=self._series,
             _posterior=found,
             _count=draws,
@@ -195,9 +233,14 @@ class BayesianVAR:
             _chosen=chosen,
             _notes=notes,
         )
+        for caution in result.cautions if self._warns else ():
+            warn(caution)
+        return result
 
     def _posterior(self, prior: Prior) -> Posterior:
-        data = Lagged(self._series.values, self.lags)
+        data = self._lagged()
+        if (open_ := np.isnan(prior.own_lag)).any():
+            prior = replace(prior, own_lag=np.where(open_, data.persistent(), prior.own_lag))
         if np.isnan(prior.scales).any():
             scales = np.where(np.isnan(prior.scales), data.own_variances(), prior.scales)
             size = np.abs(data.values).max(axis=0)
@@ -211,12 +254,18 @@ class BayesianVAR:
         return posterior(data, prior)
 
     def evaluate(
-        self, steps: int = 4, *, initial: int | None = None, window: int | None = None, **prior: Any
-    ) -> pd.DataFrame:
-        """Return root mean squared forecast errors out of sample, from a rolling origin.
+        self,
+        steps: int = 4,
+        *,
+        initial: int | None = None,
+        window: int | None = None,
+        alpha: float = 0.1,
+        **prior: Any,
+    ) -> Evaluation:
+        """Measure forecast errors out of sample, from a rolling origin.
 
-        Each origin refits on earlier periods alone, the prior's scales and tightness included.
-        Rows are (series, step). Columns are this model, the unrestricted VAR and the random walk.
+        Each origin refits on earlier periods alone, the prior's settings included. It takes the
+        later values of any `exog` as known. Excluded dates are neither origins nor targets.
 
         Parameters
         ----------
@@ -225,33 +274,54 @@ class BayesianVAR:
             Periods before the first forecast; by default half of them.
         window : int, optional
             Fit on this many of the latest periods, not on all earlier ones.
+        alpha : float
+            The bands whose coverage is measured are meant to cover 1 - alpha.
         **prior
-            The options of `fit`.
+            The options of `fit`. Each origin makes 200 `draws` by default.
+
+        Returns
+        -------
+        Evaluation
+            A frame with a row for each (series, step). Its columns are the root mean squared errors
+            of this model, the unrestricted VAR and the random walk, and then this model's mean log
+            predictive density and coverage. It also has `tests`, `forecasts` and `plot()`.
         """
+        series, least = self._series, 2 * self.lags + 2 + len(self._series.exog_names)
+        total = len(series.values)
+        initial = total // 2 if initial is None else initial
         check_count("steps", steps, 1)
-        values, names = self._series.values, self._series.names
-        initial = len(values) // 2 if initial is None else initial
-        check_count("initial", initial, 2 * self.lags + 2)
+        check_count("initial", initial, least)
+        check_between("alpha", alpha, 0, 1)
         if window is not None:
-            check_count("window", window, 2 * self.lags + 2)
-        if initial + steps > len(values):
-            raise DataError(f"{len(values)} periods are too few for {initial} and {steps} steps.")
-        if {"draws", "seed"} & prior.keys():
-            raise TypeError("evaluate() makes no draws, so it takes neither `draws` nor `seed`.")
-        errors, model = np.full((len(values) - initial, 3, steps, len(names)), np.nan), copy(self)
-        for i, end in enumerate(range(initial, len(values))):
-            past, actual = values[max(end - (window or end), 0) : end], values[end : end + steps]
-            model._series = replace(self._series, values=past)
-            found = model.fit(**prior)._posterior
-            coef = np.array([found.coef, found.data.least_squares()])
-            errors[i, :2, : len(actual)] = (
-                found.data.project(coef, np.zeros((2, *actual.shape))) - actual
-            )
-            errors[i, 2, : len(actual)] = past[-1] - actual
-        squares = [np.square(errors[: len(errors) - h, :, h]).mean(axis=0) for h in range(steps)]
-        index = pd.MultiIndex.from_product([names, range(1, steps + 1)], names=["series", "step"])
-        table = np.sqrt(squares).transpose(2, 0, 1).reshape(-1, 3)
-        return pd.DataFrame(table, index, ["Bayesian VAR", "Unrestricted VAR", "Random walk"])
+            check_count("window", window, least)
+        if initial + steps > total:
+            raise DataError(f"{total} periods are too few for {initial} and {steps} steps.")
+        model, found = copy(self), np.full((len(series.names), steps, total, 6), np.nan)
+        model._warns = False
+        for end in range(initial, total):
+            if not series.used[end - self.lags : end].all():
+                continue
+            model._series = series.between(max(end - (window or end), 0), end)
+            ahead = slice(end, min(end + steps, total))
+            result = model.fit(**{"draws": _DRAWS_PER_ORIGIN, **prior})
+            own = judged(result._posterior, result._draws, series.values[ahead], series.exog[ahead])
+            found[:, np.arange(len(own)), np.arange(total)[ahead]] = own.swapaxes(0, 1)
+        levels = [series.names, range(1, steps + 1), series.dates]
+        index = pd.MultiIndex.from_product(levels, names=["series", "step", "date"])
+        labels = [
+            ACTUAL,
+            "Bayesian VAR",
+            "Unrestricted VAR",
+            "Random walk",
+            "Log score",
+            "Coverage",
+        ]
+        table = pd.DataFrame(found.reshape(-1, 6), index, labels)
+        table = table[table[ACTUAL].notna() & np.resize(series.used, len(table))]
+        if table.empty:
+            raise DataError("Every forecast starts from an excluded date, or is for one.")
+        table["Coverage"] = abs(table["Coverage"] - 1 / 2) <= (1 - alpha) / 2
+        return Evaluation.of(table[labels[:4]], table[labels[4:]])
 
     def __repr__(self) -> str:
         return f"<BayesianVAR({self.lags}) model of {listing(self._series.names)}>"

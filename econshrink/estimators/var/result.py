@@ -2,87 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, record
+from econshrink.arrays import TINY, Flags, Floats, record
+from econshrink.data.options import positions
+from econshrink.data.sample import Data
 from econshrink.data.series import Series
-from econshrink.errors import check_between, check_count, listing
-from econshrink.report import time_plots
+from econshrink.errors import check_count, check_flag, listing
+from econshrink.limits import check_size
 from econshrink.report.frames import frame_grid, make_summary, name_index, series
 
-from .method import BOUNDS, Posterior, responses
+from .bands import Bands
+from .method import BOUNDS, Lagged, Posterior
+from .paths import continued, largest_roots, responses
+from .scenarios import read_conditions, read_exog
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from econshrink.report.summary import Summary
 
 
-@record
-class Bands:
-    """Paths with posterior bands. Columns are the series or, for shocks, (series, shock)."""
-
-    _values: Floats
-    _index: pd.Index
-    _columns: pd.Index
-    _simulate: Callable[[], Floats]
-    _label: str
-    _history: Series | None = None
-
-    @property
-    def mean(self) -> pd.DataFrame:
-        """The path at the posterior mean of the parameters. It needs no draws."""
-        return self._frame(self._values.copy())
-
-    def _frame(self, values: Floats) -> pd.DataFrame:
-        by_step = values.reshape(len(self._index), -1)
-        return pd.DataFrame(by_step, self._index, self._columns, copy=False)
-
-    @cached_property
-    def _sorted(self) -> Floats:
-        draws = self._simulate()
-        return np.sort(np.ascontiguousarray(draws.reshape(len(draws), -1).T), axis=1)
-
-    def quantile(self, level: float) -> pd.DataFrame:
-        """Return a quantile of the draws at each step; one half gives the median."""
-        check_between("level", level, 0, 1)
-        low, share = divmod(level * (self._sorted.shape[1] - 1), 1)
-        values = self._sorted[:, int(low) : int(low) + 2] @ [1 - share, share]
-        return self._frame(values)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return pointwise credible bands, under the headings "lower" and "upper"."""
-        check_between("alpha", alpha, 0, 1)
-        bounds = {"lower": self.quantile(alpha / 2), "upper": self.quantile(1 - alpha / 2)}
-        return pd.concat(bounds, axis=1)
-
-    def plot(self, ax: Axes | None = None, *, name: Hashable = None, history: int = 24) -> Axes:
-        """Draw a fan chart of one column, by default the first, with 50%, 68% and 90% bands.
-
-        A forecast follows the last `history` observations.
-        """
-        check_count("history", history, 0)
-        names = self._columns.tolist()
-        name = names[0] if name is None else name
-        if name not in names:
-            raise ValueError(f"{name!r} is not among {listing(names)}.")
-        bands = {
-            level: [self.quantile((1 + side * level) / 2)[name] for side in (-1, 1)]
-            for level in (0.9, 0.68, 0.5)
-        }
-        past = None
-        if given := self._history:
-            past = pd.Series(given.values[:, names.index(name)], given.dates).tail(history)
-        label = self._label.format(*self.mean[name].name) if past is None else str(name)
-        return time_plots.fan(ax, self.mean[name], bands, past, label)
-
-    def __repr__(self) -> str:
-        return repr(self.mean)
+# Three dates dominate with this share of a series' squared errors, if each is so many usual
+# deviations out. In FRED-QD, 2020 passes both, and the interest rates of 1980 only the second.
+_DOMINANT, _FAR = 1 / 3, 8
+_EIGEN_WORK, _LEAST_DRAWS, _MOST_DRAWS = 3e7, 100, 500  # limits on the draws checked for stability
 
 
 @record
@@ -98,12 +46,16 @@ class VARResult:
 
     @property
     def nobs(self) -> int:
-        """Periods explained: all but the first `lags`."""
+        """Periods explained: all but the first `lags`, and those that `exclude` touches."""
         return self._posterior.data.n
 
     def _frame(self, values: Floats) -> pd.DataFrame:
         names, lags = self._series.names, range(1, self._posterior.data.lags + 1)
-        rows = ["Intercept", *(f"L{lag}.{name}" for lag in lags for name in names)]
+        rows = [
+            "Intercept",
+            *self._series.exog_names,
+            *(f"L{lag}.{k}" for lag in lags for k in names),
+        ]
         return pd.DataFrame(values, name_index(rows), name_index(names), copy=False)
 
     @property
@@ -116,7 +68,7 @@ class VARResult:
         """Posterior standard deviations."""
         post, data = self._posterior, self._posterior.data
         root = np.linalg.inv(post.after[: data.k, : data.k])
-        root[0] -= np.tile(data.level, data.lags) @ root[1:]
+        root[0] -= data.origin @ root[1:]
         return self._frame(np.sqrt(np.outer(np.square(root).sum(axis=1), post.sigma.diagonal())))
 
     @property
@@ -146,78 +98,192 @@ class VARResult:
     def _draws(self) -> tuple[Floats, Floats]:
         return self._posterior.draw(self._count, np.random.default_rng(self._seed))
 
-    def forecast(self, steps: int) -> Bands:
-        """Forecast the next periods. Bands count future shocks and parameter uncertainty."""
+    @property
+    def draws(self) -> Floats:
+        """Posterior draws of `params`, by draw, regressor and equation."""
+        return self._posterior.data.raw(self._draws[0])
+
+    @property
+    def sigma_draws(self) -> Floats:
+        """The matching draws of `sigma`."""
+        return np.asarray(self._draws[1].mT @ self._draws[1])
+
+    @cached_property
+    def _resid(self) -> Floats:
+        data = self._posterior.data
+        return np.asarray(data.rows[:, data.k :] - data.rows[:, : data.k] @ self._posterior.coef)
+
+    @property
+    def resid(self) -> pd.DataFrame:
+        """One-step errors at the posterior mean, for each period explained."""
+        dates = self._series.dates[self._posterior.data.kept]
+        return pd.DataFrame(self._resid, dates, name_index(self._series.names), copy=True)
+
+    @cached_property
+    def largest_root(self) -> float:
+        """The largest modulus among the companion matrix's eigenvalues, at the posterior mean.
+
+        Under one, the VAR is stable: the effect of every shock dies out.
+        """
+        return float(largest_roots(self._posterior.data, self._posterior.coef[None])[0])
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of these numbers should know. The fit warns of it."""
+        series, data, squares = self._series, self._posterior.data, self._resid**2
+        usual, cautions = np.quantile(squares, 0.68, axis=0), []  # a variance, if errors are normal
+        shares = squares * (squares > _FAR**2 * usual) / np.maximum(squares.sum(axis=0), TINY)
+        dominated = np.sort(shares, axis=0)[-3:].sum(axis=0) > _DOMINANT
+        dominated |= shares[-data.lags :].sum(axis=0) > _DOMINANT / 2  # forecasts start from these
+        if dominated.any():
+            worst = shares[:, dominated].max(axis=1)
+            rows = np.sort(np.argsort(-worst)[: min(np.count_nonzero(worst), 3)])
+            cautions.append(
+                f"A few dates ({listing(series.dates[data.kept[rows]].astype(str))}) dominate the "
+                f"errors of {listing(compress(series.names, dominated), 4)}, so they distort the "
+                "coefficients and the bands. Pass them as `exclude`."
+            )
+        if not series.used[-data.lags :].all():
+            cautions.append(
+                "The last periods are excluded from the fit, but forecasts start from them, and "
+                "assume that they propagate as usual shocks do."
+            )
+        return cautions
+
+    def forecast(
+        self, steps: int, *, conditions: Data | None = None, exog: Data | None = None
+    ) -> Bands:
+        """Forecast the next periods. Bands count future shocks and parameter uncertainty.
+
+        They start after the last period in which every series is known. Values in any later rows
+        are conditions, so the forecast fills in the rest.
+
+        Parameters
+        ----------
+        steps : int
+        conditions : frame or mapping, optional
+            Paths that some series will take, with NaN where they are free: by date, or in order
+            from the first period forecast. A number holds for all periods that are not known.
+            Every shock may help to bring them about (Waggoner and Zha, 1999), so the result says
+            what else to expect, and not what a policy would cause.
+        exog : frame, array or mapping, optional
+            The model's `exog` in those periods, in the same forms.
+        """
         check_count("steps", steps, 1)
-        post, given, names = self._posterior, self._series, name_index(self._series.names)
-        path = post.data.project(post.coef[None], np.zeros((1, steps, post.data.m)))[0]
+        post, given = self._posterior, self._series
+        check_size(self._count, max(steps, len(given.edge)) * post.data.m, "The forecast's draws")
+        known = read_conditions(given, conditions, steps)
+        future = read_exog(given, exog, len(known))
+        path = continued(
+            post.data, post.coef[None], post.root[None], np.zeros((1, *known.shape)), future, known
+        )
         return Bands(
-            _values=path,
+            _values=path[0, :steps],
             _index=given.following(steps),
-            _columns=names,
-            _simulate=partial(self._paths, steps),
+            _columns=name_index(given.names),
+            _simulate=partial(self._paths, steps, future, known),
             _label="",
             _history=given,
         )
 
-    def _paths(self, steps: int) -> Floats:
+    def _paths(self, steps: int, exog: Floats, known: Floats) -> Floats:
         (coef, roots), rng = self._draws, np.random.default_rng([self._seed, 1])
-        shocks = rng.standard_normal((steps, *roots.shape[:2])).swapaxes(0, 1) @ roots
-        return self._posterior.data.project(coef, shocks)
+        noise = rng.standard_normal((len(known), *roots.shape[:2])).swapaxes(0, 1)
+        return continued(self._posterior.data, coef, roots, noise, exog, known)[:, :steps]
 
-    def irf(self, steps: int) -> Bands:
+    def irf(self, steps: int, *, cumulative: bool | Iterable[Hashable] = False) -> Bands:
         """Responses, from impact to `steps` later, to shocks of one standard deviation.
 
         Shocks are identified by Cholesky's ordering: a series moves on impact with its own shock
-        and those of the columns before it.
+        and those of the columns before it. `cumulative` sums the responses of all series, or of
+        those named, which turns a growth rate's into its level's.
         """
-        return self._by_shock(steps, False, "Response of {} to {}")
+        check_count("steps", steps, 0)
+        names, summed = self._series.names, np.zeros(len(self._series.names), bool)
+        if isinstance(cumulative, Iterable):
+            summed[np.ravel(positions(cumulative, names, "cumulative")).astype(int)] = True
+        else:
+            summed[:] = check_flag("cumulative", cumulative)
+        label = "Cumulative response of {} to {}" if summed.all() else "Response of {} to {}"
+        return self._by_shock(0, partial(_summed, steps, summed), label)
 
     def fevd(self, steps: int) -> Bands:
         """Each shock's share in the variance of forecast errors, 1 to `steps` periods ahead."""
-        return self._by_shock(steps, True, "Share of {} due to {}")
+        check_count("steps", steps, 1)
+        return self._by_shock(1, partial(_shares, steps), "Share of {} due to {}")
 
-    def _by_shock(self, steps: int, shares: bool, label: str) -> Bands:
-        check_count("steps", steps, int(shares))
-        names, values = name_index(self._series.names), self._responses(steps, shares, False)
-        index = pd.RangeIndex(int(shares), steps + 1, name="step")
-        columns = pd.MultiIndex.from_product([names, names], names=["series", "shock"])
+    def _by_shock(self, first: int, compute: Callable[..., Floats], label: str) -> Bands:
+        post, names = self._posterior, name_index(self._series.names)
+        values = compute(post.data, post.coef[None], post.root[None])[0]
         return Bands(
             _values=values,
-            _index=index,
-            _columns=columns,
-            _simulate=partial(self._responses, steps, shares, True),
+            _index=pd.RangeIndex(first, first + len(values), name="step"),
+            _columns=pd.MultiIndex.from_product([names, names], names=["series", "shock"]),
+            _simulate=partial(self._drawn, compute),
             _label=label,
         )
 
-    def _responses(self, steps: int, shares: bool, drawn: bool) -> Floats:
-        post = self._posterior
-        at = self._draws if drawn else (post.coef[None], post.root[None])
-        values = responses(at[0], at[1], steps - shares)
-        if shares:
-            values = np.cumsum(values**2, axis=1)
-            values /= values.sum(axis=3, keepdims=True)
-        return values
+    def _drawn(self, compute: Callable[..., Floats]) -> Floats:
+        return compute(self._posterior.data, *self._draws)
+
+    def _stability(self) -> list[tuple[str, str]]:
+        data, root = self._posterior.data, self.largest_root
+        facts = [("Largest root", f"{root:.3f}"), ("Stable", "yes" if root < 1 else "no")]
+        count = int(min(_EIGEN_WORK / (data.k - data.head) ** 3, _MOST_DRAWS))
+        if count >= _LEAST_DRAWS:
+            stable = largest_roots(data, self._draws[0][:count]) < 1
+            facts.append(("Stable draws", f"{stable.mean():.0%}"))
+        return facts
 
     def summary(self) -> Summary:
-        """Return a statsmodels Summary, with a table for each equation."""
-        data, dates, prior = self._posterior.data, self._series.dates, self._posterior.prior
-        first, last = dates[[data.lags, -1]].astype(str)
+        """Return a statsmodels Summary, with a line for each series. `params` has all the rest."""
+        given, post = self._series, self._posterior
+        data, prior = post.data, post.prior
+        first, last = given.dates[data.kept[[0, -1]]].astype(str)
         facts = [("Series", str(data.m)), ("Lags", str(data.lags))]
         facts += [("First", first), ("Last", last), ("No. observations", f"{data.n:,}")]
         facts += [("Log marginal lik.", f"{self.log_marginal_likelihood:,.3f}")]
         for name in (*BOUNDS, "decay"):
             if (value := getattr(prior, name)) is not None:
                 facts.append((name.replace("_", " ").capitalize(), f"{value:.4g}"))
-        params, errors = self.params, self.bse
-        grids = [
-            frame_grid(pd.DataFrame({"mean": params[name], "sd": errors[name]}), f"Equation {name}")
-            for name in self._series.names
-        ]
-        chosen = f"Chosen by marginal likelihood, and then held fixed: {listing(self._chosen)}."
-        notes = [chosen, *self._notes] if self._chosen else self._notes
-        return make_summary("Bayesian VAR, Minnesota prior", facts, grids, notes)
+        own = post.coef[data.head :].reshape(data.lags, data.m, data.m).diagonal(0, 1, 2)
+        table = {
+            "own lag, prior": prior.own_lag,
+            "posterior": own[0],
+            "sum of own lags": own.sum(axis=0),
+            "error sd": np.sqrt(post.sigma.diagonal()),
+        }
+        notes = [
+            f"Chosen by marginal likelihood, and then held fixed: {listing(self._chosen)}."
+        ] * bool(self._chosen)
+        notes += [*self._notes, *self._data_notes(), *self.cautions]
+        grids = [frame_grid(pd.DataFrame(table, name_index(given.names)), "Series")]
+        return make_summary(
+            "Bayesian VAR, Minnesota prior", facts + self._stability(), grids, notes
+        )
+
+    def _data_notes(self) -> Iterator[str]:
+        given = self._series
+        if given.exog_names:
+            yield f"Exogenous: {listing(given.exog_names)}."
+        if len(excluded := given.dates[~given.used].astype(str)):
+            yield f"Excluded, also as lags: {listing(excluded, 4)}."
+        if given.early:
+            yield f"Periods dropped before every series has begun: {given.early:,}."
+        if len(given.edge):
+            yield f"Incomplete periods at the end, which forecasts fill: {len(given.edge):,}."
 
     def __repr__(self) -> str:
         data = self._posterior.data
         return f"<Bayesian VAR({data.lags}) of {data.m} series: {data.n:,} periods>"
+
+
+def _summed(steps: int, summed: Flags, data: Lagged, coef: Floats, roots: Floats) -> Floats:
+    values = responses(data, coef, roots, steps)
+    values[:, :, summed] = values[:, :, summed].cumsum(axis=1)
+    return values
+
+
+def _shares(steps: int, data: Lagged, coef: Floats, roots: Floats) -> Floats:
+    values = np.cumsum(responses(data, coef, roots, steps - 1) ** 2, axis=1)
+    return np.asarray(values / values.sum(axis=3, keepdims=True))

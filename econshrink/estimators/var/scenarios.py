@@ -1,0 +1,99 @@
+"""Reads what is assumed of the future: some series' paths, and the exogenous columns."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econshrink.arrays import Floats, Ints
+from econshrink.data import columns
+from econshrink.data.frames import as_frame
+from econshrink.data.options import positions
+from econshrink.data.periods import as_dates
+from econshrink.data.series import Series
+from econshrink.errors import DataError, listing
+
+_AGREES = 1e-9  # relative gap between a condition and a value that is known already
+
+
+def read_conditions(series: Series, given: Any, steps: int) -> Floats:
+    """A row for each step, and for any further incomplete period. NaN is free."""
+    seen = np.flatnonzero(~np.isnan(series.edge).all(axis=1)).max(initial=-1) + 1
+    dates = series.following(max(steps, int(seen)))
+    return _overlaid(series.edge, given, series.names, dates, "conditions")
+
+
+def read_exog(series: Series, given: Any, steps: int) -> Floats:
+    names, dates = series.exog_names, series.following(steps)
+    if given is not None and not names:
+        raise ValueError("`exog` needs a model that has `exog`.")
+    values = _overlaid(series.exog[len(series.values) :], given, names, dates, "exog")
+    for step, j in np.argwhere(np.isnan(values))[:1]:
+        raise DataError(
+            f"The forecast needs {names[j]!r} at {dates[step]}. Pass its values as `exog`, for all "
+            f"{steps} periods from {dates[0]}."
+        )
+    return values
+
+
+def _overlaid(
+    edge: Floats, given: Any, names: list[Hashable], dates: pd.Index, option: str
+) -> Floats:
+    """What the data hold of some dates, with what was given for them."""
+    known = np.full((len(dates), len(names)), np.nan)
+    known[: len(edge)] = edge[: len(dates)]
+    for name, path in _paths(given, names, option):
+        own = known[:, positions([name], names, option)[0][0]]
+        if np.ndim(path) == 0:
+            path = np.where(np.isnan(own), path, own)
+        column = as_frame(path, option, "x")[0]
+        if column.shape[1] > 1 or columns.is_category(column.iloc[:, 0], name):
+            raise DataError(f"In `{option}`, {name!r} must be a number, or one for each period.")
+        values = columns.numbers(column.iloc[:, 0])
+        if np.isinf(values).any():
+            raise DataError(f"In `{option}`, {name!r} has infinite values.")
+        at = _places(column.index, dates, option)[~np.isnan(values)]
+        values = values[~np.isnan(values)]
+        if option == "exog":  # other dates' values change no forecast
+            at, values = at[at >= 0], values[at >= 0]
+        elif (at < 0).any():
+            raise DataError(
+                f"In `{option}`, {name!r} has values outside the forecast, which runs from "
+                f"{dates[0]} to {dates[-1]}."
+            )
+        for step in at[np.abs(own[at] - values) > _AGREES * np.abs(values)][:1]:
+            raise DataError(
+                f"In `{option}`, {name!r} has a value for {dates[step]}, but the data have "
+                f"another. The forecast starts at {dates[0]}: put NaN where a value is known."
+            )
+        own[at] = values
+    return known
+
+
+def _paths(given: Any, names: list[Hashable], option: str) -> Iterator[tuple[Hashable, Any]]:
+    if isinstance(given, Mapping):
+        yield from given.items()
+    elif given is not None:
+        frame, named, _ = as_frame(given, option, "x")
+        if not named and frame.shape[1] != len(names):
+            raise DataError(f"`{option}` needs names, or a column for each of {listing(names)}.")
+        yield from (frame if named else frame.set_axis(names, axis=1)).items()
+
+
+def _places(index: pd.Index, dates: pd.Index, option: str) -> Ints:
+    """Find rows among the dates, or -1. Those numbered from zero or one come in order."""
+    count = np.arange(len(index))
+    if index.equals(pd.Index(count)) or index.equals(pd.Index(count + 1)):
+        return np.where(count < len(dates), count, -1)
+    if index.has_duplicates:
+        raise DataError(f"`{option}` repeats the date {index[index.duplicated()][0]}.")
+    if index.dtype.kind not in "iuf":
+        index = as_dates(index, option)
+    if isinstance(dates, pd.PeriodIndex) and isinstance(index, pd.DatetimeIndex):
+        index = index.tz_localize(None).to_period(dates.freq)
+    elif isinstance(dates, pd.DatetimeIndex) and isinstance(index, pd.PeriodIndex):
+        dates = dates.tz_localize(None).to_period(index.freq)
+    if dates.has_duplicates or index.has_duplicates:
+        raise DataError(f"The dates in `{option}` have another frequency than the data's.")
+    return np.asarray(dates.get_indexer(index))
