@@ -34,6 +34,8 @@ nav:
       - Data: data.md
       - Time and panels: time.md
       - Staggered adoption: panels.md
+      - Impulse responses: projections.md
+      - Forecasts: forecasts.md
       - Counts and choices with fixed effects: counts.md
       - Experiments: experiments.md
       - Subgroups and omitted confounders: subgroups.md

@@ -18,6 +18,7 @@ for name in [
     "panel",
     "counts",
     "adoption",
+    "time_series",
     "scale",
     "startup",
 ]:

@@ -33,6 +33,8 @@ STUDIES = [
     "smoking",
     "customers",
     "forecasts",
+    "horse_race",
+    "monetary",
     "simulations",
 ]
 FAILED = "FAILED"

@@ -5,6 +5,7 @@ import tomllib
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pooch
 import rdata
@@ -47,3 +48,23 @@ def load(name):
         warnings.simplefilter("ignore", UserWarning)  # these old files do not state an encoding
         (found,) = rdata.read_rda(fetch(name)).values()
     return found.rename(columns=str) if isinstance(found, pd.DataFrame) else found
+
+
+def fred(name, first, last, levels=()):
+    """Return the series of "fred_md" or "fred_qd" that are complete between two dates.
+
+    All but `levels` are made stationary as their authors advise, with logarithms times 100.
+    """
+    data = load(f"{name}.rda").astype(float)
+    data.index = pd.period_range(
+        "1959-01", periods=len(data), freq="M" if name == "fred_md" else "Q"
+    )
+    steps = pd.read_csv(fetch("fred_trans.csv"), index_col=0)[name]
+    for column in data.columns.difference(levels):
+        step, values = steps[column], data[column]
+        values = 100 * np.log(values.where(values > 0)) if "log" in step else values
+        values = 100 * values.pct_change() if "pct" in step else values
+        for _ in range(("diff" in step) + ("2nd" in step)):
+            values = values.diff()
+        data[column] = values
+    return data.loc[first:last].dropna(axis=1).copy()
