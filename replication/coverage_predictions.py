@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 
 import econshrink as es
 
-NEW = 200  # rows of a cross-section that are predicted
+NEW = 100  # rows that are predicted
 
 
 def signal(X):
@@ -44,6 +44,16 @@ def effects(rng, units=100, T=4):
     return es.Lasso(y[:n], X[:n], absorb=unit[:n]).fit(), X[n:], y[n:], {"absorb": unit[n:]}
 
 
+def dated_panel(rng, units=40, T=15):
+    """Each unit's next period, where its errors persist."""
+    time, unit = np.divmod(np.arange(units * (T + 1)), units)
+    noise = lfilter([1], [1, -0.8], rng.standard_normal((T + 51, units)), axis=0)[50:].ravel()
+    X, n = rng.standard_normal((len(unit), 30)), units * T
+    y = signal(X) + 3 * rng.standard_normal(units)[unit] + noise
+    model = es.Lasso(y[:n], X[:n], absorb=unit[:n], unit=unit[:n], time=time[:n])
+    return model.fit(), X[n:], y[n:], {"absorb": unit[n:]}
+
+
 def counts(rng, n=400):
     X = rng.standard_normal((n + NEW, 30))
     y = rng.poisson(np.exp(2 + signal(X) / 3) * rng.gamma(8, 1 / 8, len(X)))
@@ -51,15 +61,17 @@ def counts(rng, n=400):
 
 
 def serial(rng, errors, columns, horizon=1, T=200):
-    """The next outcome of a series whose errors and columns persist, and may overlap."""
-    total = T + horizon
-    X = lfilter(
-        [(1 - columns**2) ** 0.5], [1, -columns], rng.standard_normal((total + 100, 100)), 0
-    )
-    X = X[100:] if columns < 1 else rng.standard_normal((total, 100)).cumsum(axis=0) / 10
-    noise = lfilter(np.ones(horizon), [1, -errors], rng.standard_normal(total + 100))[100:]
-    y, dates = signal(X) + noise, pd.period_range("1970Q1", periods=T, freq="Q")
-    return es.Lasso(y[:T], X[:T], time=dates).fit(lam="cv"), X[-1:], y[-1:], {}
+    """The next outcome of a series whose errors and columns persist, and may overlap.
+
+    The new rows are as many ways in which the same past could go on.
+    """
+    burn, step = 100, (1 - columns**2) ** 0.5 or 0.1
+    shocks = np.repeat(rng.standard_normal((burn + T + horizon, 1, 101)), NEW, axis=1)
+    shocks[-horizon:] = rng.standard_normal((horizon, NEW, 101))
+    X = lfilter([step], [1, -columns], shocks[:, :, 1:], axis=0)[burn:]
+    noise = lfilter(np.ones(horizon), [1, -errors], shocks[:, :, 0], axis=0)[burn:]
+    y, dates = signal(X[:T, 0]) + noise[:T, 0], pd.period_range("1970Q1", periods=T, freq="Q")
+    return es.Lasso(y, X[:T, 0], time=dates).fit(lam="cv"), X[-1], signal(X[-1]) + noise[-1], {}
 
 
 def normal(rng, X):
@@ -76,6 +88,7 @@ DESIGNS = {
     "Skewed errors of unequal variance": partial(cross_section, n=200, p=100, noise=skewed),
     "25 clusters": clusters,
     "Fixed effects of 4 rows": effects,
+    "A panel's next period, persistent errors": dated_panel,
     "Overdispersed counts": counts,
     "Series, persistent columns": partial(serial, errors=0.0, columns=0.9),
     "Series, persistent errors too": partial(serial, errors=0.8, columns=0.9),
@@ -91,12 +104,10 @@ def covered(name, k):
     return np.mean((bounds.lower <= y) & (y <= bounds.upper))
 
 
-def study(samples, names=DESIGNS):
-    """A series has one new outcome, so it gets five times the samples."""
-    for name in names:
-        count = samples * (5 if name.startswith("Series") else 1)
-        found = Parallel(-1)(delayed(covered)(name, k) for k in range(count))
-        print(f"| {name} | {np.mean(found):.3f} | {np.std(found) / count**0.5:.3f} |", flush=True)
+def study(samples):
+    for name in DESIGNS:
+        found = Parallel(-1)(delayed(covered)(name, k) for k in range(samples))
+        print(f"| {name} | {np.mean(found):.3f} | {np.std(found) / samples**0.5:.3f} |", flush=True)
 
 
 if __name__ == "__main__":

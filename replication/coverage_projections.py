@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
+from scipy.signal import lfilter
 
 import econshrink as es
 
@@ -65,6 +66,14 @@ def instrumented(rng, noise):
     return es.LocalProjection(W[:, 1], W[:, 0], W[:, 2:], instrument=z), truth
 
 
+def echo(rng, T=500):
+    """The shock returns after six periods, which four lags cannot see."""
+    shock = lfilter([1], [1, 0, 0, 0, 0, 0, -0.3], rng.standard_normal(T + BURN))
+    y = lfilter([1], [1, -0.8], shock + rng.standard_normal(T + BURN))
+    truth = lfilter([1], np.convolve([1, -0.8], [1, 0, 0, 0, 0, 0, -0.3]), np.eye(HORIZONS + 1)[0])
+    return es.LocalProjection(y[BURN:], shock[BURN:], rng.standard_normal((T, 10))), truth
+
+
 def two_states(rng, T=300):
     """The impact is 0.5 or 1, in regimes that last about ten periods."""
     state, W = (rng.random(T + BURN) < 0.1).cumsum() % 2, rng.standard_normal((T + BURN, 20))
@@ -93,6 +102,7 @@ DESIGNS = {
     "Faint and persistent": partial(series, dynamics=faint_system(0.05, -0.08, 0.9)),
     "Faint, and moved by the shock": partial(series, dynamics=faint_system(0.08, 0.08, 0.7, -0.3)),
     "Contemporaneous confounders": recursive,
+    "A shock with an echo beyond the lags": echo,
     "A strong instrument": partial(instrumented, noise=0.5),
     "A weak instrument": partial(instrumented, noise=4.0),
     "Two states, 300 periods": two_states,

@@ -140,6 +140,17 @@ class Adoption(Entry):
         return Case(self, self.cls.from_formula("y ~ law", data, **roles))
 
 
+class Impulse(Entry):
+    """The response of y to d, over the years of each unit."""
+
+    def data(self, seed=0):
+        return panel(seed, units=10, years=40, p=len(CONTROLS))
+
+    def build(self, data, **roles):
+        roles |= {"controls": CONTROLS, "unit": "unit", "time": "year", "lags": 1}
+        return Case(self, self.cls.from_formula("y ~ d", data, **roles))
+
+
 def penalized(cls, roles=LIKELIHOOD, **options):
     return Regression(cls, options, roles, predicts=True, has_family_argument=True)
 
@@ -178,6 +189,7 @@ REGISTRY = [
     ),
     Trial(es.Experiment, {"folds": 3, "splits": 1}, frozenset({"always", "cluster", "weights"})),
     Adoption(es.EventStudy, roles=frozenset({"always", "cluster", "weights", "unit", "time"})),
+    Impulse(es.LocalProjection, {"horizons": 2}),
     Autoregression(es.BayesianVAR, {"draws": 100}, frozenset(), bootstraps=False),
     Likelihood(es.PenalizedMLE, {"lam": 0}, frozenset({"cluster"})),
 ]

@@ -143,6 +143,7 @@ RESULTS = {
     "InferenceResult": "list[es.InferenceResult]([es.CrossFit(y, d, X).fit()])[0]",
     "ExperimentResult": "es.Experiment(y, d).fit()",
     "EventStudyResult": "es.EventStudy(y, d).fit()",
+    "ProjectionResult": "es.LocalProjection(y, d, X).fit()",
     "AdoptionResult": "es.EventStudy(y, d).fit().overall",
     "OutcomeResult": 'es.Experiment(y, d).fit()["y"]',
     "SubgroupResult": "es.CrossFit(y, d, X).fit().by(d)",

@@ -194,7 +194,8 @@ class Coefficients(ABC):
         statistic = found.wald(matrix, gaps)
         if not df or np.isnan(statistic):
             raise ValueError(
-                f"The restrictions are redundant, or too many for so few {self._part}s."
+                f"The restrictions are redundant, or too many for so few {self._part}s. Test "
+                "fewer at once, or use conf_int(simultaneous=True)."
             )
         return ContrastResults(F=factor * statistic / len(matrix), df_denom=df, df_num=len(matrix))
 

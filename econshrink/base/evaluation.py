@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from econshrink.core.inference.accuracy import diebold_mariano
-from econshrink.errors import listing
 from econshrink.report import time_plots
 
 if TYPE_CHECKING:
@@ -82,7 +81,7 @@ class Evaluation(pd.DataFrame):  # type: ignore[misc]
         names = table.index.droplevel("date").unique().tolist()
         name = names[0] if name is None else name
         if name not in names:
-            raise ValueError(f"{name!r} is not among the rows, {listing(names)}.")
+            raise ValueError(f"{name!r} is not among the rows, such as {names[0]!r}.")
         *series, horizon = name if isinstance(name, tuple) else [name]
         label = f"{series[0] if series else self._label}, {horizon} ahead"
         own = table[table.index.droplevel("date").isin([name])].droplevel(levels)

@@ -163,6 +163,10 @@ class Stack(Coefficients, Source, Described):
         facts, effects = self._parts[0].result._footer()
         return {key: facts[key] for key in ("Weights", "Guard") if key in facts}, effects
 
+    @property
+    def _heading(self) -> str:
+        return ""
+
     def _details(self, alpha: float) -> Details:
         return Details()
 
@@ -170,7 +174,7 @@ class Stack(Coefficients, Source, Described):
         """Return a statsmodels Summary, which renders as text, HTML, LaTeX and CSV."""
         own = self._details(alpha)
         facts = [*self._whole.facts, *own.facts, ("Covariance", self.cov_type)]
-        grids = [frame_grid(self._coefficients(alpha)), *own.grids]
+        grids = [frame_grid(self._coefficients(alpha), self._heading), *own.grids]
         return make_summary(self.title, facts, grids, [*own.notes, *self.cautions])
 
     def bootstrap(

@@ -26,9 +26,9 @@ from .frames import as_matrix, is_sparse
 from .holders import holders
 from .labels import labels
 from .roles import GROUPS, SINGLE
-from .rows import choose_rows
+from .rows import Rows, choose_rows
 from .sample import CANDIDATES, FAMILY_DEFAULTS, INTERCEPT, Sample
-from .sources import Block, Source, source
+from .sources import Block, Source, everywhere, source
 from .structure import (
     check_hac,
     confining,
@@ -74,6 +74,7 @@ def _build(
     keep_sparse: bool = False,
     contrasts: bool = False,
     attrition: bool = False,
+    keep_history: bool = False,
 ) -> tuple[Sample, Block | None]:
     """The sample without some `separated` rows, and its unpenalized columns."""
     roles = {**FAMILY_DEFAULTS, **roles}
@@ -143,6 +144,7 @@ def _build(
         prepared=prepared,
         rows=rows,
         outcome=single["y"],
+        history=_history(sources["y"], rows) if keep_history and rows.lost else None,
         untreated=untreated(own.get("d")),
         names=names,
         spans=dict(zip(own, map(range, ends[:-1], ends[1:], strict=True), strict=True)),
@@ -172,6 +174,11 @@ def _build(
         raise
     check_treatments(prepared, sample.spans.get("d", range(0)))
     return sample, extra
+
+
+def _history(outcome: Source, rows: Rows) -> Floats:
+    values = everywhere(outcome, rows.panel, False)[1][:, 0]
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _read_options(roles: Mapping[str, Any]) -> Likelihood | None:

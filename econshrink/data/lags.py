@@ -15,7 +15,7 @@ from .labels import named_labels
 from .panel import Panel, read_panel
 from .roles import check_in_order
 from .sample import Data
-from .sources import Numbers, Source, from_table, infinite_values
+from .sources import Source, everywhere, from_table, infinite_values
 
 _LAGGED = re.compile(r"L(?P<lag>\d+)\.(?P<series>.+)", re.DOTALL)
 _IN_FORMULA = re.compile(
@@ -50,10 +50,16 @@ def read_orders(option: str, given: int | Iterable[int], least: int) -> Sequence
     return orders
 
 
-def steps_back(panel: Panel, orders: Sequence[int], what: str) -> Ints:
+def steps_back(panel: Panel, index: pd.Index | None, orders: Sequence[int], what: str) -> Ints:
     """For each row and each lag, its unit's row that many periods before, or -1."""
     if panel.no_time:
         raise DataError(f"{what} follow time, but {panel.no_time}")
+    shuffled = index is not None and index.dtype.kind in "iuf" and not index.is_monotonic_increasing
+    if shuffled and panel.ranks is None:
+        raise DataError(
+            f"{what} follow time, but the rows have no dates, and their index is numbers out of "
+            "order. Pass `time` or, if the rows are in order, call reset_index(drop=True)."
+        )
     if panel.earlier(1).max(initial=-1) < 0:
         raise DataError(
             f"By {panel.time or 'the index'!r}, no row comes one period after another of its "
@@ -70,15 +76,8 @@ def lagged(values: Floats, earlier: Ints) -> Floats:
 
 
 def on_all_rows(given: Source, panel: Panel, all_levels: bool) -> tuple[list[Hashable], Floats]:
-    """A source's names and columns, with NaN in the rows that it lacks."""
-    if isinstance(given, Numbers):
-        names, values = given.names, given.values
-    else:
-        rows = np.flatnonzero(~np.any([np.zeros(panel.n), *given.missing().values()], axis=0))
-        rows = panel.sort(rows)
-        block = given.encode(rows, panel, all_levels)
-        names, values = block.names, np.full((panel.n, len(block.names)), np.nan)
-        values[rows] = block.values[block.rows]
+    """A source's names and columns on all rows, of which any may be another's lag."""
+    names, values = everywhere(given, panel, all_levels)
     if (infinite := np.isinf(values).sum(axis=0)).any():
         raise infinite_values([names[j] for j in np.flatnonzero(infinite)], infinite.max())
     return names, values
@@ -142,5 +141,5 @@ def lags(
     roles = {role: named_labels([k], table, role) for role, k in given.items() if k is not None}
     panel = read_panel(len(table), index, roles)
     names, values = on_all_rows(from_table(table, names, "columns"), panel, True)
-    values = lagged(values, steps_back(panel, orders, "Lags"))
+    values = lagged(values, steps_back(panel, index, orders, "Lags"))
     return pd.DataFrame(values, index, lag_names(names, orders), copy=False)

@@ -74,6 +74,7 @@ class Sample:
     prepared: Prepared
     rows: Rows
     outcome: Floats  # as given
+    history: Floats | None  # the outcome in all rows of the data, if kept and some are lost
     untreated: Flags | None  # the rows without any treatment, if those are dummies
     names: list[Hashable]  # of the design's variables
     spans: dict[str, range]  # each role's place among them

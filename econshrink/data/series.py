@@ -2,22 +2,23 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from datetime import date as Date
-from datetime import datetime
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from econshrink.arrays import Flags, Floats, Ints, record
 from econshrink.errors import DataError, listing
 
 from . import columns
 from .frames import Table, as_frame
+from .labels import labels
 from .periods import as_dates
 from .rows import check_aligned, warn_of_loss
 from .sources import Numbers, from_frame
+from .stretches import named_dates
 
 _UNEVEN = 1.2  # a step this many times the least is a gap; months differ by less
 _NO_DATES = "If the rows are consecutive periods, pass them without dates."
@@ -64,9 +65,13 @@ def read_series(given: Any, time: Hashable, exog: Any = None, exclude: Any = Non
         table = Table(frame := frame.drop(columns=exog.columns, errors="ignore"))
     if exog is not None:
         others = _numbers(*as_frame(exog, "exog", "x"), "Pass its dummies.")
-        check_aligned(
-            {"frame": Numbers([], True, np.empty((len(frame), 0)), index), "exog": others}
-        )
+    aligned: dict[str, Any] = {
+        "frame": Numbers([], True, np.empty((len(frame), 0)), index),
+        "exog": others,
+    }
+    if isinstance(exclude, pd.Series) and exclude.isin([0, 1]).all():
+        aligned["exclude"] = labels(exclude, "exclude")
+    check_aligned(aligned)
     values = table.numbers(table.names, "frame") if time is None else None
     if values is None:
         dated = [name for name, column in frame.items() if _holds_dates(column)]
@@ -77,10 +82,8 @@ def read_series(given: Any, time: Hashable, exog: Any = None, exclude: Any = Non
         values = _numbers(frame, named, index, "If it holds dates, pass `time`.").values
     if not values.size:
         raise DataError("There is no series, or no row.")
-    names, dates = (
-        frame.columns.tolist(),
-        pd.RangeIndex(len(frame)) if index is None else _as_dates(index),
-    )
+    names = frame.columns.tolist()
+    dates = pd.RangeIndex(len(frame)) if index is None else _as_dates(index)
     order = np.arange(len(dates))
     if not dates.is_monotonic_increasing:
         if time is None and dates.dtype.kind in "iuf" and dates.is_unique:
@@ -90,7 +93,8 @@ def read_series(given: Any, time: Hashable, exog: Any = None, exclude: Any = Non
             )
         dates = dates[order := dates.argsort()]
     step, values = _step(dates), np.hstack([values, others.values])[order]
-    first, end = _complete(values, names + others.names, dates)
+    used = ~_excluded(exclude, dates, order)
+    first, end = _complete(values, names + others.names, dates, used)
     values, others_values = np.hsplit(values[first:], [len(names)])
     return Series(
         values=values[: end - first].copy(),
@@ -101,7 +105,7 @@ def read_series(given: Any, time: Hashable, exog: Any = None, exclude: Any = Non
         early=first,
         exog=others_values,
         exog_names=others.names,
-        used=~_excluded(exclude, dates, order)[first:end],
+        used=used[first:end],
     )
 
 
@@ -112,63 +116,48 @@ def _numbers(frame: pd.DataFrame, named: bool, index: pd.Index | None, cure: str
     raise DataError(f"Column {listing(text)} is not numbers. {cure}")
 
 
-def _complete(values: Floats, names: list[Hashable], dates: pd.Index) -> tuple[int, int]:
-    """The stretch in which every series is known. Series may start late, and end early."""
+def _complete(
+    values: Floats, names: list[Hashable], dates: pd.Index, used: Flags
+) -> tuple[int, int]:
+    """The stretch in which every series is known. Series may start late, and end early.
+
+    A gap among excluded dates is bridged in place, as a forecast may start from them.
+    """
     absent = np.isnan(values)
     rows = np.flatnonzero(~absent.any(axis=1))
     if not len(rows):
         worst = [names[j] for j in np.argsort(-absent.sum(axis=0), kind="stable")[:3]]
         raise DataError(f"No period has every series. Most are missing in {listing(worst)}.")
-    wrong = np.isinf(values)
-    wrong[rows[0] : rows[-1]] |= absent[rows[0] : rows[-1]]
+    first, end, wrong = int(rows[0]), int(rows[-1]) + 1, np.isinf(values)
+    wrong[first:end] |= (absent & used[:, None])[first:end]
     for row, j in np.argwhere(wrong)[:1]:
         raise DataError(
             f"Series {names[j]!r} is missing or infinite at {dates[row]}. A VAR needs every "
-            "period: fill the gap, or keep a stretch without one."
+            "period: fill the gap, pass it as `exclude`, or keep a stretch without one."
         )
-    first, end = int(rows[0]), int(rows[-1]) + 1
-    partial = int((absent.any(axis=1) & ~absent.all(axis=1)).sum())
-    warn_of_loss(
-        partial, len(values), {k: v for k, v in zip(names, absent.sum(axis=0), strict=True) if v}
-    )
+    if len(rows) < end - first:
+        values[first:end] = pd.DataFrame(values[first:end]).interpolate()
+    late = dict(zip(names, absent[:first].sum(axis=0).tolist(), strict=True))
+    lost = int((~absent[:first].all(axis=1)).sum())
+    warn_of_loss(lost, len(values), {name: count for name, count in late.items() if count})
     return first, end
 
 
 def _excluded(given: Any, dates: pd.Index, order: Ints) -> Flags:
-    """Read dates, years, slices of dates, or a flag for each row as given."""
-    marks = np.zeros(len(dates), bool)
-    if given is None:
-        return marks
-    items = list(given) if pd.api.types.is_list_like(given) else [given]
-    if items and all(isinstance(each, bool | np.bool_) for each in items):
-        if len(items) != len(dates):
-            raise DataError(f"`exclude` has {len(items):,} flags for {len(dates):,} rows.")
-        return np.array(items)[order]
-    places = pd.Series(np.arange(len(dates)), dates)
-
-    def key(date: Any) -> Any:
-        """pandas finds a year, or a quarter among days, only by its text."""
-        dated = dates.dtype.kind not in "iuf"
-        return (
-            str(date)
-            if dated
-            and isinstance(date, Integral | pd.Period | Date)
-            and not isinstance(date, datetime)
-            else date
-        )
-
-    for item in items:
-        wanted = slice(key(item.start), key(item.stop)) if isinstance(item, slice) else key(item)
-        try:
-            found = np.atleast_1d(places.loc[wanted])
-        except KeyError, TypeError, ValueError:
-            found = np.empty(0, int)
-        if not len(found):
-            raise DataError(
-                f"`exclude` names {item}, which is not among the dates {dates[0]} to {dates[-1]}."
+    """Read some dates or stretches of them, or a flag for each row as given."""
+    items = [] if given is None else list(given) if is_list_like(given) else [given]
+    flags = [isinstance(each, bool | np.bool_) for each in items]
+    if len(items) == len(dates):
+        flags = [isinstance(each, Real | np.bool_) and each in (0, 1) for each in items]
+    if not (items and all(flags)):
+        return np.asarray(
+            np.any(
+                [np.zeros(len(dates)), *(named_dates(k, dates, "exclude") for k in items)], axis=0
             )
-        marks[found] = True
-    return marks
+        )
+    if len(items) != len(dates):
+        raise DataError(f"`exclude` has {len(items):,} flags for {len(dates):,} rows.")
+    return np.array(items, bool)[order]
 
 
 def _holds_dates(column: pd.Series) -> bool:

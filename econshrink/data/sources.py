@@ -243,6 +243,19 @@ def source(given: Any, role: str, stem: str, keep_sparse: bool = False) -> Sourc
     return from_frame(*as_frame(given, role, stem))
 
 
+def everywhere(given: Source, panel: Panel, all_levels: bool) -> tuple[list[Hashable], Floats]:
+    """A source's names and columns, with NaN in the rows that it lacks."""
+    if isinstance(given, Numbers):
+        return given.names, given.values
+    rows = panel.sort(
+        np.flatnonzero(~np.any([np.zeros(panel.n), *given.missing().values()], axis=0))
+    )
+    block = given.encode(rows, panel, all_levels)
+    values = np.full((panel.n, len(block.names)), np.nan)
+    values[rows] = block.values[block.rows]
+    return block.names, values
+
+
 def from_table(table: Table, names: Sequence[Hashable], role: str) -> Source:
     """Wrap some of a table's columns."""
     names = list(dict.fromkeys(names))

@@ -34,6 +34,11 @@ class Reader:
             return pd.Series(values, self.fit.model.exog_names)
         if values.index.name is not None and values.index.dtype.kind in "biuf":  # coded subgroups
             return values.rename(lambda code: f"{values.index.name} = {code}")
+        if values.index.names[0] == "horizon":  # and a state
+            for level, name in enumerate(values.index.names):
+                values = values.rename(
+                    {k: f"{name} = {k}" for k in values.index.unique(level)}, level=level
+                )
         return values
 
     @property

@@ -138,11 +138,15 @@ def responses(
         colour, name = COLOURS[i], plain(f"{table.index.names[-1]} = {state}") if named else None
         ax.plot(steps, values[:, 0], color=colour, marker="o", markersize=3, label=name)
         each, together = (
-            f"{level} {kind}" if not i else None for kind in ("interval", "simultaneous band")
+            f"{level} {kind}" if i == named else None for kind in ("interval", "simultaneous band")
         )
         ax.fill_between(steps, *values[:, 1:3].T, **BAND | {"color": colour, "label": each})
+        if len(steps) == 1:
+            ax.vlines(steps, *values[:, 1:3].T, color=colour)
         for column, text in (3, together), (4, None):
             ax.plot(steps, values[:, column], color=colour, linestyle=":", linewidth=1, label=text)
+    if np.isinf(widths).any():
+        ax.set_xlabel("Horizon (a band that runs off the picture may have no end)")
     bottom, top = ax.get_ylim()  # a band that has no end runs off the picture
     ax.set_ylim(low if table[3].min() < low else bottom, high if table[4].max() > high else top)
     ax.xaxis.get_major_locator().set_params(integer=True)

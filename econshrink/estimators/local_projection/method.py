@@ -117,7 +117,7 @@ class Projection(Method[Responses]):
         )
         earlier, parts, shifts = np.zeros_like(paths.values), [], []
         for h, values in enumerate(paths.values):
-            with _at(h):
+            with _at(h, len(paths.states)):
                 own = Resample(self._rows(design, h))
                 places, root = own.design.origin[0], np.sqrt(own.design.weights)
                 leakage = np.zeros((len(values), len(places)))
@@ -176,11 +176,14 @@ class Projection(Method[Responses]):
 
 
 @contextmanager
-def _at(horizon: int) -> Iterator[None]:
+def _at(horizon: int, states: int) -> Iterator[None]:
     try:
         yield
     except NoEstimate as error:
-        error.args = (f"At horizon {horizon}: {error}",)
+        error.args = (
+            f"At horizon {horizon}: {error}"
+            + " Or one state has too few periods left." * (states > 1),
+        )
         raise
 
 
@@ -196,8 +199,9 @@ class Granger(Method[Estimate]):
 
     def estimate(self, sample: Resample) -> Estimate:
         chosen = self.chooser.choose(sample)
+        fit = regress(sample, self.chooser.shocks, chosen.selected)
         return Estimate(
-            regressions=[regress(sample, self.chooser.shocks, chosen.selected)],
+            regressions=[fit],
             selections=chosen.selections,
             selected=chosen.selected,
             guarded=bool((chosen.selected != chosen.published).any()),

@@ -22,7 +22,7 @@ from econshrink.core.inference.covariance import CovType, check_cov_type
 from econshrink.core.inference.stacking import Job
 from econshrink.core.lasso.equation import Equation, among
 from econshrink.data.sample import ROLE_DEFAULTS, Data, Roles
-from econshrink.errors import DataError, check_count, check_flag, warn
+from econshrink.errors import DataError, check_choice, check_count, check_flag, warn
 
 from .method import Chooser, Granger, Projection
 from .paths import Correction
@@ -59,7 +59,7 @@ class LocalProjection(TreatmentModel):
     X : array_like, optional
         Other series, not lagged. Their lags are the candidate controls.
     lags : int, default 4
-        How many lags of each series: a year's worth is usual.
+        How many lags of each series. A year's worth is usual, so monthly data need 12.
     contemporaneous : list of names or array_like, optional
         Series that do not react to d within a period, though d may react to them. Their current
         values are candidates too. If y is one of them, its response starts at horizon 1.
@@ -289,12 +289,14 @@ class LocalProjection(TreatmentModel):
         """
         series, model = self._series, self
         check_count("horizons", horizons, series.first)
+        if isinstance(cumulative, str):
+            check_choice("cumulative, unless True or False,", cumulative, ["both"])
         if horizons > (length := int(series.panel.periods.max()) + 1) - self.lags - 2:
             raise DataError(f"horizons={horizons} is too many for {length:,} periods.")
         summed = (
             ["y", "d"] if cumulative == "both" else ["y"] * check_flag("cumulative", cumulative)
         )
-        if "d" in summed and series.own_response:
+        if "d" in summed and series.impact:
             raise ValueError("cumulative='both' needs an outcome other than the shock itself.")
         if "d" in summed and "instrument" not in self.sample.spans:
             model = copy(self)
@@ -303,6 +305,8 @@ class LocalProjection(TreatmentModel):
             check_flag("bias_correction", bias_correction)
         dependence = model.sample.design.dependence
         newey_west = cov_type == "HAC" and not dependence.dependent
+        if cov_type == "HAC" and dependence.clustered:
+            raise ValueError("On a panel or with `cluster`, cov_type='HAC' needs `hac` instead.")
         check_cov_type(None if newey_west else cov_type, dependence)
         method = Projection(
             chooser=model._chooser(model._projection_equations(lam), guard),
@@ -383,7 +387,7 @@ class LocalProjection(TreatmentModel):
 
         Lassos for y and for each lag of d choose the controls (Hecq, Margaritella and Smeekes,
         2023). One more lag of d is included but not tested, so the series may have unit roots.
-        Only lags enter: contemporaneous values do not.
+        Only lags enter: contemporaneous values do not. A panel needs no more units than periods.
 
         Parameters
         ----------
@@ -396,13 +400,21 @@ class LocalProjection(TreatmentModel):
             statsmodels' F test, with `fvalue` and `pvalue`.
         """
         series = self._series
-        if series.own_response or series.given["instrument"].names or series.given["state"].names:
+        if series.impact or series.given["instrument"].names or series.given["state"].names:
             raise ValueError("granger_test() needs two series, and no `instrument` or `state`.")
         model = copy(self)
         model.sample = sample = series.granger_sample()
+        length = len(np.unique(series.panel.periods[sample.rows.positions]))
+        if sample.design.effects and sample.design.n > length**2:
+            raise DataError(
+                f"The panel has more units than its {length:,} usable periods. The bias of their "
+                "effects would then make the Granger test reject too often. Test fewer units."
+            )
         equations, lags = model._equations(lam), sample.having("d")
         for e, equation in enumerate(equations):  # each lasso has the other lags unpenalized
             free = lags & (np.arange(len(lags)) != equation.target) & (e > 0)
             equations[e] = replace(equation, weights=np.where(free, 0.0, equation.weights))
         method = Granger(chooser=model._chooser(equations, guard))
+        for caution in cautions(series, sample):
+            warn(caution)
         return InferenceResult._of(model, method, cov_type).wald_test()

@@ -38,24 +38,25 @@ class Paths:
 
 @record
 class Correction:
-    """The slopes have two parts.
+    """The bias in those slopes has two parts.
 
-    That which the guard's controls cause is measured, as they were chosen for fitting the shock's
-    noise. That of the other controls is hidden by their own fit, so it is computed.
+    The guard's controls were chosen for fitting the shock's noise, so their part is measured: it is
+    how far they change the slopes. That of the other controls is computed. Any slope that the shock
+    really has is left alone, as it is part of the response.
     """
 
     paths: Paths
-    surprises: Floats  # the shock net of those other controls, and then a zero for no row
+    surprises: Floats  # each state's shock net of those other controls, and then zero for no row
     expected: Floats  # the computed part, for each later period
 
     @classmethod
     def of(cls, paths: Paths, sample: Resample, shocks: Ints, controls: Flags) -> Self:
         """Given the full sample, and the controls without the guard's."""
         design, span = sample.design, sample.span(np.flatnonzero(controls))
-        left = design.scale[shocks] @ span.net(design.values[shocks])
-        basis = np.vstack([design.basis, span.basis])
-        expected = [_expected(design, basis, left, paths.periods, to) for to in paths.later[1:]]
-        surprises = np.append(left / np.sqrt(design.weights), 0.0)
+        left = design.scale[shocks, None] * span.net(design.values[shocks])
+        basis, total = np.vstack([design.basis, span.basis]), left.sum(axis=0)
+        expected = [_expected(design, basis, total, paths.periods, to) for to in paths.later[1:]]
+        surprises = np.pad(left / np.sqrt(design.weights), ((0, 0), (0, 1)))
         return cls(paths=paths, surprises=surprises, expected=np.array(expected))
 
     def leakage(self, design: Design, shocks: Floats, earlier: Floats) -> Floats:
@@ -64,13 +65,12 @@ class Correction:
         `shocks` are net of all controls, as are the corrected series of the `earlier` horizons.
         """
         places, root, horizon = design.origin[0], np.sqrt(design.weights), len(earlier)
-        now, later = np.split(self.surprises[self.paths.later[: horizon + 1, places]] * root, [1])
-        slopes = np.linalg.solve(shocks @ shocks.T, shocks @ later.T)
-        slopes += self.expected[:horizon] * len(self.paths.periods) / design.n
-        # The surprises' own slope is, in one series, mostly noise that the outcome shares. In a
-        # panel it is mostly bias, which is counted already.
-        if design.effects and self.paths.panel:
-            slopes -= later @ now[0] / (now[0] @ now[0])
+        later = self.surprises.sum(axis=0)[self.paths.later[1 : horizon + 1, places]] * root
+        guarded, plain = (
+            np.linalg.lstsq(each @ each.T, each @ later.T)[0]
+            for each in (shocks, self.surprises[:, places] * root)
+        )
+        slopes = guarded - plain + self.expected[:horizon] * len(self.paths.periods) / design.n
         by_row = slopes.T @ self.paths.states[:, places]
         return np.asarray(np.einsum("ji,jsi->si", by_row, earlier[::-1]))
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.arrays import Floats, Ints, record
 from econshrink.core.design.effects import constant_within
+from econshrink.core.design.rank import NEGLIGIBLE, net, orthonormal, squares
 from econshrink.data.build import build_sample
 from econshrink.data.labels import Labels, labels
 from econshrink.data.lags import lag_names, lag_of, lagged, on_all_rows, steps_back
@@ -23,7 +25,9 @@ from econshrink.errors import DataError, listing
 from .paths import Paths
 
 _STEMS = {"X": "x", "instrument": "z", "contemporaneous": "c", "always": "w"}
-_SINGLE = ("y", "d", "instrument", "state")
+_GLANCE, _SPARE = 5000, 3  # rows that show an exact relation, and the least beyond its terms
+_COPY = 1 - 1e-8  # a squared correlation; single precision leaves less
+_SINGLE = ("y", "d", "instrument", "state", "weights")
 
 
 @record
@@ -40,19 +44,15 @@ class Columns:
     def only(self, places: Sequence[int]) -> Columns:
         return Columns(names=[self.names[j] for j in places], values=self.values[:, places])
 
-    def same(self, other: Columns) -> Flags:
-        """Mark those that are among some others, by name and by value."""
-        places = {name: j for j, name in enumerate(other.names)}
-        return np.array(
-            [
-                name in places and np.array_equal(own, other.values[:, places[name]], True)
-                for name, own in zip(self.names, self.values.T, strict=True)
-            ],
-            bool,
-        )
-
     def without(self, other: Columns) -> Columns:
-        return self.only(np.flatnonzero(~self.same(other)).tolist())
+        """Leave out those that equal another of the same name or, if there is only one, of any."""
+        places = {name: j for j, name in enumerate(other.names)}
+
+        def same(j: int) -> bool:
+            k = 0 if len(places) == 1 else places.get(self.names[j])
+            return k is not None and np.array_equal(self.values[:, j], other.values[:, k], True)
+
+        return self.only(list(filterfalse(same, range(len(self.names)))))
 
     def lags(self, earlier: Ints, first: int = 1) -> Columns:
         names = lag_names(self.names, range(first, first + earlier.shape[1]))
@@ -78,7 +78,7 @@ class Series:
 
     @classmethod
     def read(cls, variables: Mapping[str, Any], roles: Mapping[str, Any], lags: int) -> Self:
-        variables = {**variables, "always": roles["always"]}
+        variables = {**variables, "always": roles["always"], "weights": roles["weights"]}
         groups = {role: labels(roles[role], role) for role in GROUPS if roles[role] is not None}
         named = variables.pop("contemporaneous") if _are_names(variables) else None
         sources = {
@@ -90,20 +90,24 @@ class Series:
         panel = read_panel(n, index, groups)
         if 2 * lags + 2 > (length := panel.periods.max(initial=0) + 1) and not panel.no_time:
             raise DataError(f"{lags} lags need {2 * lags + 2} periods or more; there are {length}.")
-        earlier = steps_back(panel, range(1, lags + 2), "Local projections")
+        earlier = steps_back(panel, index, range(1, lags + 2), "Local projections")
         given = dict.fromkeys([*_SINGLE, *_STEMS], Columns(names=[], values=np.empty((n, 0))))
         for role, each in sources.items():
             names, values = on_all_rows(each, panel, role in ("X", "contemporaneous"))
+            if role == "state" and len(names) != 1:
+                raise DataError(
+                    f"`state` must be one column with two values, not {listing(names)}."
+                )
             if role in _SINGLE and len(names) != 1:
                 raise DataError(f"`{role}` must be one column. Found: {listing(names) or 'none'}.")
-            given[role] = Columns(names=names, values=values)
+            given[role] = Columns(names=names, values=values.copy())  # later fits read them again
         if (names := given["X"].names) and all(map(lag_of, names)):
             raise DataError(
                 f"The controls {listing(names, 3)} are lags already. Pass the series themselves: "
                 "a local projection builds their lags."
             )
         if named is not None:
-            known = given["X"] + given["y"].without(given["X"])
+            known = given["X"] + given["y"].only([0] * (given["y"].names[0] not in names))
             places = positions(named, known.names, "contemporaneous")
             given["contemporaneous"] = known.only(list(dict.fromkeys(np.ravel(places).tolist())))
         states, state_labels = _states(given["state"], sources.get("state"), panel)
@@ -113,7 +117,7 @@ class Series:
             state_labels=state_labels,
             panel=panel,
             index=index,
-            roles={**roles, **_panel_defaults(panel, groups, roles)},
+            roles={**roles, **groups, **_panel_defaults(panel, groups, roles)},
             earlier=earlier,
         )
 
@@ -122,19 +126,29 @@ class Series:
         return int(self.earlier.shape[1]) - 1
 
     @cached_property
-    def own_response(self) -> bool:
-        return np.array_equal(self.given["y"].values, self.given["d"].values, True)
+    def impact(self) -> float | None:
+        """The response at horizon zero, if the outcome follows from a current series and the lags.
 
-    @cached_property
-    def no_impact(self) -> bool:
-        """Whether the outcome is among the contemporaneous controls."""
-        y, now = self.given["y"].values, self.given["contemporaneous"].values
-        return any(np.array_equal(y[:, 0], each, True) for each in now.T)
+        It is zero if that series is contemporaneous, as a growth rate may be for its level.
+        """
+        given = self.given
+        now = (given["y"] + given["d"] + given["contemporaneous"]).values
+        past = (given["y"] + given["d"]).lags(self.earlier[:, :-1]).values
+        rows = np.flatnonzero(~(np.isnan(now).any(axis=1) | np.isnan(past).any(axis=1)))[:_GLANCE]
+        if len(rows) <= past.shape[1] + _SPARE:
+            return None
+        now, past = (each[rows].T - each[rows].mean(axis=0)[:, None] for each in (now, past))
+        left = net(now, orthonormal(np.ascontiguousarray(past))[0])
+        sizes, products = squares(left), left @ left[0]
+        copies = (sizes > NEGLIGIBLE * squares(now)) & (products**2 > _COPY * sizes * sizes[0])
+        if not copies[0] or not copies[1:].any():
+            return None
+        return float(products[1] / sizes[1]) if copies[1] else 0.0
 
     @property
     def first(self) -> int:
         """The first horizon that has anything to estimate."""
-        return int(self.own_response or self.no_impact)
+        return int(self.impact is not None)
 
     @cached_property
     def _others(self) -> Columns:
@@ -170,13 +184,14 @@ class Series:
         """That of the one-step equations."""
         given, earlier = self.given, self.earlier[:, :-1]
         own = self._own("d")
-        if not given["instrument"].same(given["d"]).all():
+        if given["instrument"].without(given["d"]).names:
             own += self._own("instrument", "d")
-        if not self.own_response:
+        if given["y"].without(given["d"]).names:
             own += self._own("y", "d", "instrument")
         always = own.lags(earlier)
-        if self.no_impact:
+        if self.impact == 0:
             always += self._own("y", "d")
+        self._check_states(always)
         always = given["always"] + given["state"] + self._by_state(always)
         y = lagged(given["y"].values, self.panel.earlier(-self.first)[:, None])
         variables = {"y": Columns(names=given["y"].names, values=y)}
@@ -189,8 +204,20 @@ class Series:
         if not quiet:
             early = int((earlier.min(axis=1) < 0).sum())  # rows that no data could have saved
             rows = sample.rows
-            warn_of_loss(rows.lost.get(Loss.MISSING, 0) - early, rows.total, rows.missing)
+            missing = {name: count for name, count in rows.missing.items() if count > early}
+            warn_of_loss(
+                rows.lost.get(Loss.MISSING, 0) - early, rows.total, missing or rows.missing
+            )
         return sample
+
+    def _check_states(self, own: Columns) -> None:
+        known = ~np.isnan((own + self.given["d"]).values).any(axis=1)
+        counts = (self.states.values[known] > 0).sum(axis=0)
+        if self.state_labels is not None and counts.min() <= len(own.names) + _SPARE:
+            raise DataError(
+                f"The state {self.states.names[counts.argmin()]!r} has {counts.min()} rows, which "
+                f"are too few for its own coefficients on {len(own.names)} lags."
+            )
 
     def granger_sample(self) -> Sample:
         """The cause's lags are the treatments. One more of them allows for unit roots."""
@@ -208,7 +235,8 @@ class Series:
         def wrapped(columns: Columns) -> Numbers:
             return Numbers(columns.names, True, columns.values, self.index)
 
-        roles = {**self.roles, "always": wrapped(always)}
+        weights = wrapped(self.given["weights"]) if self.given["weights"].names else None
+        roles = {**self.roles, "always": wrapped(always), "weights": weights}
         return build_sample({k: wrapped(v) for k, v in variables.items()}, roles, attrition=True)
 
     def paths(self, sample: Sample, horizons: int, summed: Sequence[str]) -> Paths:
@@ -246,6 +274,11 @@ def _states(state: Columns, given: Source | None, panel: Panel) -> tuple[Columns
     if not isinstance(given, Numbers):
         for column, own in given.encode(known, panel, False).recipe.levels.items():
             name, levels = column, own.tolist()
+    elif len(found := np.unique(s[known])) == 2 and (found[0] < 0 or found[1] > 1):
+        levels, s = (
+            pd.to_numeric(found, downcast="integer").tolist(),
+            (s - found[0]) / np.ptp(found),
+        )
     if not len(known) or not 0 <= s[known].min() < s[known].max() <= 1:
         raise DataError(
             f"The state {name!r} must have two values, as 0 and 1 or as labels, or be a "

@@ -106,8 +106,8 @@ class ProjectionResult(Stack):
         if (most := (abs(self._found.shifts) / self.bse).max()) > _LARGE_SHIFT:
             found.append(
                 "The panel has few periods for its size: the bias correction moves a response by "
-                f"{most:.1f} standard errors. About a third of that bias remains, toward less "
-                "persistence, so the intervals are too narrow."
+                f"{most:.1f} standard errors. It removes only part of the bias, so the responses "
+                "die out too fast, and the intervals may miss."
             )
         return found
 
@@ -119,7 +119,7 @@ class ProjectionResult(Stack):
             for caution in part.result._own_cautions():
                 alike.setdefault(_NUMBERS.sub("", caution), []).append((part, caution))
         found = [
-            f"At {each[-1][0].where}{f' and {len(each) - 1} more' * (len(each) > 1)}: {each[-1][1]}"
+            f"At {each[-1][0].where}{' and other horizons' * (len(each) > 1)}: {each[-1][1]}"
             for each in alike.values()
         ]
         if self._method.instrumented and (weak := self.first_stage_f < WEAK).any():
@@ -144,10 +144,7 @@ class ProjectionResult(Stack):
         """Draw the responses against the horizon, with the pointwise and simultaneous bands."""
         bounds = self.conf_int(alpha), self.conf_int(alpha, simultaneous=True)
         table = pd.concat([self.params, *bounds], axis=1, ignore_index=True)
-        impact = None
-        if self._method.paths.first:
-            impact = float(self.model._series.own_response)
-        return time_plots.responses(ax, table, impact, self._label, alpha)
+        return time_plots.responses(ax, table, self.model._series.impact, self._label, alpha)
 
     @property
     def _label(self) -> str:
@@ -160,15 +157,18 @@ class ProjectionResult(Stack):
         facts, effects = self._parts[0].result._footer()
         return {"Lags": str(self.model.lags)} | facts, effects
 
+    @property
+    def _heading(self) -> str:
+        return ", ".join(map(str, self._index.names))
+
     def _details(self, alpha: float) -> Details:
         first, method, sizes = self._parts[0].result, self._method, self.sizes
         facts = [("Lags", str(self.model.lags)), *first._counts()]
         facts += [("Guard", "on" if method.guard else "off")] * bool(method.chooser.equations)
         facts.append(("Bias correction", "on" if method.correction else "off"))
         notes = [f"{self._label}. The last horizon has {sizes.iloc[-1]:,} rows."]
-        if method.paths.first:
-            impact = "one" if self.model._series.own_response else "zero"
-            notes.append(f"The response at horizon 0 is {impact} by construction.")
+        if (impact := self.model._series.impact) is not None:
+            notes.append(f"The response at horizon 0 is {impact:.4g} by construction.")
         if any(own._uses_robust for own in self._horizons):
             notes.append(
                 "Unless the first stage is strong, p-values and intervals are Anderson and "

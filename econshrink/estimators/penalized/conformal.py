@@ -8,16 +8,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from econshrink.arrays import TINY, Flags, Floats, Ints, record
+from econshrink.arrays import TINY, Flags, Floats, record
 from econshrink.core import parallel
-from econshrink.core.design.dependence import group_sums, recode
+from econshrink.core.design.dependence import recode
 from econshrink.core.design.design import Design
+from econshrink.core.design.effects import constant_within
+from econshrink.core.design.folds import Groups
+from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.core.design.resample import Resample
 from econshrink.core.lasso.validation import assign_folds
+from econshrink.errors import ConvergenceError, DataError
+
+type Errs = Callable[[Design], Floats]  # fits some rows' design, and gives every row's error
 
 _FOLDS = 10
-_FIRST = 0.3  # share of the periods that only train; earlier forecasts would rest on too little
-_MOST_PERSISTENT = 0.95
+_LEAST_PERIODS = 4  # with fewer, dates are too few to predict one from the others
 
 
 @record
@@ -25,56 +30,69 @@ class Errors:
     """Errors out of sample, in rising order."""
 
     values: Floats
-    shares: Floats  # cumulative, of the weights
+    places: Floats  # the share of the weights below each, with half its own
     count: float  # of equally weighted rows that would be as informative, if independent
-    effective: float  # and given their dependence
+    effective: float  # and given that rows of one cluster or period are alike
 
     def quantiles(self, alpha: float) -> Floats:
-        """Those that a new error passes with chance alpha / 2 each; endless if rows are too few."""
-        if (1 - alpha / 2) * (self.count + 1) > self.count * (1 + 1e-12):
+        """Those that a new error passes with chance alpha / 2 each; endless if rows are too few.
+
+        The k-th of n independent errors has k / (n + 1) of new ones below it, on average.
+        """
+        if alpha / 2 * (self.count + 1) < 1 - NEGLIGIBLE:
             return np.array([-np.inf, np.inf])
-        level = min((1 - alpha / 2) * (1 + 1 / self.effective), 1.0) * (1 - 1e-12)
-        below = np.searchsorted(self.shares, 1 - level, "right")
-        return self.values[[below, np.searchsorted(self.shares, level)]]
+        reach = (1 - alpha) / 2 * (1 + 1 / self.effective)
+        return np.asarray(np.interp([1 / 2 - reach, 1 / 2 + reach], self.places, self.values))
 
 
-def out_of_sample(
-    design: Design, errors: Callable[[Design], Floats], seed: int, n_jobs: int | None
-) -> Errors:
-    """`errors` fits the method to some rows' design, and gives its error in every row."""
-    groups = design.folding.groups
-    codes = groups.codes if groups else np.arange(design.n)
-    count = int(codes.max()) + 1
-    ordered = bool(groups and groups.ordered and count >= _FOLDS)
-    if ordered:
-        first = int(_FIRST * count)
+def out_of_sample(design: Design, errors: Errs, seed: int, n_jobs: int | None) -> Errors:
+    folding, effects = design.folding, design.effects
+    groups = folding.groups or Groups(np.arange(design.n), False)
+    if effects and folding.dates is not None:
+        dates = recode(folding.dates)
+        lasting = len(effects.codes) == 1 and not constant_within(effects.codes[0], dates)
+        groups = Groups(dates, True) if lasting else groups
+    else:
+        lasting = not effects
+    codes, count = groups.codes, int(groups.codes.max()) + 1
+    if forward := groups.ordered and lasting and count >= _LEAST_PERIODS:
+        first = count // 2
         labels = np.where(codes < first, -1, (codes - first) * _FOLDS // (count - first))
     else:
         labels = assign_folds(Resample(design), min(_FOLDS, count), np.random.default_rng(seed))
-    folds = np.unique(labels[labels >= 0])
-    trains = [labels < k if ordered else labels != k for k in folds]
+    folds = [
+        (labels < k if forward else labels != k, labels == k)
+        for k in np.unique(labels[labels >= 0])
+    ]
     values = np.full(design.n, np.nan)
-    for k, each in zip(folds, parallel.run(_fold, (design, errors), trains, n_jobs), strict=True):
-        values[labels == k] = each[labels == k]
+    found = parallel.run(_fold, (design, errors, forward), folds, n_jobs)
+    for (_, test), each in zip(folds, found, strict=True):
+        values[test] = each
     rows = np.flatnonzero(~np.isnan(values))
     rows = rows[np.argsort(values[rows], kind="stable")]
     weights = design.weights[rows] / design.weights[rows].sum()
-    shares, size = np.cumsum(weights), 1 / float(weights @ weights)
-    ranks = shares - weights / 2 - 1 / 2
-    effect = _design_effect(ranks * weights, recode(codes[rows]), ordered)
-    return Errors(values=values[rows], shares=shares, count=size, effective=size / effect)
+    places, size = np.cumsum(weights) - weights / 2, 1 / float(weights @ weights)
+    scores = (places - 1 / 2) * weights
+    alike = float(np.sum(np.bincount(codes[rows], scores) ** 2) / (scores @ scores + TINY))
+    return Errors(values=values[rows], places=places, count=size, effective=size / max(alike, 1))
 
 
-def _fold(design: Design, errors: Callable[[Design], Floats], train: Flags) -> Floats:
-    rows = np.flatnonzero(train)
-    return errors(design.take(rows, design.dependence.subset(rows)))
-
-
-def _design_effect(scores: Floats, codes: Ints, ordered: bool) -> float:
-    """How many rows count as one, given groups of them and, in time, a first-order persistence."""
-    totals = group_sums(scores[None], codes)[0]
-    effect = (totals @ totals) / max(scores @ scores, TINY)
-    if ordered:
-        slope = np.clip(totals[1:] @ totals[:-1] / max(totals @ totals, TINY), 0, _MOST_PERSISTENT)
-        effect *= (1 + slope) / (1 - slope)
-    return max(float(effect), 1.0)
+def _fold(design: Design, errors: Errs, forward: bool, fold: tuple[Flags, Flags]) -> Floats:
+    """The errors in a fold's test rows; NaN where a fixed effect is unknown."""
+    rows, effects = np.flatnonzero(fold[0]), design.effects
+    try:
+        found = errors(design.take(rows, design.dependence.subset(rows)))
+    except (DataError, ConvergenceError) as error:
+        error.args = (
+            f"The intervals need a fit to {len(rows):,} of the rows, which failed. {error}",
+        )
+        raise
+    if effects and forward:
+        codes, weights = effects.codes[0], design.weights * fold[0]
+        totals = np.bincount(codes, weights)
+        found -= (np.bincount(codes, found * weights) / np.where(totals > 0, totals, np.nan))[codes]
+    elif effects:  # each has fitted a share of its own rows' noise, and adds as much to a new row's
+        effects.absorb(found[None], design.weights)
+        share = effects.rank_by_row
+        found *= np.sqrt((1 + share) / np.where(share < 1, 1 - share, np.nan))
+    return found[fold[1]]

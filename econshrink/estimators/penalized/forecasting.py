@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
@@ -19,11 +20,14 @@ from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.data.lags import lag_of, read_orders, steps_back
 from econshrink.data.prediction import own_index
 from econshrink.data.sample import Sample
+from econshrink.data.stretches import read_initial
 from econshrink.errors import ConvergenceError, DataError, check_count, listing
 from econshrink.limits import check_size
 
 from . import rivals
 
+_LEAD = re.compile(r"\blead\(|\.shift\((periods *= *)?-|\blag\(.*, *(offset *= *)?-")
+_LAG_LIKE = re.compile(r"(?<![a-z])(lag(ged)?|shift)(?![a-z])|(?<![a-z0-9])l\d+$", re.IGNORECASE)
 _LEAST_ROWS = 10  # to train on
 _LEAST_LAGS, _MOST_LAGS = 4, 12  # that the autoregression may choose among
 
@@ -47,14 +51,16 @@ class Forecaster:
         return self.sample.rows.panel.periods[self.sample.rows.positions]
 
     def ahead(self, horizon: int) -> Ints:
-        """For each row, the sample's row that many periods after its origin, or -1."""
+        """For each of the sample's rows, the data's row that many periods after its origin."""
         rows = self.sample.rows
-        places = np.full(rows.total + 1, -1)
-        places[rows.positions] = np.arange(len(rows.positions))
-        return places[rows.panel.earlier(self.delay - horizon)[rows.positions]]
+        return rows.panel.earlier(self.delay - horizon)[rows.positions]
 
     def outcome(self, horizon: int) -> Floats:
-        return np.append(self.sample.outcome, np.nan)[self.ahead(horizon)]
+        sample, values = self.sample, np.full(self.sample.rows.total + 1, np.nan)
+        if sample.history is not None:
+            values[:-1] = sample.history
+        values[sample.rows.positions] = sample.outcome
+        return values[self.ahead(horizon)]
 
     def target(self, horizon: int) -> Floats:
         steps = range(1 if self.cumulative else horizon, horizon + 1)
@@ -71,9 +77,10 @@ class Forecaster:
 
     @cached_property
     def own_lags(self) -> Floats:
-        """As far back as the model's own columns reach."""
+        """As far back as the model's own columns reach. A missing one repeats its neighbour."""
         reach = max((each[1] for each in self._lags if each), default=0) - self.delay + 1
-        return np.array([self.outcome(-k) for k in range(np.clip(reach, _LEAST_LAGS, _MOST_LAGS))])
+        lags = [self.outcome(-k) for k in range(np.clip(reach, _LEAST_LAGS, _MOST_LAGS))]
+        return np.asarray(pd.DataFrame(lags).ffill().bfill())
 
     @cached_property
     def series(self) -> Floats:
@@ -129,11 +136,11 @@ class Forecaster:
 
     @cached_property
     def dates(self) -> pd.Index:
-        """Each row's."""
+        """That of each row of the data."""
         rows = self.sample.rows
         if rows.panel.ranks is not None:
-            return rows.panel.dates[rows.panel.ranks[rows.positions]]
-        return pd.Index(rows.positions) if rows.index is None else rows.index[rows.positions]
+            return rows.panel.dates[rows.panel.ranks]
+        return pd.RangeIndex(rows.total) if rows.index is None else rows.index
 
 
 @record
@@ -155,16 +162,16 @@ def _training(design: Design, rows: Ints, y: Floats) -> Design:
 def evaluate(
     forecaster: Forecaster,
     horizons: int | Iterable[int],
-    initial: int | None,
+    initial: Any,
     window: int | None,
     n_jobs: int | None,
 ) -> Evaluation:
     sample = forecaster.sample
-    steps_back(sample.rows.panel, [], "Forecasts")
+    steps_back(sample.rows.panel, sample.rows.index, [], "Forecasts")
     _check_roles(sample, forecaster.cumulative)
-    periods, steps = np.unique(forecaster.periods), read_orders("horizons", horizons, 1)
-    initial = len(periods) // 2 if initial is None else initial
-    check_count("initial", initial, 1)
+    periods, first = np.unique(forecaster.periods, return_index=True)
+    initial = read_initial(initial, forecaster.dates[sample.rows.positions[first]], 1)
+    steps = read_orders("horizons", horizons, 1)
     if window is not None:
         check_count("window", window, 1)
     if initial + (last := steps[-1] if isinstance(steps, range) else max(steps)) > len(periods):
@@ -176,19 +183,37 @@ def evaluate(
             "or the levels of `absorb` are new, as those of a time effect are."
         )
     found = parallel.run(forecaster.forecasts, (), tasks, n_jobs, label="Forecasts")
-    ahead = {h: forecaster.ahead(h) for h in steps}
-    targets = [ahead[task.horizon][task.window.rows[task.window.count :]] for task in tasks]
-    rows, panel = np.concatenate(targets), sample.rows.panel
+    ahead, panel = {h: forecaster.ahead(h) for h in steps}, sample.rows.panel
+    origins = [task.window.rows[task.window.count :] for task in tasks]
+    rows = np.concatenate([ahead[t.horizon][own] for t, own in zip(tasks, origins, strict=True)])
     levels: dict[Hashable, Any] = {
-        "horizon": np.repeat([task.horizon for task in tasks], list(map(len, targets))),
+        "horizon": np.repeat([task.horizon for task in tasks], list(map(len, origins))),
         "date": forecaster.dates[rows],
     }
     if panel.units is not None:
-        levels["unit"] = panel.labels[panel.units[sample.rows.positions[rows]]]
+        levels["unit"] = panel.labels[panel.units[rows]]
     index = pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
     labels = [ACTUAL, forecaster.model._full_title, *rivals.NAMES]
     table = pd.DataFrame(np.hstack(found).T, index, labels)
-    return Evaluation.of(table, weights=sample.design.weights[rows], label=str(sample.names[0]))
+    label = f"{'Summed ' * forecaster.cumulative}{sample.names[0]}"
+    return Evaluation.of(table, weights=sample.design.weights[np.concatenate(origins)], label=label)
+
+
+def _check_timing(sample: Sample) -> None:
+    """Refuse what would let the future in."""
+    if leads := [name for name in (*sample.names, *sample.unpenalized) if _LEAD.search(str(name))]:
+        raise DataError(
+            f"{listing(leads, 3)} holds later values, so a forecast would see the future. Leave "
+            "the outcome unshifted, and ask for `horizons`."
+        )
+    stacked = (
+        sample.rows.panel.ranks is None and (np.diff(np.sort(sample.rows.positions)) > 1).any()
+    )
+    if stacked and any(map(lag_of, sample.names)):
+        raise DataError(
+            "Lags are missing in the middle of the data, so it may be a panel. Give the model its "
+            "`time`, and for a panel its `unit`."
+        )
 
 
 def _check_roles(sample: Sample, cumulative: bool) -> None:
@@ -204,6 +229,7 @@ def _check_roles(sample: Sample, cumulative: bool) -> None:
 
 def read_delay(sample: Sample, given: int | None) -> int:
     """How old a row's newest column is, by the columns' names."""
+    _check_timing(sample)
     if given is not None:
         check_count("delay", given, 0)
         return given
@@ -211,6 +237,11 @@ def read_delay(sample: Sample, given: int | None) -> int:
     lags = list(filter(None, map(lag_of, names)))
     plain, series = [name for name in names if not lag_of(name)], {each[0] for each in lags}
     least = min((each[1] for each in lags), default=0)
+    if unread := [name for name in plain if _LAG_LIKE.search(str(name))]:
+        raise DataError(
+            f"{listing(unread, 3)} may be a lag, so it is unclear when a row is known. Pass "
+            "delay=1 if every column is known a period before its row, and otherwise delay=0."
+        )
     if not least or series.intersection(map(str, plain)):
         return 0
     if plain:

@@ -65,7 +65,7 @@ class Penalized(CandidateModel):
     def __init__(self, y: Data, X: Data, **roles: Unpack[FamilyRoles]) -> None:
         self.family = roles.get("family", "gaussian")
         check_choice(f"The family of {type(self).__name__}", self.family, self._families)
-        self._read({"y": y, "X": X}, roles, keep_sparse=self._takes_sparse)
+        self._read({"y": y, "X": X}, roles, keep_sparse=self._takes_sparse, keep_history=True)
 
     @classmethod
     def from_formula(cls, formula: str, data: Data, **roles: Unpack[FamilyRoles]) -> Self:
@@ -187,7 +187,7 @@ class Penalized(CandidateModel):
         self,
         horizons: int | Iterable[int] = 1,
         *,
-        initial: int | None = None,
+        initial: Any = None,
         window: int | None = None,
         cumulative: bool = False,
         delay: int | None = None,
@@ -199,15 +199,15 @@ class Penalized(CandidateModel):
 
         At each origin and horizon, the outcome that many periods ahead is regressed on the columns,
         with only the rows whose outcome is known by then. The penalty is tuned on those rows too.
-        The rivals are an autoregression, the same with up to four principal components of the
-        columns, and the mean.
+        Do not shift the outcome yourself. The rivals are an autoregression, the same with up to
+        four principal components of the columns, and the mean.
 
         Parameters
         ----------
         horizons : int, or a list of them
             Horizons 1 to this, or just those listed.
-        initial : int, optional
-            Periods before the first forecast; by default half of them.
+        initial : int or date, optional
+            The number of periods before the first forecast, or its date. By default it is half.
         window : int, optional
             Fit on this many of the latest periods, not on all earlier ones.
         cumulative : bool, default False

@@ -293,7 +293,7 @@ class ShrinkageResult(Result):
         return {}
 
     def _errors(self, post: bool, train: Design) -> Floats:
-        """Every row's error, after a fit to some. A count's is over the root of its mean."""
+        """Every row's error up to fixed effects, after a fit to some. A count's is Pearson's."""
         sample, found = self.model.sample, self._method.estimate(Resample(train))
         design, params = sample.design, found.params
         if post and found.selected.sum() + train.absorbed <= train.n:
@@ -303,15 +303,7 @@ class ShrinkageResult(Result):
         if isinstance(design, LikelihoodDesign):
             mean = np.maximum(design.family.mean(design.fitted(index)), TINY)
             return np.asarray((sample.outcome - mean) / np.sqrt(mean))
-        errors = sample.outcome - index
-        if not design.effects:
-            return errors
-        # An effect has fitted a share of each own row's noise, and adds as much to a new row's.
-        design.effects.absorb(errors[None], design.weights)
-        share = design.effects.rank_by_row
-        return np.asarray(
-            np.where(share < 1, errors * np.sqrt((1 + share) / (1 - share).clip(TINY)), np.nan)
-        )
+        return sample.outcome - index
 
     def _predict_draws(self, params: Floats, X: Data, always: Any, offset: Any) -> pd.DataFrame:
         if self._design.effects:

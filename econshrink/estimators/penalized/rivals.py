@@ -35,7 +35,7 @@ def forecasts(window: Window, y: Floats, lags: Floats, series: Floats) -> Floats
     """A row for each of NAMES, given the training outcomes, and own lags and series on all rows.
 
     BIC chooses the autoregression's order, and then how many principal components of the series
-    join it (Stock and Watson, 2002). A lag that is missing counts as the mean.
+    join it (Stock and Watson, 2002). A row without any lag has the mean's.
     """
     mean, root = window.means(y[None])[0], np.sqrt(window.weights)
     y, lags = (y - mean[: window.count]) * root, lags[:, window.rows]

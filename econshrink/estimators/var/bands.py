@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,7 @@ class Bands:
     _simulate: Callable[[], Floats]
     _label: str
     _history: Series | None = None
+    _summed: Sequence[Hashable] = ()
 
     @property
     def mean(self) -> pd.DataFrame:
@@ -108,8 +109,13 @@ class Bands:
             level: [self.quantile((1 + side * level) / 2).iloc[:, j] for side in (-1, 1)]
             for level in (0.9, 0.68, 0.5)
         }
-        label = self._label.format(*self._columns[j]) if past is None else str(name)
+        label = str(name)
+        if past is None:
+            label = self._label.format(self._shown(self._columns[j][0]), self._columns[j][1])
         return time_plots.fan(ax, self.mean.iloc[:, j], bands, past, label)
+
+    def _shown(self, name: Hashable) -> str:
+        return f"summed {name}" if name in self._summed else str(name)
 
     def plot_grid(
         self,
@@ -142,7 +148,10 @@ class Bands:
         if self._history:
             return time_plots.as_grid(figure, [], [], "")
         return time_plots.as_grid(
-            figure, rows, columns, self._label.format("each row", "each column's shock")
+            figure,
+            list(map(self._shown, rows)),
+            columns,
+            self._label.format("each row", "each column's shock"),
         )
 
     def __repr__(self) -> str:

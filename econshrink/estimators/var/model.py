@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from copy import copy
 from dataclasses import replace
 from typing import Any, Literal
@@ -12,9 +12,11 @@ import pandas as pd
 
 from econshrink.base.evaluation import ACTUAL, Evaluation
 from econshrink.core.design.rank import orthonormal
+from econshrink.data.lags import read_orders
 from econshrink.data.options import Values, by_name
 from econshrink.data.sample import Data
 from econshrink.data.series import read_series
+from econshrink.data.stretches import read_initial
 from econshrink.errors import DataError, check_between, check_choice, check_count, listing, warn
 from econshrink.limits import check_draws, check_size
 
@@ -59,7 +61,7 @@ class BayesianVAR:
         forecast needs their future values.
     exclude : date, slice, list or flags, optional
         Dates to leave out of the fit, also as lags: ``"2020"``, ``slice("2020Q2", "2021Q1")``, a
-        list of those, or True for each such row.
+        list of those, or True for each such row. Series may be missing there.
 
     Raises
     ------
@@ -255,9 +257,9 @@ class BayesianVAR:
 
     def evaluate(
         self,
-        steps: int = 4,
+        steps: int | Iterable[int] = 4,
         *,
-        initial: int | None = None,
+        initial: Any = None,
         window: int | None = None,
         alpha: float = 0.1,
         **prior: Any,
@@ -269,9 +271,10 @@ class BayesianVAR:
 
         Parameters
         ----------
-        steps : int
-        initial : int, optional
-            Periods before the first forecast; by default half of them.
+        steps : int, or a list of them
+            Steps 1 to this, or just those listed.
+        initial : int or date, optional
+            The number of periods before the first forecast, or its date. By default it is half.
         window : int, optional
             Fit on this many of the latest periods, not on all earlier ones.
         alpha : float
@@ -288,15 +291,15 @@ class BayesianVAR:
         """
         series, least = self._series, 2 * self.lags + 2 + len(self._series.exog_names)
         total = len(series.values)
-        initial = total // 2 if initial is None else initial
-        check_count("steps", steps, 1)
-        check_count("initial", initial, least)
+        initial, wanted = read_initial(initial, series.dates, least), read_orders("steps", steps, 1)
+        steps = wanted[-1] if isinstance(wanted, range) else max(wanted)
         check_between("alpha", alpha, 0, 1)
         if window is not None:
             check_count("window", window, least)
         if initial + steps > total:
             raise DataError(f"{total} periods are too few for {initial} and {steps} steps.")
         model, found = copy(self), np.full((len(series.names), steps, total, 6), np.nan)
+        self.fit(**prior)  # for its cautions
         model._warns = False
         for end in range(initial, total):
             if not series.used[end - self.lags : end].all():
@@ -317,7 +320,8 @@ class BayesianVAR:
             "Coverage",
         ]
         table = pd.DataFrame(found.reshape(-1, 6), index, labels)
-        table = table[table[ACTUAL].notna() & np.resize(series.used, len(table))]
+        known = table[ACTUAL].notna() & np.resize(series.used, len(table))
+        table = table[known & index.isin(wanted, level="step")]
         if table.empty:
             raise DataError("Every forecast starts from an excluded date, or is for one.")
         table["Coverage"] = abs(table["Coverage"] - 1 / 2) <= (1 - alpha) / 2

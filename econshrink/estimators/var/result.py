@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -27,9 +28,11 @@ if TYPE_CHECKING:
     from econshrink.report.summary import Summary
 
 
-# Three dates dominate with this share of a series' squared errors, if each is so many usual
-# deviations out. In FRED-QD, 2020 passes both, and the interest rates of 1980 only the second.
-_DOMINANT, _FAR = 1 / 3, 8
+# A few dates dominate a series if they have this share of its squared errors, each is far out in
+# usual deviations, and one is so even beside the errors just before it. That last sets 2020 apart
+# from the volatile interest rates of 1980, which a VAR can live with.
+_DOMINANT, _FAR, _SUDDEN, _BEFORE = 1 / 4, 8, 7, 12
+_LONG_EDGE = 4  # incomplete periods; a series that is merely published late has fewer
 _EIGEN_WORK, _LEAST_DRAWS, _MOST_DRAWS = 3e7, 100, 500  # limits on the draws checked for stability
 
 
@@ -133,8 +136,9 @@ class VARResult:
         series, data, squares = self._series, self._posterior.data, self._resid**2
         usual, cautions = np.quantile(squares, 0.68, axis=0), []  # a variance, if errors are normal
         shares = squares * (squares > _FAR**2 * usual) / np.maximum(squares.sum(axis=0), TINY)
+        before = pd.DataFrame(squares).rolling(_BEFORE, closed="left").mean().to_numpy()
         dominated = np.sort(shares, axis=0)[-3:].sum(axis=0) > _DOMINANT
-        dominated |= shares[-data.lags :].sum(axis=0) > _DOMINANT / 2  # forecasts start from these
+        dominated &= ((shares > 0) & (squares > _SUDDEN**2 * before)).any(axis=0)
         if dominated.any():
             worst = shares[:, dominated].max(axis=1)
             rows = np.sort(np.argsort(-worst)[: min(np.count_nonzero(worst), 3)])
@@ -147,6 +151,12 @@ class VARResult:
             cautions.append(
                 "The last periods are excluded from the fit, but forecasts start from them, and "
                 "assume that they propagate as usual shocks do."
+            )
+        if (~np.isnan(series.edge).all(axis=1)).sum() > _LONG_EDGE:
+            cautions.append(
+                f"Series {listing(compress(series.names, np.isnan(series.edge[0])), 4)} ends at "
+                f"{series.dates[-1]}, so the fit does too, and forecasts start there. Drop it to "
+                "use the later periods."
             )
         return cautions
 
@@ -204,8 +214,8 @@ class VARResult:
             summed[np.ravel(positions(cumulative, names, "cumulative")).astype(int)] = True
         else:
             summed[:] = check_flag("cumulative", cumulative)
-        label = "Cumulative response of {} to {}" if summed.all() else "Response of {} to {}"
-        return self._by_shock(0, partial(_summed, steps, summed), label)
+        bands = self._by_shock(0, partial(_summed, steps, summed), "Response of {} to {}")
+        return replace(bands, _summed=list(compress(names, summed)))
 
     def fevd(self, steps: int) -> Bands:
         """Each shock's share in the variance of forecast errors, 1 to `steps` periods ahead."""

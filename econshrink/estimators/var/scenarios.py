@@ -10,7 +10,7 @@ from econshrink.arrays import Floats, Ints
 from econshrink.data import columns
 from econshrink.data.frames import as_frame
 from econshrink.data.options import positions
-from econshrink.data.periods import as_dates
+from econshrink.data.periods import as_dates, frequency_near
 from econshrink.data.series import Series
 from econshrink.errors import DataError, listing
 
@@ -21,14 +21,14 @@ def read_conditions(series: Series, given: Any, steps: int) -> Floats:
     """A row for each step, and for any further incomplete period. NaN is free."""
     seen = np.flatnonzero(~np.isnan(series.edge).all(axis=1)).max(initial=-1) + 1
     dates = series.following(max(steps, int(seen)))
-    return _overlaid(series.edge, given, series.names, dates, "conditions")
+    return _overlaid(series, series.edge, given, series.names, dates, "conditions")
 
 
 def read_exog(series: Series, given: Any, steps: int) -> Floats:
     names, dates = series.exog_names, series.following(steps)
     if given is not None and not names:
         raise ValueError("`exog` needs a model that has `exog`.")
-    values = _overlaid(series.exog[len(series.values) :], given, names, dates, "exog")
+    values = _overlaid(series, series.exog[len(series.values) :], given, names, dates, "exog")
     for step, j in np.argwhere(np.isnan(values))[:1]:
         raise DataError(
             f"The forecast needs {names[j]!r} at {dates[step]}. Pass its values as `exog`, for all "
@@ -38,14 +38,16 @@ def read_exog(series: Series, given: Any, steps: int) -> Floats:
 
 
 def _overlaid(
-    edge: Floats, given: Any, names: list[Hashable], dates: pd.Index, option: str
+    series: Series, edge: Floats, given: Any, names: list[Hashable], dates: pd.Index, option: str
 ) -> Floats:
     """What the data hold of some dates, with what was given for them."""
     known = np.full((len(dates), len(names)), np.nan)
     known[: len(edge)] = edge[: len(dates)]
-    for name, path in _paths(given, names, option):
+    for name, path in _paths(given, names, dates.name, option):
         own = known[:, positions([name], names, option)[0][0]]
-        if np.ndim(path) == 0:
+        if isinstance(path, Mapping):
+            path = pd.Series(path)
+        elif np.ndim(path) == 0:
             path = np.where(np.isnan(own), path, own)
         column = as_frame(path, option, "x")[0]
         if column.shape[1] > 1 or columns.is_category(column.iloc[:, 0], name):
@@ -53,7 +55,7 @@ def _overlaid(
         values = columns.numbers(column.iloc[:, 0])
         if np.isinf(values).any():
             raise DataError(f"In `{option}`, {name!r} has infinite values.")
-        at = _places(column.index, dates, option)[~np.isnan(values)]
+        at = _places(series, column.index, dates, option)[~np.isnan(values)]
         values = values[~np.isnan(values)]
         if option == "exog":  # other dates' values change no forecast
             at, values = at[at >= 0], values[at >= 0]
@@ -71,29 +73,46 @@ def _overlaid(
     return known
 
 
-def _paths(given: Any, names: list[Hashable], option: str) -> Iterator[tuple[Hashable, Any]]:
+def _paths(
+    given: Any, names: list[Hashable], time: Hashable, option: str
+) -> Iterator[tuple[Hashable, Any]]:
     if isinstance(given, Mapping):
         yield from given.items()
     elif given is not None:
         frame, named, _ = as_frame(given, option, "x")
+        if time in frame.columns and time not in names:
+            frame = frame.set_index(time)
         if not named and frame.shape[1] != len(names):
             raise DataError(f"`{option}` needs names, or a column for each of {listing(names)}.")
         yield from (frame if named else frame.set_axis(names, axis=1)).items()
 
 
-def _places(index: pd.Index, dates: pd.Index, option: str) -> Ints:
+def _places(series: Series, index: pd.Index, dates: pd.Index, option: str) -> Ints:
     """Find rows among the dates, or -1. Those numbered from zero or one come in order."""
     count = np.arange(len(index))
     if index.equals(pd.Index(count)) or index.equals(pd.Index(count + 1)):
-        return np.where(count < len(dates), count, -1)
-    if index.has_duplicates:
-        raise DataError(f"`{option}` repeats the date {index[index.duplicated()][0]}.")
+        if len(index) <= max(len(dates), len(series.values) - 1):
+            return np.where(count < len(dates), count, -1)
+        if not dates.isin(index).any():
+            raise DataError(
+                f"`{option}` has {len(index):,} rows and no dates, so it may include the past. "
+                f"Pass only the rows from {dates[0]} on, or give it dates."
+            )
     if index.dtype.kind not in "iuf":
         index = as_dates(index, option)
-    if isinstance(dates, pd.PeriodIndex) and isinstance(index, pd.DatetimeIndex):
-        index = index.tz_localize(None).to_period(dates.freq)
-    elif isinstance(dates, pd.DatetimeIndex) and isinstance(index, pd.PeriodIndex):
-        dates = dates.tz_localize(None).to_period(index.freq)
-    if dates.has_duplicates or index.has_duplicates:
-        raise DataError(f"The dates in `{option}` have another frequency than the data's.")
+    if dates.dtype.kind not in "iuf" and index.dtype.kind not in "iuf":
+        length = (
+            dates.freq
+            if isinstance(dates, pd.PeriodIndex)
+            else frequency_near((dates[0] - series.dates[-1]).days)
+        )
+        if length := length or (index.freq if isinstance(index, pd.PeriodIndex) else None):
+            index, dates = (
+                each.tz_localize(None).to_period(length)
+                if isinstance(each, pd.DatetimeIndex)
+                else each
+                for each in (index, dates)
+            )
+    if index.has_duplicates:
+        raise DataError(f"`{option}` has several rows for {index[index.duplicated()][0]}.")
     return np.asarray(dates.get_indexer(index))
