@@ -111,24 +111,30 @@ class Panel:
         return self.ranks + (0 if self.units is None else self.units * (len(self.dates) + 1))
 
     @cached_property
-    def _placed(self) -> tuple[Ints, pd.MultiIndex]:
-        """The rows that have a unit and a period, and those pairs."""
+    def _placed(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """The rows that have a unit and a period, in that order, and the distinct periods.
+
+        Then each such row's place among those, and a key that joins its unit to that place.
+        """
         units = np.zeros(self.n, int) if self.units is None or self.ranks is None else self.units
         rows = np.flatnonzero((units >= 0) & (self.periods >= 0))
-        pairs = pd.MultiIndex.from_arrays([units[rows], self.periods[rows]])
-        if pairs.has_duplicates:
+        distinct, places = np.unique(self.periods[rows], return_inverse=True)
+        keys = units[rows] * len(distinct) + places
+        order = np.argsort(keys, kind="stable")
+        if not np.diff(keys[order]).all():
             where = "Name the panel's `unit`" if self.units is None else "Drop the repeats"
             raise DataError(
                 f"Column {self.time or 'time'!r} repeats within a unit, so the rows have no time "
                 f"order. {where}, or use a finer `time`. Before a bootstrap, add lags as columns."
             )
-        return rows, pairs
+        return rows[order], distinct, places[order], keys[order]
 
     def earlier(self, lag: int) -> Ints:
         """Each row's own unit's row this many periods before, or -1."""
-        (rows, pairs), found = self._placed, np.full(self.n, -1)
-        wanted = pairs.set_levels(pairs.levels[1] - lag, level=1)
-        found[rows] = np.append(rows, -1)[pairs.get_indexer(wanted)]
+        (rows, distinct, places, keys), found = self._placed, np.full(self.n, -1)
+        before = _find(distinct, distinct - lag)[places]
+        at = np.where(before < 0, -1, _find(keys, keys - places + before))
+        found[rows] = np.append(rows, -1)[at]
         return found
 
     def of_new(self, table: Table) -> Panel:
@@ -153,6 +159,12 @@ class Panel:
         return replace(
             new, dates=dates, ranks=np.append(dates.get_indexer(new.dates), -1)[new.ranks]
         )
+
+
+def _find(known: Ints, wanted: Ints) -> Ints:
+    """The places of some numbers among others that are sorted, or -1."""
+    at = np.searchsorted(known, wanted).clip(max=len(known) - 1)
+    return np.where(known[at] == wanted, at, -1)
 
 
 def _kind(dates: pd.Index) -> object:

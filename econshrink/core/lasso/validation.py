@@ -26,7 +26,7 @@ from .tuning import Curve, Tuner, Tuning, trace
 
 _ORIGINS = 20  # of rolling validation, by default
 _TIED = 1e-9  # log odds that differ by less are equal but for rounding
-_WORTH_THREADS = 300_000  # values in the design; below this, starting threads costs more
+WORTH_THREADS = 300_000  # values in the design; below this, starting threads costs more
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +58,7 @@ class Validation(Tuner):
                 "one row, cluster or stretch of time: use lam='plugin' or 'bic', or choose the "
                 "folds."
             )
-        jobs = parallel.unless_light(self.n_jobs, resample.design.values.size < _WORTH_THREADS)
+        jobs = parallel.unless_light(self.n_jobs, resample.design.values.size < WORTH_THREADS)
         resample.cross_folds(jobs)
         lams, sizes = self.grid(penalty, resample, target), [test.total for _, test in splits]
         if self.score == "auc":

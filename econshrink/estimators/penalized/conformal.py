@@ -16,7 +16,7 @@ from econshrink.core.design.effects import constant_within
 from econshrink.core.design.folds import Groups
 from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.core.design.resample import Resample
-from econshrink.core.lasso.validation import assign_folds
+from econshrink.core.lasso.validation import WORTH_THREADS, assign_folds
 from econshrink.errors import ConvergenceError, DataError
 
 type Errs = Callable[[Design], Floats]  # fits some rows' design, and gives every row's error
@@ -65,6 +65,7 @@ def out_of_sample(design: Design, errors: Errs, seed: int, n_jobs: int | None) -
         for k in np.unique(labels[labels >= 0])
     ]
     values = np.full(design.n, np.nan)
+    n_jobs = parallel.unless_light(n_jobs, design.values.size < WORTH_THREADS)
     found = parallel.run(_fold, (design, errors, forward), folds, n_jobs)
     for (_, test), each in zip(folds, found, strict=True):
         values[test] = each

@@ -17,6 +17,7 @@ from econshrink.base.evaluation import ACTUAL, Evaluation
 from econshrink.core import parallel
 from econshrink.core.design.design import Design
 from econshrink.core.design.likelihood import LikelihoodDesign
+from econshrink.core.lasso.validation import WORTH_THREADS
 from econshrink.data.lags import lag_of, read_orders, steps_back
 from econshrink.data.prediction import own_index
 from econshrink.data.sample import Sample
@@ -182,6 +183,7 @@ def evaluate(
             f"Nothing can be forecast at horizon {listing(missed)}: the outcome is missing then, "
             "or the levels of `absorb` are new, as those of a time effect are."
         )
+    n_jobs = parallel.unless_light(n_jobs, sample.design.values.size < WORTH_THREADS)
     found = parallel.run(forecaster.forecasts, (), tasks, n_jobs, label="Forecasts")
     ahead, panel = {h: forecaster.ahead(h) for h in steps}, sample.rows.panel
     origins = [task.window.rows[task.window.count :] for task in tasks]

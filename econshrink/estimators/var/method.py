@@ -10,7 +10,6 @@ from functools import cached_property
 from math import lgamma, log, pi
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from econshrink.arrays import TINY, Flags, Floats, record
 
@@ -65,7 +64,7 @@ class Lagged:
 
     def __init__(self, values: Floats, lags: int, exog: Floats, used: Flags) -> None:
         self.values, self.lags, self.m, total = values, lags, int(values.shape[1]), len(values)
-        self.kept = lags + np.flatnonzero(sliding_window_view(used, lags + 1).all(axis=1))
+        self.kept = lags + np.flatnonzero(np.convolve(~used, np.ones(lags + 1), "valid") == 0)
         self.n, self.head = len(self.kept), 1 + int(exog.shape[1])
         self.k = self.head + self.m * lags
         self.level: Floats = values[lags : 2 * lags].mean(axis=0)  # as R's BVAR takes it

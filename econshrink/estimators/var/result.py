@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import TINY, Flags, Floats, record
+from econshrink.arrays import Flags, Floats, record
 from econshrink.data.options import positions
 from econshrink.data.sample import Data
 from econshrink.data.series import Series
@@ -21,6 +21,7 @@ from econshrink.report.frames import frame_grid, make_summary, name_index, serie
 
 from .bands import Bands
 from .method import BOUNDS, Lagged, Posterior
+from .outliers import dominant
 from .paths import continued, largest_roots, responses
 from .scenarios import read_conditions, read_exog
 
@@ -28,10 +29,6 @@ if TYPE_CHECKING:
     from econshrink.report.summary import Summary
 
 
-# A few dates dominate a series if they have this share of its squared errors, each is far out in
-# usual deviations, and one is so even beside the errors just before it. That last sets 2020 apart
-# from the volatile interest rates of 1980, which a VAR can live with.
-_DOMINANT, _FAR, _SUDDEN, _BEFORE = 1 / 4, 8, 7, 12
 _LONG_EDGE = 4  # incomplete periods; a series that is merely published late has fewer
 _EIGEN_WORK, _LEAST_DRAWS, _MOST_DRAWS = 3e7, 100, 500  # limits on the draws checked for stability
 
@@ -133,15 +130,9 @@ class VARResult:
     @property
     def cautions(self) -> list[str]:
         """What a reader of these numbers should know. The fit warns of it."""
-        series, data, squares = self._series, self._posterior.data, self._resid**2
-        usual, cautions = np.quantile(squares, 0.68, axis=0), []  # a variance, if errors are normal
-        shares = squares * (squares > _FAR**2 * usual) / np.maximum(squares.sum(axis=0), TINY)
-        before = pd.DataFrame(squares).rolling(_BEFORE, closed="left").mean().to_numpy()
-        dominated = np.sort(shares, axis=0)[-3:].sum(axis=0) > _DOMINANT
-        dominated &= ((shares > 0) & (squares > _SUDDEN**2 * before)).any(axis=0)
+        series, data, cautions = self._series, self._posterior.data, []
+        rows, dominated = dominant(self._resid)
         if dominated.any():
-            worst = shares[:, dominated].max(axis=1)
-            rows = np.sort(np.argsort(-worst)[: min(np.count_nonzero(worst), 3)])
             cautions.append(
                 f"A few dates ({listing(series.dates[data.kept[rows]].astype(str))}) dominate the "
                 f"errors of {listing(compress(series.names, dominated), 4)}, so they distort the "

@@ -20,16 +20,17 @@ _AGREES = 1e-9  # relative gap between a condition and a value that is known alr
 def read_conditions(series: Series, given: Any, steps: int) -> Floats:
     """A row for each step, and for any further incomplete period. NaN is free."""
     seen = np.flatnonzero(~np.isnan(series.edge).all(axis=1)).max(initial=-1) + 1
-    dates = series.following(max(steps, int(seen)))
-    return _overlaid(series, series.edge, given, series.names, dates, "conditions")
+    return _overlaid(series, series.edge, given, series.names, max(steps, int(seen)), "conditions")
 
 
 def read_exog(series: Series, given: Any, steps: int) -> Floats:
-    names, dates = series.exog_names, series.following(steps)
-    if given is not None and not names:
-        raise ValueError("`exog` needs a model that has `exog`.")
-    values = _overlaid(series, series.exog[len(series.values) :], given, names, dates, "exog")
+    if not (names := series.exog_names):
+        if given is not None:
+            raise ValueError("`exog` needs a model that has `exog`.")
+        return np.empty((steps, 0))
+    values = _overlaid(series, series.exog[len(series.values) :], given, names, steps, "exog")
     for step, j in np.argwhere(np.isnan(values))[:1]:
+        dates = series.following(steps)
         raise DataError(
             f"The forecast needs {names[j]!r} at {dates[step]}. Pass its values as `exog`, for all "
             f"{steps} periods from {dates[0]}."
@@ -38,11 +39,14 @@ def read_exog(series: Series, given: Any, steps: int) -> Floats:
 
 
 def _overlaid(
-    series: Series, edge: Floats, given: Any, names: list[Hashable], dates: pd.Index, option: str
+    series: Series, edge: Floats, given: Any, names: list[Hashable], steps: int, option: str
 ) -> Floats:
     """What the data hold of some dates, with what was given for them."""
-    known = np.full((len(dates), len(names)), np.nan)
-    known[: len(edge)] = edge[: len(dates)]
+    known = np.full((steps, len(names)), np.nan)
+    known[: len(edge)] = edge[:steps]
+    if given is None:
+        return known
+    dates = series.following(steps)
     for name, path in _paths(given, names, dates.name, option):
         own = known[:, positions([name], names, option)[0][0]]
         if isinstance(path, Mapping):
@@ -78,7 +82,7 @@ def _paths(
 ) -> Iterator[tuple[Hashable, Any]]:
     if isinstance(given, Mapping):
         yield from given.items()
-    elif given is not None:
+    else:
         frame, named, _ = as_frame(given, option, "x")
         if time in frame.columns and time not in names:
             frame = frame.set_index(time)
