@@ -19,7 +19,7 @@ from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate, Method
 from econshrink.core.inference.guard import guard
 from econshrink.core.inference.instruments import JustIdentified, two_stages
-from econshrink.core.inference.regression import Regression, regress, require_identified
+from econshrink.core.inference.regression import Regression, regress
 from econshrink.core.lasso.equation import Equation, Selection, union
 from econshrink.core.lasso.fit import lassos
 from econshrink.errors import NoEstimate, NoFreedom, Reproduced
@@ -109,36 +109,40 @@ class Projection(Method[Responses]):
         return self.after(sample, self.chooser.choose(sample))
 
     def after(self, sample: Resample, chosen: Chosen) -> Responses:
-        paths, shocks, used = self.paths, self.chooser.shocks, chosen.selected.copy()
-        used[: shocks[-1] + 1] = True
-        design, controls = (
-            sample.design.only(np.flatnonzero(used)),
-            np.arange(used.sum()) > shocks[-1],
-        )
+        paths, used, last = self.paths, chosen.selected.copy(), self.chooser.shocks[-1]
+        used[: last + 1] = True
+        design, controls = sample.design.only(np.flatnonzero(used)), np.arange(used.sum()) > last
         earlier, parts, shifts = np.zeros_like(paths.values), [], []
-        for h, values in enumerate(paths.values):
+        for h, given in enumerate(paths.values):
             with _at(h, len(paths.states)):
-                own = Resample(self._rows(design, h))
-                places, root = own.design.origin[0], np.sqrt(own.design.weights)
-                leakage = np.zeros((len(values), len(places)))
+                own = self._rows(design, h)
+                values = given = given[:, own.origin[0]]
                 if self.correction:
-                    span = own.span(np.flatnonzero(controls))
-                    left = span.net(own.values(shocks))
-                    require_identified(
-                        own, shocks, np.vstack([left[0], left]), np.flatnonzero(controls), len(span)
+                    values = self._corrected(
+                        self.correction, own, controls, earlier[: h + 1], given
                     )
-                    left *= own.design.scale[shocks, None]
-                    leakage = self.correction.leakage(own.design, left, earlier[:h, :, places])
-                values = values[:, places] - leakage
-                if self.correction:
-                    earlier[h][:, places] = span.net(own.design.cleared(values * root)) / root
                 if h >= paths.first:
-                    fit = self._regress(self._with(own.design, values), controls)
+                    fit = self._regress(self._with(own, values), controls)
                     parts.append(self._estimate(fit, h, chosen, sample.full))
-                    shifts.append(
-                        fit.directions @ (leakage[0] * root) / fit.source.scale[fit.targets]
-                    )
-        return Responses(chosen=chosen, parts=parts, shifts=-np.concatenate(shifts))
+                    change = (values[0] - given[0]) * np.sqrt(own.weights)
+                    shifts.append(fit.directions @ change / fit.source.scale[fit.targets])
+        return Responses(chosen=chosen, parts=parts, shifts=np.concatenate(shifts))
+
+    def _corrected(
+        self,
+        correction: Correction,
+        design: Design,
+        controls: Flags,
+        earlier: Floats,
+        values: Floats,
+    ) -> Floats:
+        """Correct a horizon's series, and put them, net of the controls, last in `earlier`."""
+        sample, columns, shocks = Resample(design), np.flatnonzero(controls), self.chooser.shocks
+        span, places, root = sample.span(columns), design.origin[0], np.sqrt(design.weights)
+        left = span.net(design.values[shocks]) * design.scale[shocks, None]
+        values = values - correction.leakage(design, left, earlier[:-1, :, places])
+        earlier[-1][:, places] = span.net(design.cleared(values * root)) / root
+        return values
 
     def _rows(self, design: Design, horizon: int) -> Design:
         """The design of the rows whose outcome is known at a horizon."""
@@ -180,10 +184,8 @@ def _at(horizon: int, states: int) -> Iterator[None]:
     try:
         yield
     except NoEstimate as error:
-        error.args = (
-            f"At horizon {horizon}: {error}"
-            + " Or one state has too few periods left." * (states > 1),
-        )
+        hint = " Or one state has too few periods left." * (states > 1)
+        error.args = (f"At horizon {horizon}: {error}{hint}",)
         raise
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from itertools import filterfalse
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from econshrink.arrays import Floats, Ints, record
+from econshrink.arrays import Ints, record
 from econshrink.core.design.effects import constant_within
 from econshrink.core.design.rank import NEGLIGIBLE, net, orthonormal, squares
 from econshrink.data.build import build_sample
@@ -22,46 +21,13 @@ from econshrink.data.sample import Sample
 from econshrink.data.sources import Numbers, Source, source
 from econshrink.errors import DataError, listing
 
+from .columns import Columns
 from .paths import Paths
 
 _STEMS = {"X": "x", "instrument": "z", "contemporaneous": "c", "always": "w"}
 _GLANCE, _SPARE = 5000, 3  # rows that show an exact relation, and the least beyond its terms
 _COPY = 1 - 1e-8  # a squared correlation; single precision leaves less
 _SINGLE = ("y", "d", "instrument", "state", "weights")
-
-
-@record
-class Columns:
-    """Named columns, with a value or NaN for each row of the data as given."""
-
-    names: list[Hashable]
-    values: Floats
-
-    def __add__(self, other: Columns) -> Columns:
-        values = np.hstack([self.values, other.values]) if other.names else self.values
-        return Columns(names=self.names + other.names, values=values)
-
-    def only(self, places: Sequence[int]) -> Columns:
-        return Columns(names=[self.names[j] for j in places], values=self.values[:, places])
-
-    def without(self, other: Columns) -> Columns:
-        """Leave out those that equal another of the same name or, if there is only one, of any."""
-        places = {name: j for j, name in enumerate(other.names)}
-
-        def same(j: int) -> bool:
-            k = 0 if len(places) == 1 else places.get(self.names[j])
-            return k is not None and np.array_equal(self.values[:, j], other.values[:, k], True)
-
-        return self.only(list(filterfalse(same, range(len(self.names)))))
-
-    def lags(self, earlier: Ints, first: int = 1) -> Columns:
-        names = lag_names(self.names, range(first, first + earlier.shape[1]))
-        return Columns(names=names, values=lagged(self.values, earlier))
-
-    def renamed(self, taken: Sequence[Hashable], role: str) -> Columns:
-        """A growth rate often keeps the name of its level, which may be a control."""
-        names = [f"{name} ({role})" if name in taken else name for name in self.names]
-        return Columns(names=names, values=self.values)
 
 
 @record
@@ -275,10 +241,8 @@ def _states(state: Columns, given: Source | None, panel: Panel) -> tuple[Columns
         for column, own in given.encode(known, panel, False).recipe.levels.items():
             name, levels = column, own.tolist()
     elif len(found := np.unique(s[known])) == 2 and (found[0] < 0 or found[1] > 1):
-        levels, s = (
-            pd.to_numeric(found, downcast="integer").tolist(),
-            (s - found[0]) / np.ptp(found),
-        )
+        levels = pd.to_numeric(found, downcast="integer").tolist()
+        s = (s - found[0]) / np.ptp(found)
     if not len(known) or not 0 <= s[known].min() < s[known].max() <= 1:
         raise DataError(
             f"The state {name!r} must have two values, as 0 and 1 or as labels, or be a "
@@ -296,7 +260,8 @@ def _panel_defaults(
         return {}
     found, absorb = {}, groups.get("absorb")
     if "cluster" not in groups and roles["hac"] is None:
-        found["cluster"] = labels(pd.Series(panel.periods, name=panel.time or "time"), "cluster")
+        periods = pd.DataFrame({panel.time or "time": panel.periods})
+        found["cluster"] = Labels(frame=periods, ways=[tuple(periods)], index=None)
     has_units = absorb and any(constant_within(panel.units, way) for way in absorb.codes)
     if roles["intercept"] and not has_units:
         name, unit = panel.unit or "unit", panel.labels.array.take(panel.units, allow_fill=True)
@@ -304,4 +269,4 @@ def _panel_defaults(
         frame[name] = unit
         ways = [(name,), *(absorb.ways if absorb else ())]
         found["absorb"] = Labels(frame=frame, ways=ways, index=None)
-    return {role: Labels(frame=v.frame, ways=v.ways, index=None) for role, v in found.items()}
+    return found

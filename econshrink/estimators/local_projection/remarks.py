@@ -9,7 +9,8 @@ from econshrink.core.design.effects import constant_within
 from econshrink.core.design.rank import NEGLIGIBLE
 from econshrink.data.sample import Sample
 
-from .reading import Columns, Series
+from .columns import Columns
+from .reading import Series
 
 _CLEARLY = 4  # standard errors
 
