@@ -48,6 +48,28 @@ def series(rng, dynamics, T=200):
     return es.LocalProjection(W[:, 1], W[:, 0], W[:, 2:]), truth
 
 
+def idle_walks(rng, T=300):
+    """A hundred random walks that have no part in the system."""
+    W, truth = simulate(rng, *system(False, K=0), T)
+    return es.LocalProjection(W[:, 1], W[:, 0], rng.standard_normal((T, 100)).cumsum(axis=0)), truth
+
+
+def fleeting(rng):
+    """The outcome forgets the shock at once, though all other series persist."""
+    A, impact = system(False, K=30)
+    A[1, 1], impact[1, 0] = 0.0, 1.0
+    return series(rng, (A, impact))
+
+
+def factors(rng, T=200):
+    """Three persistent factors move the shock and the outcome. 120 series measure them, poorly."""
+    A, impact = np.diag([0.5, 0.8, 0.8, 0.8, 0.8]), np.eye(5)
+    A[0, 2:], A[1, 2:], impact[1, 0], impact[2:, 0] = 0.1, -0.1, 0.5, -0.2
+    W, truth = simulate(rng, A, impact, T)
+    X = W[:, 2:] @ rng.standard_normal((3, 120)) / 2 + rng.standard_normal((T, 120))
+    return es.LocalProjection(W[:, 1], W[:, 0], X), truth
+
+
 def recursive(rng):
     """The shock reacts at once to six of the series, which also move the outcome."""
     A, impact = faint_system(0.0, 0.1, 0.7)
@@ -101,6 +123,9 @@ DESIGNS = {
     "Faint confounders": partial(series, dynamics=faint_system(0.08, -0.12, 0.7)),
     "Faint and persistent": partial(series, dynamics=faint_system(0.05, -0.08, 0.9)),
     "Faint, and moved by the shock": partial(series, dynamics=faint_system(0.08, 0.08, 0.7, -0.3)),
+    "120 series that share three factors": factors,
+    "100 random walks that do not matter": idle_walks,
+    "A fleeting response, 30 persistent series": fleeting,
     "Contemporaneous confounders": recursive,
     "A shock with an echo beyond the lags": echo,
     "A strong instrument": partial(instrumented, noise=0.5),

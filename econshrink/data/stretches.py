@@ -9,12 +9,14 @@ import pandas as pd
 from econshrink.arrays import Flags
 from econshrink.errors import DataError, check_count
 
-from .periods import as_dates
+from .periods import as_dates, frequency_near
 
 
 def named_dates(given: Any, dates: pd.Index, option: str) -> Flags:
     """Mark the dates inside one such stretch. A slice includes both its ends."""
     first, last = (given.start, given.stop) if isinstance(given, slice) else (given, given)
+    if isinstance(given, slice) and given.step is not None:
+        raise ValueError(f"A slice in `{option}` takes no step.")
     marks = np.ones(len(dates), bool)
     try:
         if first is not None:
@@ -41,9 +43,12 @@ def _sides(date: Any, dates: pd.Index) -> tuple[Flags, Flags]:
     elif not isinstance(date, pd.Period):
         read = as_dates(pd.Index([date]), "date")[0]
         date = read if isinstance(read, pd.Period) else pd.Period(str(date))
+    if isinstance(dates, pd.DatetimeIndex):  # a quarter may be stamped with any of its days
+        dates = dates.tz_localize(None)
+        length = frequency_near((dates[-1] - dates[0]).days / max(len(dates) - 1, 1))
+        dates = dates.to_period(length) if length else dates
     if isinstance(dates, pd.PeriodIndex):
         return dates.end_time >= date.start_time, dates.start_time <= date.end_time
-    dates = dates.tz_localize(None)
     return dates >= date.start_time, dates <= date.end_time
 
 

@@ -163,6 +163,8 @@ def test_unclear_timing_is_refused():
             es.Lasso.from_formula(formula, DATA).evaluate()
     with pytest.raises(es.DataError, match="'cpi_lag1' may be a lag"):
         es.Lasso(Y, DATA.cpi.shift().rename("cpi_lag1")).evaluate()
+    with pytest.raises(ValueError, match="delay=2 would let"):
+        es.Lasso(Y, LAGS).evaluate(delay=2)
     stacked = firms().reset_index()
     with pytest.raises(es.DataError, match="may be a panel"):
         es.Lasso(stacked.y, es.lags(stacked, 1, unit="firm", time="year")).evaluate()

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import statsmodels.api as sm
 from linearmodels.iv import IV2SLS
+from scipy.signal import lfilter
 
 import econshrink as es
 from replication import coverage_projections as designs
@@ -129,7 +130,7 @@ def test_order_units_and_containers_change_nothing():
 
 def test_the_correction_removes_most_of_a_short_panels_bias():
     model, truth = designs.panel(np.random.default_rng(0), units=1500, T=40, common=0.0)
-    with pytest.warns(es.EconshrinkWarning, match="few periods for its size"):
+    with pytest.warns(es.EconshrinkWarning, match="few periods for these fixed effects"):
         corrected = model.fit(5).params - truth[:6]
     plain = model.fit(5, bias_correction=False).params - truth[:6]
     assert abs(corrected[1:].mean()) < abs(plain[1:].mean()) / 2
@@ -214,6 +215,30 @@ def test_a_level_follows_from_its_growth_rate(y, now, impact):
     result = es.LocalProjection(level, DATA.g, DATA, contemporaneous=now).fit(2)
     assert result.params.index.tolist() == [1, 2]
     assert f"horizon 0 is {impact} by construction" in str(result.summary())
+
+
+def test_a_change_or_a_spread_of_a_contemporaneous_series():
+    for y, impact in (DATA.infl.diff(), "0"), (DATA.infl - DATA.g, "-1"):
+        result = es.LocalProjection(y, DATA.g, DATA, contemporaneous=["infl"]).fit(2)
+        assert f"horizon 0 is {impact} by construction" in str(result.summary())
+    with_change = es.LocalProjection(DATA.y, DATA.g, DATA.diff()).granger_test()
+    without = es.LocalProjection(DATA.y, DATA.g, DATA.diff().drop(columns="g")).granger_test()
+    assert with_change.pvalue == pytest.approx(without.pvalue)
+
+
+def test_the_correction_is_stable_with_many_trends():
+    model, truth = designs.idle_walks(np.random.default_rng(0))
+    assert abs(model.fit(96).params[48:]).max() < 2 * truth[0]
+
+
+def test_a_rule_that_reacts_to_many_faint_series_gives_no_bias_in_a_long_sample():
+    rng = np.random.default_rng(0)
+    shock = rng.normal(size=20_000)
+    X = lfilter([1], [1, -0.8], rng.normal(size=(20_000, 100)) + shock[:, None] / 10, axis=0)
+    d = shock + np.r_[0, X.sum(axis=1)[:-1]] / 40
+    y = lfilter([1], [1, -0.9], shock + rng.normal(size=20_000))
+    result = es.LocalProjection(y, d, X, lags=2).fit(4)
+    assert (abs(result.params - 0.9 ** np.arange(5)) < 3 * result.bse).all()
 
 
 def test_codes_and_copies_without_names():

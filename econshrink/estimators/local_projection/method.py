@@ -6,7 +6,6 @@ serially uncorrelated and need no Newey-West errors (Montiel Olea and Plagborg-M
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -17,17 +16,14 @@ from econshrink.core.design.dependence import Serial
 from econshrink.core.design.design import Design
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.estimate import Estimate, Method
-from econshrink.core.inference.guard import guard
 from econshrink.core.inference.instruments import JustIdentified, two_stages
 from econshrink.core.inference.regression import Regression, regress
 from econshrink.core.lasso.equation import Equation, Selection, union
 from econshrink.core.lasso.fit import lassos
 from econshrink.errors import NoEstimate, NoFreedom, Reproduced
 
+from .guards import Guard, by_blocks, one_by_one
 from .paths import Correction, Paths
-
-# Of the guard's least budget. Persistent series fit a shock's noise too readily to spend it all.
-_THRIFT = 0.1
 
 
 @record
@@ -41,25 +37,21 @@ class Chosen:
 
 @record
 class Chooser:
-    """Double selection for the one-step equations, with a guard among the latest values."""
+    """Double selection for the one-step equations."""
 
     equations: Sequence[Equation]  # none, if every candidate is used
     candidates: Flags
     shocks: Ints  # the variables whose surprises identify the effects
-    latest: Flags | None  # the candidates that the guard may add; None without it
+    latest: Sequence[Flags] | None  # blocks of candidates that the guard may add; None without it
 
-    def choose(self, sample: Resample) -> Chosen:
+    def choose(self, sample: Resample, add: Guard) -> Chosen:
         if not self.equations:
             return Chosen(selections=[], published=self.candidates, selected=self.candidates)
         fits = lassos(sample, self.equations)
         selected = published = union(fits) & self.candidates
         if self.latest is not None:
-            own = [
-                replace(fit, candidates=fit.candidates & (self.latest | fit.selected))
-                for fit in fits
-                if fit.target in self.shocks
-            ]
-            selected = published | (guard(own, thrift=_THRIFT) & self.candidates)
+            own = [fit for fit in fits if fit.target in self.shocks]
+            selected = published | (add(own, published, self.latest) & self.candidates)
         return Chosen(
             selections=[fit.outline() for fit in fits], published=published, selected=selected
         )
@@ -106,7 +98,7 @@ class Projection(Method[Responses]):
         return bool(self.chooser.shocks[0] > len(self.paths.states))
 
     def estimate(self, sample: Resample) -> Responses:
-        return self.after(sample, self.chooser.choose(sample))
+        return self.after(sample, self.chooser.choose(sample, by_blocks))
 
     def after(self, sample: Resample, chosen: Chosen) -> Responses:
         paths, used, last = self.paths, chosen.selected.copy(), self.chooser.shocks[-1]
@@ -137,10 +129,9 @@ class Projection(Method[Responses]):
         values: Floats,
     ) -> Floats:
         """Correct a horizon's series, and put them, net of the controls, last in `earlier`."""
-        sample, columns, shocks = Resample(design), np.flatnonzero(controls), self.chooser.shocks
-        span, places, root = sample.span(columns), design.origin[0], np.sqrt(design.weights)
-        left = span.net(design.values[shocks]) * design.scale[shocks, None]
-        values = values - correction.leakage(design, left, earlier[:-1, :, places])
+        span = Resample(design).span(np.flatnonzero(controls))
+        places, root = design.origin[0], np.sqrt(design.weights)
+        values = values - correction.leakage(design.n, earlier[:-1, :, places])
         earlier[-1][:, places] = span.net(design.cleared(values * root)) / root
         return values
 
@@ -200,7 +191,7 @@ class Granger(Method[Estimate]):
         return "Granger test"
 
     def estimate(self, sample: Resample) -> Estimate:
-        chosen = self.chooser.choose(sample)
+        chosen = self.chooser.choose(sample, one_by_one)
         fit = regress(sample, self.chooser.shocks, chosen.selected)
         return Estimate(
             regressions=[fit],

@@ -24,6 +24,7 @@ from econshrink.core.lasso.equation import Equation, among
 from econshrink.data.sample import ROLE_DEFAULTS, Data, Roles
 from econshrink.errors import DataError, check_choice, check_count, check_flag, warn
 
+from .guards import by_blocks
 from .method import Chooser, Granger, Projection
 from .paths import Correction
 from .reading import Series
@@ -175,7 +176,7 @@ class LocalProjection(TreatmentModel):
         always : str, list or array_like, optional
             Columns that are always in the model as they are, such as a trend. They are not lagged.
         absorb : str, list or array_like, optional
-            Fixed effects, such as ``"year"``. A panel's units have theirs already.
+            Fixed effects, such as seasons, or a panel's periods. Its units have theirs already.
         cluster : str, list or array_like, optional
             One or two columns of labels, within which rows may be dependent. Any plug-in penalty,
             folds, standard errors and bootstrap allow for that.
@@ -246,8 +247,8 @@ class LocalProjection(TreatmentModel):
             The penalty level, or what sets it. A mapping takes "outcome", "treatment",
             "instrument" or a variable's name. Zero selects nothing, and uses every lag.
         guard : bool, default True
-            Also control for the next predictors of the shock among the first lags and the
-            contemporaneous series. That protects against confounders under the lasso's threshold.
+            Also control for the contemporaneous series and every first lag or, if those are too
+            many, for the most typical. That protects against confounders that the lassos miss.
         cov_type : str, optional
             The standard errors: "HC3" (the default), "HC2", "HC1", "HC0" or "nonrobust". On a
             panel or with `cluster`: "jackknife" (the default), "CR2", "CV1" or "CV0". For one
@@ -338,20 +339,22 @@ class LocalProjection(TreatmentModel):
             latest=self._latest() if check_flag("guard", guard) else None,
         )
 
-    def _latest(self) -> Flags:
+    def _latest(self) -> list[Flags]:
         series, states = self._series, range(len(self._series.states.names))
-        names = {series.in_state(name, k) for name in series.latest for k in states}
-        return self.sample.candidates & [name in names for name in self.sample.names]
+        blocks = (
+            {series.in_state(name, k) for name in own for k in states} for own in series.latest
+        )
+        return [np.array([name in own for name in self.sample.names]) for own in blocks]
 
     def _run(
         self, method: Projection, cov_type: str | None, summed: list[str], correction: bool | None
     ) -> ProjectionResult:
         sample, series = self.sample, self._series
         design, rows = sample.design, np.arange(sample.design.n)
-        chosen = method.chooser.choose(everyone := Resample(design))
+        chosen = method.chooser.choose(everyone := Resample(design), by_blocks)
         left_out = (sample.duplicates.distinct() & sample.candidates & ~chosen.published).any()
         if bool(left_out or design.effects) if correction is None else correction:
-            known = Correction.of(method.paths, everyone, method.chooser.shocks, chosen.published)
+            known = Correction.of(method.paths, everyone, chosen.selected)
             method = replace(method, correction=known)
         found = method.after(everyone, chosen)
         horizons = pd.Index(np.arange(len(found.parts)) + series.first, name="horizon")

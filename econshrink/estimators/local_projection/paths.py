@@ -6,16 +6,18 @@ of the shock j periods later on this one (Herbst and Johannsen, 2024). Taking th
 outcome at h - j away removes the bias, and leaves the correction's own noise in the residual.
 """
 
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from econshrink.arrays import Flags, Floats, Ints, record
+from econshrink.arrays import TINY, Flags, Floats, Ints, record
 from econshrink.core.design.dependence import Serial, group_sums
 from econshrink.core.design.design import Design
 from econshrink.core.design.resample import CROWDED, Resample
 from econshrink.core.inference.regression import Regression
+
+_SECOND = 2.0  # the second-order term, for a random walk, over the first times the slopes' sum
+_STEEPEST = 1.8  # times the full sample's slopes; under two, the recursion stays stable
 
 
 @record
@@ -28,51 +30,42 @@ class Paths:
     periods: Ints
     first: int  # the first horizon to estimate: 1 if the impact is fixed by construction
 
-    @cached_property
-    def panel(self) -> bool:
-        return len(np.unique(self.periods)) < len(self.periods)
-
     def known(self, horizon: int) -> Flags:
         return np.asarray(~np.isnan(self.values[horizon]).any(axis=0))
 
 
 @record
 class Correction:
-    """The bias in those slopes has two parts.
+    """The mean of those slopes, which follows from the controls alone.
 
-    The guard's controls were chosen for fitting the shock's noise, so their part is measured: it is
-    how far they change the slopes. That of the other controls is computed. Any slope that the shock
-    really has is left alone, as it is part of the response.
+    They are the autocorrelations that the controls leave in independent noise. So they vanish in a
+    long sample, hold nothing that is real, and cannot make the recursion explode.
     """
 
     paths: Paths
-    surprises: Floats  # each state's shock net of those other controls, and then zero for no row
-    expected: Floats  # the computed part, for each later period
+    slopes: Floats  # for each later period
+    persistence: float  # the outcome's first autocorrelation, from zero to one
+    free: int  # rows less controls, in the full sample
 
     @classmethod
-    def of(cls, paths: Paths, sample: Resample, shocks: Ints, controls: Flags) -> Self:
-        """Given the full sample, and the controls without the guard's."""
+    def of(cls, paths: Paths, sample: Resample, controls: Flags) -> Self:
         design, span = sample.design, sample.span(np.flatnonzero(controls))
-        left = design.scale[shocks, None] * span.net(design.values[shocks])
-        basis, total = np.vstack([design.basis, span.basis]), left.sum(axis=0)
-        expected = [_expected(design, basis, total, paths.periods, to) for to in paths.later[1:]]
-        surprises = np.pad(left / np.sqrt(design.weights), ((0, 0), (0, 1)))
-        return cls(paths=paths, surprises=surprises, expected=np.array(expected))
+        basis, free = np.vstack([design.basis, span.basis]), sample.free - len(span)
+        traces = [_trace(design, basis, later) for later in paths.later[1:]]
+        slopes, persistence = -np.array(traces) / max(free, 1), _persistence(design, paths)
+        return cls(paths=paths, slopes=slopes, persistence=persistence, free=free)
 
-    def leakage(self, design: Design, shocks: Floats, earlier: Floats) -> Floats:
+    def leakage(self, rows: int, earlier: Floats) -> Floats:
         """The part of each series that credits the shock with the effects of later ones.
 
-        `shocks` are net of all controls, as are the corrected series of the `earlier` horizons.
+        `earlier` has the corrected series of the earlier horizons, net of the controls. The slopes
+        are steeper as a horizon has fewer `rows`. The controls also bias a persistent outcome's own
+        lags. That second-order term makes them steeper still, by a size found in simulations.
         """
-        places, root, horizon = design.origin[0], np.sqrt(design.weights), len(earlier)
-        later = self.surprises.sum(axis=0)[self.paths.later[1 : horizon + 1, places]] * root
-        guarded, plain = (
-            np.linalg.lstsq(each @ each.T, each @ later.T)[0]
-            for each in (shocks, self.surprises[:, places] * root)
-        )
-        slopes = guarded - plain + self.expected[:horizon] * len(self.paths.periods) / design.n
-        by_row = slopes.T @ self.paths.states[:, places]
-        return np.asarray(np.einsum("ji,jsi->si", by_row, earlier[::-1]))
+        slopes, lost = self.slopes[: len(earlier)], len(self.paths.periods) - rows
+        steeper = self.free / max(self.free - lost, 1)
+        steeper *= 1 - _SECOND * self.persistence * slopes.sum()
+        return np.tensordot(min(steeper, _STEEPEST) * slopes, earlier[::-1], 1)
 
     def inflation(self, fit: Regression, horizon: int) -> float:
         """A factor on the standard errors, for the slow movement that controls take from residuals.
@@ -91,17 +84,18 @@ class Correction:
         return max((1 - plain) / (1 - slow), 1.0)
 
 
-def _expected(design: Design, basis: Floats, shock: Floats, periods: Ints, later: Ints) -> float:
-    """The mean slope: minus the trace of the controls' projection times the lead.
+def _persistence(design: Design, paths: Paths) -> float:
+    y = np.nan_to_num(paths.values[0, :1] - np.nanmean(paths.values[0, 0]))
+    if design.effects:
+        design.effects.absorb(y, design.weights)
+    later = paths.later[1] if len(paths.later) > 1 else paths.later[0]
+    pairs = y[0, later >= 0], y[0, later[later >= 0]]
+    return float(np.clip(pairs[0] @ pairs[1] / max(pairs[0] @ pairs[0], TINY), 0, 1))
 
-    Rows of one period may share their shocks, so those are added up first.
-    """
-    if not len(now := np.flatnonzero(later >= 0)):
-        return 0.0
-    then = later[now]
-    first, second = (
-        group_sums(basis[:, rows] * shock[then], periods[then]) for rows in (now, then)
-    )
-    ways = design.effects.codes if design.effects else ()
-    by_effects = (shock[then] ** 2 @ ((w[now] == w[then]) / np.bincount(w)[w[now]]) for w in ways)
-    return -float((np.sum(first * second) + max(by_effects, default=0.0)) / (shock @ shock))
+
+def _trace(design: Design, basis: Floats, later: Ints) -> float:
+    """That of the projection on the controls, times the shift to some later rows."""
+    now = np.flatnonzero(later >= 0)
+    then, ways = later[now], design.effects.codes if design.effects else ()
+    by_effects = (np.sum((w[now] == w[then]) / np.bincount(w)[w[now]]) for w in ways)
+    return float(np.vdot(basis[:, now], basis[:, then]) + max(by_effects, default=0.0))

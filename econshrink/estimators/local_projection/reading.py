@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,6 @@ import pandas as pd
 
 from econshrink.arrays import Ints, record
 from econshrink.core.design.effects import constant_within
-from econshrink.core.design.rank import NEGLIGIBLE, net, orthonormal, squares
 from econshrink.data.build import build_sample
 from econshrink.data.labels import Labels, labels
 from econshrink.data.lags import lag_names, lag_of, lagged, on_all_rows, steps_back
@@ -21,12 +21,10 @@ from econshrink.data.sample import Sample
 from econshrink.data.sources import Numbers, Source, source
 from econshrink.errors import DataError, listing
 
-from .columns import Columns
+from .columns import SPARE, Columns, exact_fits
 from .paths import Paths
 
 _STEMS = {"X": "x", "instrument": "z", "contemporaneous": "c", "always": "w"}
-_GLANCE, _SPARE = 5000, 3  # rows that show an exact relation, and the least beyond its terms
-_COPY = 1 - 1e-8  # a squared correlation; single precision leaves less
 _SINGLE = ("y", "d", "instrument", "state", "weights")
 
 
@@ -74,8 +72,9 @@ class Series:
             )
         if named is not None:
             known = given["X"] + given["y"].only([0] * (given["y"].names[0] not in names))
-            places = positions(named, known.names, "contemporaneous")
-            given["contemporaneous"] = known.only(list(dict.fromkeys(np.ravel(places).tolist())))
+            terms = [str(name).partition("[")[0] for name in known.names]
+            places = positions(named, known.names, "contemporaneous", terms)
+            given["contemporaneous"] = known.only(list(dict.fromkeys(chain(*places))))
         states, state_labels = _states(given["state"], sources.get("state"), panel)
         return cls(
             given=given,
@@ -92,24 +91,23 @@ class Series:
         return int(self.earlier.shape[1]) - 1
 
     @cached_property
-    def impact(self) -> float | None:
-        """The response at horizon zero, if the outcome follows from a current series and the lags.
+    def _fixed(self) -> tuple[float, bool] | None:
+        """An impact that holds by construction, and whether a contemporaneous series is why.
 
-        It is zero if that series is contemporaneous, as a growth rate may be for its level.
+        The outcome may be the shock or such a series, or a change in one, or their difference.
         """
-        given = self.given
-        now = (given["y"] + given["d"] + given["contemporaneous"]).values
-        past = (given["y"] + given["d"]).lags(self.earlier[:, :-1]).values
-        rows = np.flatnonzero(~(np.isnan(now).any(axis=1) | np.isnan(past).any(axis=1)))[:_GLANCE]
-        if len(rows) <= past.shape[1] + _SPARE:
-            return None
-        now, past = (each[rows].T - each[rows].mean(axis=0)[:, None] for each in (now, past))
-        left = net(now, orthonormal(np.ascontiguousarray(past))[0])
-        sizes, products = squares(left), left @ left[0]
-        copies = (sizes > NEGLIGIBLE * squares(now)) & (products**2 > _COPY * sizes * sizes[0])
-        if not copies[0] or not copies[1:].any():
-            return None
-        return float(products[1] / sizes[1]) if copies[1] else 0.0
+        given, earlier = self.given, self.earlier[:, :-1]
+        y, d, now = (given[role].values for role in ("y", "d", "contemporaneous"))
+        past = (given["y"] + given["d"]).lags(earlier).values
+        if not np.isnan(alone := exact_fits(y, past, d[:, None])[0, 0]):
+            return float(alone), False
+        lags = lagged(now, earlier).reshape(len(y), -1, self.lags) if now.size else now[:, :, None]
+        found = exact_fits(y, past, np.dstack([np.broadcast_to(d, now.shape), now, lags]))[:, 0]
+        return next(((float(each), True) for each in found if not np.isnan(each)), None)
+
+    @property
+    def impact(self) -> float | None:
+        return self._fixed and self._fixed[0]
 
     @property
     def first(self) -> int:
@@ -132,9 +130,10 @@ class Series:
         return self.given["contemporaneous"].without(self.given["y"])
 
     @property
-    def latest(self) -> list[Hashable]:
-        """The names of the first lags, and of the contemporaneous candidates."""
-        return lag_names(self._others.names, [1]) + self._now.names
+    def latest(self) -> list[list[Hashable]]:
+        """The names of the contemporaneous series with their first lags, and of all first lags."""
+        now = self._now.names
+        return [now + lag_names(now, [1]), lag_names(self._others.names, [1])]
 
     def in_state(self, name: Hashable, state: int) -> Hashable:
         return name if self.state_labels is None else f"{name} if {self.states.names[state]}"
@@ -155,8 +154,9 @@ class Series:
         if given["y"].without(given["d"]).names:
             own += self._own("y", "d", "instrument")
         always = own.lags(earlier)
-        if self.impact == 0:
-            always += self._own("y", "d")
+        if self._fixed and self._fixed[1]:
+            known = given["y"].values - self._fixed[0] * given["d"].values
+            always += Columns(names=self._own("y", "d").names, values=known)
         self._check_states(always)
         always = given["always"] + given["state"] + self._by_state(always)
         y = lagged(given["y"].values, self.panel.earlier(-self.first)[:, None])
@@ -179,21 +179,28 @@ class Series:
     def _check_states(self, own: Columns) -> None:
         known = ~np.isnan((own + self.given["d"]).values).any(axis=1)
         counts = (self.states.values[known] > 0).sum(axis=0)
-        if self.state_labels is not None and counts.min() <= len(own.names) + _SPARE:
+        if self.state_labels is not None and counts.min() <= len(own.names) + SPARE:
             raise DataError(
                 f"The state {self.states.names[counts.argmin()]!r} has {counts.min()} rows, which "
                 f"are too few for its own coefficients on {len(own.names)} lags."
             )
 
     def granger_sample(self) -> Sample:
-        """The cause's lags are the treatments. One more of them allows for unit roots."""
+        """The cause's lags are the treatments. One more of them allows for unit roots.
+
+        A series that only restates the cause, as its change does, is no control.
+        """
         earlier, cause = self.earlier, self._own("d")
         always = self.given["always"] + self._own("y", "d").lags(earlier[:, :-1])
         always += cause.lags(earlier[:, -1:], self.lags + 1)
+        others, own = self._others, np.c_[cause.values, lagged(cause.values, earlier[:, :1])]
+        apart = np.isnan(
+            exact_fits(others.values, own[:, :0], own[:, None])[: len(others.names), 0]
+        )
         variables = {
             "y": self.given["y"],
             "d": cause.lags(earlier[:, :-1]),
-            "X": self._others.lags(earlier[:, :-1]),
+            "X": others.only(np.flatnonzero(apart).tolist()).lags(earlier[:, :-1]),
         }
         return self._build(variables, always)
 

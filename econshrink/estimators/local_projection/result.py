@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from statsmodels.stats.contrast import ContrastResults
 
-_LARGE_SHIFT = 2  # standard errors; a third of that leaves a 95% interval a coverage of 0.90
+_LARGE_SHIFT = 3  # standard errors; a quarter of that leaves a 95% interval a coverage of 0.88
 _NUMBERS = re.compile(r"\d[\d.,]*")
 
 
@@ -101,13 +101,14 @@ class ProjectionResult(Stack):
     @property
     def _warnings(self) -> list[str]:
         found = [*self._own, *(caution for _, cautions in self._remarks for caution in cautions)]
-        if not (self._method.correction and self._method.paths.panel):
-            return found
-        if (most := (abs(self._found.shifts) / self.bse).max()) > _LARGE_SHIFT:
+        if (
+            self._method.correction
+            and (most := (abs(self._found.shifts) / self.bse).max()) > _LARGE_SHIFT
+        ):
             found.append(
-                "The panel has few periods for its size: the bias correction moves a response by "
-                f"{most:.1f} standard errors. It removes only part of the bias, so the responses "
-                "die out too fast, and the intervals may miss."
+                f"The bias correction moves a response by {most:.1f} standard errors, as there are "
+                "few periods for these fixed effects or persistent controls. It removes only part "
+                "of the bias, so the responses may die out too fast, and the intervals may miss."
             )
         return found
 

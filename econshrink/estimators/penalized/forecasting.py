@@ -28,7 +28,9 @@ from econshrink.limits import check_size
 from . import rivals
 
 _LEAD = re.compile(r"\blead\(|\.shift\((periods *= *)?-|\blag\(.*, *(offset *= *)?-")
-_LAG_LIKE = re.compile(r"(?<![a-z])(lag(ged)?|shift)(?![a-z])|(?<![a-z0-9])l\d+$", re.IGNORECASE)
+_LAG_LIKE = re.compile(  # as in x_lag1, x_prev, L.x, L1_x, x_l1, x(-1) and x_t-1
+    r"((?<!f)lag(ged)?|shift|prev)(?![a-z])|^l(\d*\.|\d+_)|[._]l\d+$|\(-\d+\)|t-\d+", re.IGNORECASE
+)
 _LEAST_ROWS = 10  # to train on
 _LEAST_LAGS, _MOST_LAGS = 4, 12  # that the autoregression may choose among
 
@@ -176,7 +178,10 @@ def evaluate(
     if window is not None:
         check_count("window", window, 1)
     if initial + (last := steps[-1] if isinstance(steps, range) else max(steps)) > len(periods):
-        raise DataError(f"{len(periods)} periods are too few for {initial} and {last} more.")
+        raise DataError(
+            f"{len(periods)} periods are too few for {initial} and {last} more. To give "
+            "`initial` as a year, write it as text."
+        )
     tasks = [t for h in steps for t in forecaster.windows(h, int(periods[initial - 1]), window)]
     if missed := sorted(set(steps).difference(task.horizon for task in tasks)):
         raise DataError(
@@ -232,13 +237,18 @@ def _check_roles(sample: Sample, cumulative: bool) -> None:
 def read_delay(sample: Sample, given: int | None) -> int:
     """How old a row's newest column is, by the columns' names."""
     _check_timing(sample)
-    if given is not None:
-        check_count("delay", given, 0)
-        return given
     names = [*sample.names_of("X"), *sample.unpenalized[sample.intercept :]]
     lags = list(filter(None, map(lag_of, names)))
     plain, series = [name for name in names if not lag_of(name)], {each[0] for each in lags}
     least = min((each[1] for each in lags), default=0)
+    if given is not None:
+        check_count("delay", given, 0)
+        if lags and given > least:
+            raise ValueError(
+                f"delay={given} would let forecasts see the future, as the newest column is lag "
+                f"{least}. For a publication lag, use older lags."
+            )
+        return given
     if unread := [name for name in plain if _LAG_LIKE.search(str(name))]:
         raise DataError(
             f"{listing(unread, 3)} may be a lag, so it is unclear when a row is known. Pass "

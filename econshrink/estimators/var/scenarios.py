@@ -51,6 +51,11 @@ def _overlaid(
         own = known[:, positions([name], names, option)[0][0]]
         if isinstance(path, Mapping):
             path = pd.Series(path)
+            if path.index.dtype.kind in "iu" and not path.index.isin(dates).all():
+                raise DataError(
+                    f"In `{option}`, the keys for {name!r} must be dates from {dates[0]} to "
+                    f"{dates[-1]}. For values in order, pass a list."
+                )
         elif np.ndim(path) == 0:
             path = np.where(np.isnan(own), path, own)
         column = as_frame(path, option, "x")[0]
@@ -66,7 +71,7 @@ def _overlaid(
         elif (at < 0).any():
             raise DataError(
                 f"In `{option}`, {name!r} has values outside the forecast, which runs from "
-                f"{dates[0]} to {dates[-1]}."
+                f"{dates[0]} to {dates[-1]}, or dates of another frequency."
             )
         for step in at[np.abs(own[at] - values) > _AGREES * np.abs(values)][:1]:
             raise DataError(
