@@ -226,9 +226,28 @@ def test_a_change_or_a_spread_of_a_contemporaneous_series():
     assert with_change.pvalue == pytest.approx(without.pvalue)
 
 
+@pytest.mark.filterwarnings("ignore:The bias correction moves")
+def test_the_correction_follows_the_rows_and_weights_of_each_horizon():
+    rng = np.random.default_rng(0)
+    d = rng.normal(size=(500, 110))
+    y = lfilter([1], [1, -0.8], d + rng.normal(size=d.shape))
+    unit, time = np.divmod(np.arange(500 * 60), 60)
+    data = pd.DataFrame({"y": y[:, 50:].ravel(), "d": d[:, 50:].ravel(), "unit": unit, "t": time})
+    data = data[(unit < 50) | (time < 12)].set_index(["unit", "t"])
+    long = data.index.get_level_values("unit") < 50
+    alone = es.LocalProjection(data.y[long], data.d[long]).fit()
+    weighted = es.LocalProjection(data.y, data.d, weights=np.where(long, 1e6, 1)).fit()
+    np.testing.assert_allclose(weighted.params, alone.params, atol=0.01)
+    mixed = es.LocalProjection(data.y, data.d).fit()
+    assert (abs(mixed.params - 0.8 ** np.arange(13))[6:] < 3 * mixed.bse[6:]).all()
+
+
 def test_the_correction_is_stable_with_many_trends():
     model, truth = designs.idle_walks(np.random.default_rng(0))
-    assert abs(model.fit(96).params[48:]).max() < 2 * truth[0]
+    result = model.fit(96)
+    assert abs(result.params[48:]).max() < 2 * truth[0]
+    with pytest.raises(ValueError, match="would be too narrow"):
+        model.fit(12).bootstrap(20).conf_int()
 
 
 def test_a_rule_that_reacts_to_many_faint_series_gives_no_bias_in_a_long_sample():

@@ -63,7 +63,8 @@ class Responses:
 
     chosen: Chosen
     parts: Sequence[Estimate]
-    shifts: Floats  # how far the bias correction moved each of `params`, to first order
+    slopes: Sequence[Floats]  # those of any bias correction, by horizon
+    shifts: Floats  # how far it moved each of `params`, to first order
     failure: str = ""
 
     @property
@@ -104,36 +105,24 @@ class Projection(Method[Responses]):
         paths, used, last = self.paths, chosen.selected.copy(), self.chooser.shocks[-1]
         used[: last + 1] = True
         design, controls = sample.design.only(np.flatnonzero(used)), np.arange(used.sum()) > last
-        earlier, parts, shifts = np.zeros_like(paths.values), [], []
-        for h, given in enumerate(paths.values):
+        earlier, parts, shifts, slopes = np.zeros_like(paths.values), [], [], []
+        for h, everywhere in enumerate(paths.values):
             with _at(h, len(paths.states)):
                 own = self._rows(design, h)
-                values = given = given[:, own.origin[0]]
+                places, root = own.origin[0], np.sqrt(own.weights)
+                values = given = everywhere[:, places]
                 if self.correction:
-                    values = self._corrected(
-                        self.correction, own, controls, earlier[: h + 1], given
-                    )
+                    span = Resample(own).span(np.flatnonzero(controls))
+                    slopes.append(self.correction.slopes(own, span.basis, h))
+                    values = given - np.tensordot(slopes[h][::-1], earlier[:h, :, places], 1)
+                    # Net of the controls, a row that a horizon lacks can count as zero.
+                    earlier[h][:, places] = span.net(own.cleared(values * root)) / root
                 if h >= paths.first:
                     fit = self._regress(self._with(own, values), controls)
                     parts.append(self._estimate(fit, h, chosen, sample.full))
-                    change = (values[0] - given[0]) * np.sqrt(own.weights)
+                    change = (values[0] - given[0]) * root
                     shifts.append(fit.directions @ change / fit.source.scale[fit.targets])
-        return Responses(chosen=chosen, parts=parts, shifts=np.concatenate(shifts))
-
-    def _corrected(
-        self,
-        correction: Correction,
-        design: Design,
-        controls: Flags,
-        earlier: Floats,
-        values: Floats,
-    ) -> Floats:
-        """Correct a horizon's series, and put them, net of the controls, last in `earlier`."""
-        span = Resample(design).span(np.flatnonzero(controls))
-        places, root = design.origin[0], np.sqrt(design.weights)
-        values = values - correction.leakage(design.n, earlier[:-1, :, places])
-        earlier[-1][:, places] = span.net(design.cleared(values * root)) / root
-        return values
+        return Responses(chosen=chosen, parts=parts, slopes=slopes, shifts=np.concatenate(shifts))
 
     def _rows(self, design: Design, horizon: int) -> Design:
         """The design of the rows whose outcome is known at a horizon."""

@@ -354,9 +354,10 @@ class LocalProjection(TreatmentModel):
         chosen = method.chooser.choose(everyone := Resample(design), by_blocks)
         left_out = (sample.duplicates.distinct() & sample.candidates & ~chosen.published).any()
         if bool(left_out or design.effects) if correction is None else correction:
-            known = Correction.of(method.paths, everyone, chosen.selected)
-            method = replace(method, correction=known)
+            method = replace(method, correction=Correction.of(method.paths, design))
         found = method.after(everyone, chosen)
+        if method.correction:
+            method = replace(method, correction=replace(method.correction, known=found.slopes))
         horizons = pd.Index(np.arange(len(found.parts)) + series.first, name="horizon")
         parts = [
             Part(

@@ -6,6 +6,7 @@ of the shock j periods later on this one (Herbst and Johannsen, 2024). Taking th
 outcome at h - j away removes the bias, and leaves the correction's own noise in the residual.
 """
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -13,11 +14,11 @@ import numpy as np
 from econshrink.arrays import TINY, Flags, Floats, Ints, record
 from econshrink.core.design.dependence import Serial, group_sums
 from econshrink.core.design.design import Design
-from econshrink.core.design.resample import CROWDED, Resample
+from econshrink.core.design.resample import CROWDED
 from econshrink.core.inference.regression import Regression
 
 _SECOND = 2.0  # the second-order term, for a random walk, over the first times the slopes' sum
-_STEEPEST = 1.8  # times the full sample's slopes; under two, the recursion stays stable
+_STEEPEST = 1.8  # times the first-order slopes; under two, the recursion stays stable
 
 
 @record
@@ -43,29 +44,33 @@ class Correction:
     """
 
     paths: Paths
-    slopes: Floats  # for each later period
     persistence: float  # the outcome's first autocorrelation, from zero to one
-    free: int  # rows less controls, in the full sample
+    known: Sequence[Floats] = ()  # each horizon's slopes in the full sample, for its resamples
 
     @classmethod
-    def of(cls, paths: Paths, sample: Resample, controls: Flags) -> Self:
-        design, span = sample.design, sample.span(np.flatnonzero(controls))
-        basis, free = np.vstack([design.basis, span.basis]), sample.free - len(span)
-        traces = [_trace(design, basis, later) for later in paths.later[1:]]
-        slopes, persistence = -np.array(traces) / max(free, 1), _persistence(design, paths)
-        return cls(paths=paths, slopes=slopes, persistence=persistence, free=free)
+    def of(cls, paths: Paths, design: Design) -> Self:
+        y = np.nan_to_num(paths.values[0, :1] - np.nanmean(paths.values[0, 0]))
+        if design.effects:
+            design.effects.absorb(y, design.weights)
+        y, later = y[0] * np.sqrt(design.weights), paths.later[min(1, len(paths.later) - 1)]
+        now, then = y[later >= 0], y[later[later >= 0]]
+        return cls(paths=paths, persistence=float(np.clip(now @ then / (now @ now + TINY), 0, 1)))
 
-    def leakage(self, rows: int, earlier: Floats) -> Floats:
-        """The part of each series that credits the shock with the effects of later ones.
+    def slopes(self, design: Design, controls: Floats, horizon: int) -> Floats:
+        """For 1 to `horizon` periods later, given that horizon's rows and its controls' basis.
 
-        `earlier` has the corrected series of the earlier horizons, net of the controls. The slopes
-        are steeper as a horizon has fewer `rows`. The controls also bias a persistent outcome's own
-        lags. That second-order term makes them steeper still, by a size found in simulations.
+        The controls also bias a persistent outcome's own lags. That second-order term makes the
+        slopes steeper, by a size that was found in simulations.
         """
-        slopes, lost = self.slopes[: len(earlier)], len(self.paths.periods) - rows
-        steeper = self.free / max(self.free - lost, 1)
-        steeper *= 1 - _SECOND * self.persistence * slopes.sum()
-        return np.tensordot(min(steeper, _STEEPEST) * slopes, earlier[::-1], 1)
+        if self.known:
+            return self.known[horizon]
+        places = np.full(len(self.paths.periods) + 1, -1)
+        places[design.origin[0]] = np.arange(design.n)
+        basis = (np.vstack([design.basis, controls]) * np.sqrt(design.weights)).T.copy()
+        leads = places[self.paths.later[: horizon + 1, design.origin[0]]]
+        taken, *traces = (_trace(design, basis, later) for later in leads)
+        slopes = -np.array(traces) / max(design.n - taken, TINY)
+        return np.asarray(slopes * min(1 - _SECOND * self.persistence * slopes.sum(), _STEEPEST))
 
     def inflation(self, fit: Regression, horizon: int) -> float:
         """A factor on the standard errors, for the slow movement that controls take from residuals.
@@ -84,18 +89,10 @@ class Correction:
         return max((1 - plain) / (1 - slow), 1.0)
 
 
-def _persistence(design: Design, paths: Paths) -> float:
-    y = np.nan_to_num(paths.values[0, :1] - np.nanmean(paths.values[0, 0]))
-    if design.effects:
-        design.effects.absorb(y, design.weights)
-    later = paths.later[1] if len(paths.later) > 1 else paths.later[0]
-    pairs = y[0, later >= 0], y[0, later[later >= 0]]
-    return float(np.clip(pairs[0] @ pairs[1] / max(pairs[0] @ pairs[0], TINY), 0, 1))
-
-
 def _trace(design: Design, basis: Floats, later: Ints) -> float:
-    """That of the projection on the controls, times the shift to some later rows."""
-    now = np.flatnonzero(later >= 0)
+    """That of the weighted projection on the controls, times the shift to some later rows."""
+    now, weights = np.flatnonzero(later >= 0), design.weights
     then, ways = later[now], design.effects.codes if design.effects else ()
-    by_effects = (np.sum((w[now] == w[then]) / np.bincount(w)[w[now]]) for w in ways)
-    return float(np.vdot(basis[:, now], basis[:, then]) + max(by_effects, default=0.0))
+    pairs = weights[now] * weights[then]
+    by_effects = (pairs @ ((w[now] == w[then]) / np.bincount(w, weights)[w[now]]) for w in ways)
+    return float(np.vdot(basis[now], basis[then]) + max(by_effects, default=0.0))

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults
 
 _LARGE_SHIFT = 3  # standard errors; a quarter of that leaves a 95% interval a coverage of 0.88
+_UNSEEN = 1.15  # a factor on the standard errors; to miss it leaves a coverage of 0.91
 _NUMBERS = re.compile(r"\d[\d.,]*")
 
 
@@ -36,6 +37,14 @@ class Horizon(InstrumentedResult):
     """The regression at one horizon."""
 
     _method: Any
+
+    def _no_bootstrap_intervals(self) -> str:
+        if self._estimate.inflation > _UNSEEN:
+            return (
+                "The controls are persistent, which resampled dates cannot show, so bootstrap "
+                "intervals would be too narrow. Use the result's own conf_int()."
+            )
+        return super()._no_bootstrap_intervals()
 
     def _footer(self) -> tuple[dict[str, str], list[str]]:
         facts, effects = super()._footer()
