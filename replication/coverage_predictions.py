@@ -111,4 +111,4 @@ def study(samples):
 
 
 if __name__ == "__main__":
-    study(int(sys.argv[1]) if sys.argv[1:] else 200)
+    study(int(sys.argv[1]) if sys.argv[1:] else 100)
