@@ -31,12 +31,13 @@ from .estimators.local_projection.result import ProjectionResult
 from .estimators.mle.model import PenalizedMLE
 from .estimators.mle.result import MLEResult
 from .estimators.partialling_out.model import PartiallingOut
+from .estimators.penalized.fused import FusedLasso
+from .estimators.penalized.group import GroupLasso
 from .estimators.penalized.lasso import AdaptiveLasso, Lasso, SqrtLasso
 from .estimators.penalized.mixtures import HierarchicalLasso, SpikeSlabLasso
 from .estimators.penalized.path import PathResult
 from .estimators.penalized.result import ShrinkageResult
 from .estimators.penalized.ridge import ElasticNet, Ridge
-from .estimators.penalized.structured import FusedLasso, GroupLasso
 from .estimators.sample_split.model import SampleSplit
 from .estimators.sample_split.result import SplitResult
 from .estimators.spike_slab.model import SpikeSlab

@@ -38,9 +38,8 @@ class Evaluation(pd.DataFrame):  # type: ignore[misc]
         Any further `scores` are averaged in the same way.
         """
         weights = pd.Series(weights, forecasts.index)
-        squares = forecasts.iloc[:, 1:].sub(forecasts[ACTUAL], axis=0) ** 2
         levels = _levels(forecasts)
-        table = np.sqrt(_means(squares, weights, levels))
+        table = np.sqrt(_means(_squares(forecasts), weights, levels))
         if scores is not None:
             table = table.join(_means(scores, weights, levels))
         found = cls(table)
@@ -58,8 +57,7 @@ class Evaluation(pd.DataFrame):  # type: ignore[misc]
 
         A ratio under one, and a negative statistic, favour the model. The p-value is two-sided.
         """
-        forecasts, levels, rows = self._forecasts, _levels(self._forecasts), {}
-        squares = forecasts.iloc[:, 1:].sub(forecasts[ACTUAL], axis=0) ** 2
+        squares, levels, rows = _squares(self._forecasts), _levels(self._forecasts), {}
         by_date = _means(squares, self._weights, [*levels, "date"])
         errors = np.sqrt(_means(squares, self._weights, levels))
         groups = by_date.groupby(levels, sort=False)
@@ -86,6 +84,10 @@ class Evaluation(pd.DataFrame):  # type: ignore[misc]
         label = f"{series[0] if series else self._label}, {horizon} ahead"
         own = table[table.index.droplevel("date").isin([name])].droplevel(levels)
         return time_plots.forecasts(ax, own.sort_index(), label)
+
+
+def _squares(forecasts: pd.DataFrame) -> pd.DataFrame:
+    return forecasts.iloc[:, 1:].sub(forecasts[ACTUAL], axis=0) ** 2
 
 
 def _levels(forecasts: pd.DataFrame) -> list[str]:

@@ -21,6 +21,7 @@ from .categories import codes_among, dummy_names, levels_of
 from .centring import CENTRES
 from .frames import Table
 from .labels import named_labels
+from .lags import lag_name
 from .panel import Panel, read_panel
 from .periods import count_periods
 
@@ -170,13 +171,12 @@ class Expansion(dict[str, Any]):
         lagged: Columns = {}
         for lag in range(1, self.options.lags + 1):
             assert panel
+            if lag == 1 and not self.complete:
+                panel.require_lags()
             rows = panel.earlier(lag)
-            if lag == 1 and rows.max(initial=-1) < 0 and not self.complete:
-                raise DataError(
-                    f"By {panel.time or 'the index'!r}, no row comes one period after another of "
-                    "its unit, so there are no lags. Pass `time` as a count of periods."
-                )
-            lagged |= {f"L{lag}.{k}": np.where(rows < 0, np.nan, v[rows]) for k, v in base.items()}
+            lagged |= {
+                lag_name(k, lag): np.where(rows < 0, np.nan, v[rows]) for k, v in base.items()
+            }
         extra = lagged | dict(self._unit_terms(base, panel)) if panel else {}
         indicators: Columns = {}
         if self.options.missing:

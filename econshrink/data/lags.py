@@ -24,8 +24,12 @@ _IN_FORMULA = re.compile(
 )
 
 
+def lag_name(name: Hashable, lag: int) -> str:
+    return f"L{lag}.{name}"
+
+
 def lag_names(names: Iterable[Hashable], orders: Sequence[int]) -> list[Hashable]:
-    return [f"L{lag}.{name}" for name in names for lag in orders]
+    return [lag_name(name, lag) for name in names for lag in orders]
 
 
 def lag_of(name: Hashable) -> tuple[str, int] | None:
@@ -50,8 +54,13 @@ def read_orders(option: str, given: int | Iterable[int], least: int) -> Sequence
     return orders
 
 
-def steps_back(panel: Panel, index: pd.Index | None, orders: Sequence[int], what: str) -> Ints:
-    """For each row and each lag, its unit's row that many periods before, or -1."""
+def longest(orders: Sequence[int]) -> int:
+    """The greatest of those, without going through a range that may be absurdly long."""
+    return orders[-1] if isinstance(orders, range) else max(orders)
+
+
+def require_order(panel: Panel, index: pd.Index | None, what: str) -> None:
+    """Refuse rows that have no order in time, or of which none follows another."""
     if panel.no_time:
         raise DataError(f"{what} follow time, but {panel.no_time}")
     shuffled = index is not None and index.dtype.kind in "iuf" and not index.is_monotonic_increasing
@@ -60,11 +69,12 @@ def steps_back(panel: Panel, index: pd.Index | None, orders: Sequence[int], what
             f"{what} follow time, but the rows have no dates, and their index is numbers out of "
             "order. Pass `time` or, if the rows are in order, call reset_index(drop=True)."
         )
-    if panel.earlier(1).max(initial=-1) < 0:
-        raise DataError(
-            f"By {panel.time or 'the index'!r}, no row comes one period after another of its "
-            "unit, so there are no lags. Pass `time` as a count of periods."
-        )
+    panel.require_lags()
+
+
+def steps_back(panel: Panel, index: pd.Index | None, orders: Sequence[int], what: str) -> Ints:
+    """For each row and each lag, its unit's row that many periods before, or -1."""
+    require_order(panel, index, what)
     return np.transpose([panel.earlier(lag) for lag in orders])
 
 

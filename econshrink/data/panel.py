@@ -137,6 +137,13 @@ class Panel:
         found[rows] = np.append(rows, -1)[at]
         return found
 
+    def require_lags(self) -> None:
+        if self.earlier(1).max(initial=-1) < 0:
+            raise DataError(
+                f"By {self.time or 'the index'!r}, no row comes one period after another of its "
+                "unit, so there are no lags. Pass `time` as a count of periods."
+            )
+
     def of_new(self, table: Table) -> Panel:
         """Read new rows in the same way, with periods of the same length."""
         names = {"unit": self.unit, "time": self.time}

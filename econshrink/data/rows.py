@@ -92,7 +92,7 @@ def choose_rows(
             before = before if likelihood else len(rows)
         if len(rows) < 2:
             why = "".join(f" {count:,} dropped for {reason}." for reason, count in lost.items())
-            where = f" Values are missing in {_worst(missing)}." if missing else ""
+            where = f" Values are missing in {_worst(_counts(missing))}." if missing else ""
             raise DataError(f"Too few rows are left: {len(rows)} of {total:,}.{why}{where}")
         rows = panel.sort(rows, by_time)
         if "cluster" in groups:
@@ -113,7 +113,7 @@ def choose_rows(
         again.update(undefined)
         missing |= {name: mask | missing.get(name, False) for name, mask in undefined.items()}
 
-    counts = {name: int(mask.sum()) for name, mask in missing.items()}
+    counts = _counts(missing)
     if not attrition:
         warn_of_loss(lost.get(Loss.MISSING, 0), total, counts)
     codes = {
@@ -135,8 +135,7 @@ def choose_rows(
 def warn_of_loss(count: int, total: int, missing: Mapping[Hashable, int]) -> None:
     """Warn if many rows were lost to missing values, given how many each column lacks."""
     if count > _LARGE_LOSS * total:
-        worst = listing(sorted(missing, key=lambda name: -missing[name]))
-        warn(f"{count:,} of {total:,} rows were dropped for missing values in {worst}.")
+        warn(f"{count:,} of {total:,} rows were dropped for missing values in {_worst(missing)}.")
 
 
 def check_aligned(everything: Mapping[str, Source | Labels]) -> tuple[int, pd.Index | None]:
@@ -193,5 +192,9 @@ def _undefined(block: Block, rows: Ints, total: int) -> dict[Hashable, Flags]:
     return {name: mask for name, mask in marks.items() if "(" in str(name)} or marks
 
 
-def _worst(missing: Mapping[Hashable, Flags]) -> str:
-    return listing(sorted(missing, key=lambda name: -missing[name].sum()))
+def _counts(missing: Mapping[Hashable, Flags]) -> dict[Hashable, int]:
+    return {name: int(mask.sum()) for name, mask in missing.items()}
+
+
+def _worst(missing: Mapping[Hashable, int]) -> str:
+    return listing(sorted(missing, key=lambda name: -missing[name]))

@@ -19,7 +19,6 @@ from econshrink.base.treatment import TreatmentModel
 from econshrink.core.design.dependence import Serial
 from econshrink.core.design.resample import Resample
 from econshrink.core.inference.covariance import CovType, check_cov_type
-from econshrink.core.inference.stacking import Job
 from econshrink.core.lasso.equation import Equation, among
 from econshrink.data.sample import ROLE_DEFAULTS, Data, Roles
 from econshrink.errors import DataError, check_choice, check_count, check_flag, warn
@@ -328,9 +327,14 @@ class LocalProjection(TreatmentModel):
             equations[e] = replace(equation, weights=among(self.sample.candidates & own))
         return equations
 
+    @property
+    def _distinct(self) -> Flags:
+        """The candidates that are neither constant nor copies."""
+        return self.sample.duplicates.distinct() & self.sample.candidates
+
     def _chooser(self, equations: list[Equation], guard: bool) -> Chooser:
         sample = self.sample
-        candidates = sample.duplicates.distinct() & sample.candidates
+        candidates = self._distinct
         selects = candidates.any() and any(each.rule != 0 for each in equations)
         return Chooser(
             equations=equations if selects else [],
@@ -352,7 +356,7 @@ class LocalProjection(TreatmentModel):
         sample, series = self.sample, self._series
         design, rows = sample.design, np.arange(sample.design.n)
         chosen = method.chooser.choose(everyone := Resample(design), by_blocks)
-        left_out = (sample.duplicates.distinct() & sample.candidates & ~chosen.published).any()
+        left_out = (self._distinct & ~chosen.published).any()
         if bool(left_out or design.effects) if correction is None else correction:
             method = replace(method, correction=Correction.of(method.paths, design))
         found = method.after(everyone, chosen)
@@ -374,14 +378,13 @@ class LocalProjection(TreatmentModel):
         return ProjectionResult(
             _whole=whole,
             _parts=parts,
-            _jobs=[Job(method=method, design=design, rows=rows)],
+            _jobs=[parts[0].job(method)],
             _index=horizons if labels is None else pd.MultiIndex.from_product([horizons, labels]),
             _method=method,
             _found=found,
             _cov_type=cov_type,
             _summed=summed,
             _correction=correction,
-            _own=list(cautions(series, sample)),
         )
 
     def granger_test(

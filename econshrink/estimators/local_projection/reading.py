@@ -157,7 +157,8 @@ class Series:
         if self._fixed and self._fixed[1]:
             known = given["y"].values - self._fixed[0] * given["d"].values
             always += Columns(names=self._own("y", "d").names, values=known)
-        self._check_states(always)
+        if self.state_labels is not None:
+            self._check_states(always)
         always = given["always"] + given["state"] + self._by_state(always)
         y = lagged(given["y"].values, self.panel.earlier(-self.first)[:, None])
         variables = {"y": Columns(names=given["y"].names, values=y)}
@@ -179,7 +180,7 @@ class Series:
     def _check_states(self, own: Columns) -> None:
         known = ~np.isnan((own + self.given["d"]).values).any(axis=1)
         counts = (self.states.values[known] > 0).sum(axis=0)
-        if self.state_labels is not None and counts.min() <= len(own.names) + SPARE:
+        if counts.min() <= len(own.names) + SPARE:
             raise DataError(
                 f"The state {self.states.names[counts.argmin()]!r} has {counts.min()} rows, which "
                 f"are too few for its own coefficients on {len(own.names)} lags."

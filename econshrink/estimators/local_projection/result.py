@@ -20,6 +20,7 @@ from econshrink.errors import listing
 from econshrink.report import time_plots
 
 from .method import Projection, Responses
+from .remarks import cautions
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
@@ -60,7 +61,6 @@ class ProjectionResult(Stack):
     _cov_type: str | None
     _summed: list[str]
     _correction: bool | None
-    _own: list[str]  # cautions that the data give rise to
 
     @property
     def title(self) -> str:
@@ -107,9 +107,10 @@ class ProjectionResult(Stack):
         equations = by_equation_name(self._found.chosen.selections)
         return [remarks(name, fits) for name, fits in equations.items()]
 
-    @property
+    @cached_property
     def _warnings(self) -> list[str]:
-        found = [*self._own, *(caution for _, cautions in self._remarks for caution in cautions)]
+        found = list(cautions(self.model._series, self.model.sample))
+        found += [caution for _, own in self._remarks for caution in own]
         if (
             self._method.correction
             and (most := (abs(self._found.shifts) / self.bse).max()) > _LARGE_SHIFT

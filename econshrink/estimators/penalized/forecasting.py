@@ -18,7 +18,7 @@ from econshrink.core import parallel
 from econshrink.core.design.design import Design
 from econshrink.core.design.likelihood import LikelihoodDesign
 from econshrink.core.lasso.validation import WORTH_THREADS
-from econshrink.data.lags import lag_of, read_orders, steps_back
+from econshrink.data.lags import lag_of, longest, read_orders, require_order
 from econshrink.data.prediction import own_index
 from econshrink.data.sample import Sample
 from econshrink.data.stretches import read_initial
@@ -170,14 +170,14 @@ def evaluate(
     n_jobs: int | None,
 ) -> Evaluation:
     sample = forecaster.sample
-    steps_back(sample.rows.panel, sample.rows.index, [], "Forecasts")
+    require_order(sample.rows.panel, sample.rows.index, "Forecasts")
     _check_roles(sample, forecaster.cumulative)
     periods, first = np.unique(forecaster.periods, return_index=True)
     initial = read_initial(initial, forecaster.dates[sample.rows.positions[first]], 1)
     steps = read_orders("horizons", horizons, 1)
     if window is not None:
         check_count("window", window, 1)
-    if initial + (last := steps[-1] if isinstance(steps, range) else max(steps)) > len(periods):
+    if initial + (last := longest(steps)) > len(periods):
         raise DataError(
             f"{len(periods)} periods are too few for {initial} and {last} more. To give "
             "`initial` as a year, write it as text."

@@ -12,7 +12,7 @@ import pandas as pd
 
 from econshrink.base.evaluation import ACTUAL, Evaluation
 from econshrink.core.design.rank import orthonormal
-from econshrink.data.lags import read_orders
+from econshrink.data.lags import longest, read_orders
 from econshrink.data.options import Values, by_name
 from econshrink.data.sample import Data
 from econshrink.data.series import read_series
@@ -292,7 +292,7 @@ class BayesianVAR:
         series, least = self._series, 2 * self.lags + 2 + len(self._series.exog_names)
         total = len(series.values)
         initial, wanted = read_initial(initial, series.dates, least), read_orders("steps", steps, 1)
-        steps = wanted[-1] if isinstance(wanted, range) else max(wanted)
+        steps = longest(wanted)
         check_between("alpha", alpha, 0, 1)
         if window is not None:
             check_count("window", window, least)
